@@ -1,0 +1,1 @@
+"""Exact n-best search for sequence-to-sequence models."""

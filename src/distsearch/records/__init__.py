@@ -1,0 +1,19 @@
+"""The types that every other package speaks. Standard library only."""
+
+from distsearch.records.errors import UserError
+from distsearch.records.results import SEARCH_ERROR_TOLERANCE, Counters, Hypothesis, Record, Status
+from distsearch.records.settings import DTYPES, Decoding, Searches, Task, Tuning
+
+__all__ = [
+    "DTYPES",
+    "SEARCH_ERROR_TOLERANCE",
+    "Counters",
+    "Decoding",
+    "Hypothesis",
+    "Record",
+    "Searches",
+    "Status",
+    "Task",
+    "Tuning",
+    "UserError",
+]

@@ -1,0 +1,56 @@
+"""What a search returns. docs/definitions.md defines each field."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["proven", "budget", "done", "skipped", "failed"]
+
+# Scores closer than this are a tie: float32 sums differ by about this much between batch shapes.
+SEARCH_ERROR_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, slots=True)
+class Hypothesis:
+    """One complete output. `token_ids` end with EOS and are the truth; `text` is their decoding."""
+
+    text: str
+    token_ids: tuple[int, ...]
+    logprob: float
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """The result of one search of one sentence. Fields that do not apply are None; floats are finite."""
+
+    setup: str
+    line: int
+    source: str
+    search: str
+    size: int
+    status: Status
+    reason: str | None = None
+    budget: int | None = None
+    states: int | None = None
+    floor: int | None = None
+    proven: int | None = None
+    bound: float | None = None
+    capped: bool | None = None
+    mass: float | None = None
+    hypotheses: tuple[Hypothesis, ...] = ()
+
+    @property
+    def key(self) -> tuple[str, int, str, int]:
+        """What identifies a record in a run, and the order of an export."""
+        return self.setup, self.line, self.search, self.size
+
+
+@dataclass(slots=True)
+class Counters:
+    """An engine's work so far, current after every step."""
+
+    states: int = 0  # real decoder rows
+    steps: int = 0
+    offered_rows: int = 0  # the batch size summed over steps, so states / offered_rows is the batch fill
+    slots_used: int = 0
+    slots: int = 0
