@@ -1,0 +1,96 @@
+"""What the records of one line say together: its mode, and which beams missed it."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from distsearch.records import SEARCH_ERROR_TOLERANCE, Record, Status
+
+_SEARCHES = ("beam", "exact", "length")  # `reference` and `given` records score an output; they find nothing
+_FINISHED = {"failed": 0, "budget": 1}
+
+
+class Best(NamedTuple):
+    """A list's first hypothesis, without its text."""
+
+    score: float
+    identity: int  # hash of the token ids
+    length: int
+
+    def beats(self, other: "Best") -> bool:
+        return self.identity != other.identity and self.score - other.score > SEARCH_ERROR_TOLERANCE
+
+
+class Outcome(NamedTuple):
+    """All that statistics need of a record, small enough to keep a million of."""
+
+    status: Status
+    budget: int
+    states: int
+    floor: int | None
+    proven: int
+    capped: bool
+    mass: float | None
+    best: Best | None
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        best = None
+        if record.hypotheses:
+            first = record.hypotheses[0]
+            best = Best(first.score, hash(tuple(first.token_ids)), len(first.token_ids))
+        counts = record.budget or 0, record.states or 0, record.floor, record.proven or 0
+        return cls(record.status, *counts, bool(record.capped), record.mass, best)
+
+    @property
+    def counted(self) -> bool:
+        return self.status not in ("skipped", "failed")
+
+    @property
+    def precedence(self) -> tuple[int, int]:
+        return _FINISHED.get(self.status, 2), self.budget
+
+
+class Sentence:
+    """The outcomes of one line of one setup, by (search, size)."""
+
+    __slots__ = ("outcomes",)
+
+    def __init__(self) -> None:
+        self.outcomes: dict[tuple[str, int], Outcome] = {}
+
+    def add(self, record: Record) -> bool:
+        """Keep the record unless one for its key takes precedence, as in the store. Says whether it was kept."""
+        key, outcome = (record.search, record.size), Outcome.of(record)
+        kept = key not in self.outcomes or outcome.precedence >= self.outcomes[key].precedence
+        if kept:
+            self.outcomes[key] = outcome
+        return kept
+
+    def get(self, search: str, size: int) -> Outcome | None:
+        """None for a missing, skipped or failed record."""
+        outcome = self.outcomes.get((search, size))
+        return outcome if outcome and outcome.counted else None
+
+    def of_kind(self, *searches: str) -> Iterator[tuple[int, Outcome]]:
+        """(size, outcome) of the records that count, in order of search and size."""
+        for (search, size), outcome in sorted(self.outcomes.items()):
+            if search in searches and outcome.counted:
+                yield size, outcome
+
+    @property
+    def mode(self) -> Best | None:
+        """The proven best output. A list that ran out of budget may still have proven its first entry."""
+        for _, outcome in self.of_kind("exact"):
+            if outcome.status == "proven" or outcome.proven:
+                return outcome.best
+        return None
+
+    def search_errors(self) -> dict[int, bool | None]:
+        """For each beam size: whether it made a search error, or None where that is unknown."""
+        mode = self.mode
+        rivals = {mode} if mode else {outcome.best for _, outcome in self.of_kind(*_SEARCHES) if outcome.best}
+        verdicts: dict[int, bool | None] = {}
+        for size, beam in self.of_kind("beam"):
+            beaten = any(beam.best is None or rival.beats(beam.best) for rival in rivals)
+            verdicts[size] = beaten if beaten or mode else None
+        return verdicts

@@ -1,0 +1,23 @@
+"""Test sets as users have them. docs/test-sets.md describes the forms of a file's name."""
+
+from distsearch.corpus.m2 import Edit, M2Sentence, parse_m2
+from distsearch.corpus.names import resolve
+from distsearch.corpus.reading import read_lines, read_references
+from distsearch.corpus.selection import Selection, parse_ranges
+from distsearch.corpus.testset import METRICS, Corpus, Scoring, read_corpus, read_outputs
+
+__all__ = [
+    "METRICS",
+    "Corpus",
+    "Edit",
+    "M2Sentence",
+    "Scoring",
+    "Selection",
+    "parse_m2",
+    "parse_ranges",
+    "read_corpus",
+    "read_lines",
+    "read_outputs",
+    "read_references",
+    "resolve",
+]
