@@ -1,0 +1,160 @@
+"""A folder, on disk or on S3, whose files appear whole or not at all, and whose outages are waited out."""
+
+import errno
+import logging
+import os
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO, TypeVar, cast
+
+import fsspec
+
+from distsearch.records import UserError
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# Few tries inside the client: the waiting is done here, where it can be counted and interrupted.
+_S3_CLIENT = {"connect_timeout": 5, "read_timeout": 30, "retries": {"total_max_attempts": 1}}
+_SCHEMES = ("s3", "file")
+
+
+class StorageError(UserError):
+    """The storage refused, or stayed out of reach for longer than we would wait."""
+
+
+def is_remote(uri: str) -> bool:
+    return "://" in uri and not uri.startswith("file://")
+
+
+def _is_outage(error: Exception) -> bool:
+    """Whether waiting could help, as opposed to a refusal that only the user can mend."""
+    if isinstance(error, OSError):
+        lasting = (errno.EINVAL, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR)
+        return not isinstance(error, PermissionError) and error.errno not in lasting
+    from botocore.exceptions import ConnectionError, HTTPClientError
+
+    return isinstance(error, ConnectionError | HTTPClientError) or not _is_s3_refusal(error)
+
+
+def _is_s3_refusal(error: Exception) -> bool:
+    return type(error).__name__ in ("NoCredentialsError", "PartialCredentialsError", "ParamValidationError")
+
+
+class Storage:
+    """`patience` is how many seconds one operation may be retried; `cancel` cuts the wait short."""
+
+    def __init__(self, uri: str, patience: float = 3.0, cancel: threading.Event | None = None) -> None:
+        if "://" in uri and uri.partition("://")[0] not in _SCHEMES:
+            raise UserError(f"{uri} is neither a folder nor s3://bucket/prefix")
+        self.patience = patience
+        self.cancel = cancel or threading.Event()
+        self.errors = 0
+        self.remote = is_remote(uri)
+        self._last_warning = -float("inf")
+        if self.remote:
+            self.uri = uri.rstrip("/")
+            self._fs = fsspec.filesystem(
+                "s3", use_listings_cache=False, skip_instance_cache=True, config_kwargs=_S3_CLIENT
+            )
+            self._fs.retries = 1
+        else:
+            self.uri = str(Path(uri.removeprefix("file://")).expanduser().absolute())
+            self._fs = fsspec.filesystem("file")
+
+    def retry(self, operation: Callable[[], T]) -> T:
+        """Run `operation` until it works. A missing or already existing file is an answer, not a fault."""
+        deadline, pause = time.monotonic() + self.patience, 0.2
+        while True:
+            try:
+                return operation()
+            except (FileNotFoundError, FileExistsError, UserError):
+                raise
+            except Exception as error:
+                if not self.remote and not isinstance(error, OSError):
+                    raise
+                self.errors += 1
+                if not _is_outage(error):
+                    hint = "the AWS_* variables and the bucket's policy" if self.remote else "the path and its owner"
+                    raise StorageError(f"cannot use {self.uri}: {error}; check {hint}") from error
+                if time.monotonic() >= deadline or self.cancel.wait(pause):
+                    hint = "AWS_ENDPOINT_URL and the network" if self.remote else "the disk"
+                    raise StorageError(f"cannot reach {self.uri}: {error}; check {hint}, then try again") from error
+                pause = min(2 * pause, 3)
+                if self.patience > 10 and time.monotonic() - self._last_warning > 30:
+                    self._last_warning = time.monotonic()
+                    log.warning("%s is failing (%s); waiting for up to %.0f s", self.uri, error, self.patience)
+
+    def path(self, name: str) -> str:
+        return f"{self.uri}/{name}".rstrip("/")
+
+    def list(self, folder: str = "") -> dict[str, dict[str, Any]]:
+        """The files directly in `folder`, by name, with fsspec's details."""
+        try:
+            entries = self.retry(lambda: self._fs.ls(self.path(folder), detail=True))
+        except FileNotFoundError:
+            return {}
+        return {entry["name"].rpartition("/")[2]: entry for entry in entries if entry["type"] == "file"}
+
+    def read(self, name: str) -> bytes:
+        return cast(bytes, self.retry(lambda: self._fs.cat_file(self.path(name))))
+
+    def open(self, name: str, size: int) -> BinaryIO:
+        """A file for reading in ranges. Wrap its whole use in `retry`."""
+        options = {"size": size, "cache_type": "none"} if self.remote else {}
+        return cast(BinaryIO, self._fs.open(self.path(name), "rb", **options))
+
+    def download(self, name: str, target: Path) -> None:
+        self.retry(lambda: self._fs.get_file(self.path(name), str(target)))
+
+    def write(self, name: str, data: bytes, *, create: bool = False) -> None:
+        """Publish a file atomically. With `create`, raise FileExistsError if it is there already."""
+        put = self._put_object if self.remote else self._put_file
+        try:
+            self.retry(lambda: put(self.path(name), data, create))
+        except FileNotFoundError as error:
+            raise StorageError(f"cannot write to {self.uri}: {error}; create the bucket or folder first") from error
+
+    def delete(self, name: str) -> None:
+        try:
+            self.retry(lambda: self._fs.rm_file(self.path(name)))
+        except FileNotFoundError:
+            log.debug("%s was deleted already", name)
+
+    def _put_object(self, path: str, data: bytes, create: bool) -> None:
+        try:
+            self._fs.pipe_file(path, data, mode="create" if create else "overwrite", timeout=60 + len(data) / 1e6)
+        except OSError as error:
+            if create and error.errno == errno.EINVAL:  # how s3fs reports some lost races
+                raise FileExistsError(path) from error
+            raise
+
+    def _put_file(self, path: str, data: bytes, create: bool) -> None:
+        target = Path(path)
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        except FileExistsError as error:
+            raise NotADirectoryError(errno.ENOTDIR, "Not a directory", str(target.parent)) from error
+        draft = target.with_name(f".{uuid.uuid4().hex}.tmp")  # Parquet readers pass over hidden files
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if create:
+                _publish_new(draft, target)
+            else:
+                draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _publish_new(draft: Path, target: Path) -> None:
+    try:
+        os.link(draft, target)
+    except OSError:
+        target.touch(exist_ok=False)  # either it exists, or this file system has no hard links
+        draft.replace(target)
