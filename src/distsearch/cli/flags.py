@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 import typer
 
+from distsearch.corpus import parse_ranges
 from distsearch.runs.options import SearchOptions
-from distsearch.runs.selection import parse_numbers
 
-_NUMBER_LISTS = ("beams", "exact", "lengths", "lines")
+_NUMBER_LISTS = ("beams", "exact", "lengths")
 
 # name: (type, what stands for its value in --help, help)
 SEARCH_FLAGS: dict[str, tuple[type, str | None, str]] = {
@@ -18,7 +18,7 @@ SEARCH_FLAGS: dict[str, tuple[type, str | None, str]] = {
     "beams": (str, "1,4,10", "Beam sizes. With no search named: --beams 1,4 --exact 1."),
     "exact": (str, "1,100", "Sizes of the exact n-best lists."),
     "lengths": (str, "5-20", "Find the exact best output of each of these lengths."),
-    "reference_logprobs": (bool, None, "Score each reference with the model."),
+    "reference_logprobs": (bool, None, "Score each reference, and the empty output, with the model."),
     "budget": (int, "N", "Most states for each sentence and each exact search. Default: 1000000."),
     "first": (int, "N", "Only the first N lines."),
     "sample": (int, "N", "Only N random lines. A larger sample contains the smaller."),
@@ -59,7 +59,7 @@ def with_search_flags(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(**arguments: Any) -> None:
         given = {name: value for name in SEARCH_FLAGS if (value := arguments.pop(name)) is not None}
         for name in given.keys() & _NUMBER_LISTS:
-            given[name] = parse_numbers(given[name], flag_of(name))
+            given[name] = tuple(parse_ranges(given[name], flag_of(name)))
         command(**arguments, options=SearchOptions(given))
 
     own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "options"]

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import logging
 import os
 import sys
 from typing import Annotated, NoReturn
@@ -38,7 +39,20 @@ def _refuse(message: str) -> NoReturn:
     sys.exit(2)
 
 
+class _StandardErrorLog(logging.Handler):
+    """Looks up sys.stderr at each message, so that a live progress bar can keep messages above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr, flush=True)
+
+
 def main() -> None:
+    log = logging.getLogger("distsearch")
+    log.handlers, log.propagate = [_StandardErrorLog()], False
+    log.setLevel(logging.INFO)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if "RAY_ADDRESS" not in os.environ:
         # Off a cluster, missing S3 credentials are reported at once, not looked for at a cloud's metadata address.
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")

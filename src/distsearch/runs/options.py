@@ -1,11 +1,11 @@
 """Search options by name, as flags and job files give them, and the settings that they make."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
+from distsearch.corpus import Selection
 from distsearch.records import Decoding, Searches, Tuning
-from distsearch.runs.selection import Selection
 
 DEFAULT_BEAMS = (1, 4)
 DEFAULT_EXACT = (1,)
@@ -30,9 +30,14 @@ class SearchOptions:
         return bool(self.given.get("reference_logprobs"))
 
     def searches(self) -> Searches:
-        if self.reference_logprobs or {"beams", "exact", "lengths"} & self.given.keys():
-            return self._build(Searches)
-        return self.overridden_by({"beams": DEFAULT_BEAMS, "exact": DEFAULT_EXACT})._build(Searches)
+        searches, decoding = self._build(Searches), self.decoding()
+        if self.reference_logprobs:
+            # References are compared with the empty output, which is the best output of length 1.
+            may_be_empty = decoding.min_length == 1 and not decoding.min_length_ratio
+            return replace(searches, lengths=(1, *searches.lengths)) if may_be_empty else searches
+        if searches.beams or searches.exact or searches.lengths:
+            return searches
+        return replace(searches, beams=DEFAULT_BEAMS, exact=DEFAULT_EXACT)
 
     def decoding(self) -> Decoding:
         return self._build(Decoding)

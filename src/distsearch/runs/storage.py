@@ -35,13 +35,9 @@ def _is_outage(error: Exception) -> bool:
     if isinstance(error, OSError):
         lasting = (errno.EINVAL, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR)
         return not isinstance(error, PermissionError) and error.errno not in lasting
-    from botocore.exceptions import ConnectionError, HTTPClientError
+    from botocore.exceptions import NoCredentialsError, ParamValidationError, PartialCredentialsError
 
-    return isinstance(error, ConnectionError | HTTPClientError) or not _is_s3_refusal(error)
-
-
-def _is_s3_refusal(error: Exception) -> bool:
-    return type(error).__name__ in ("NoCredentialsError", "PartialCredentialsError", "ParamValidationError")
+    return not isinstance(error, NoCredentialsError | PartialCredentialsError | ParamValidationError | ValueError)
 
 
 class Storage:
@@ -50,6 +46,8 @@ class Storage:
     def __init__(self, uri: str, patience: float = 3.0, cancel: threading.Event | None = None) -> None:
         if "://" in uri and uri.partition("://")[0] not in _SCHEMES:
             raise UserError(f"{uri} is neither a folder nor s3://bucket/prefix")
+        if is_remote(uri) and "@" in uri.split("/")[2]:
+            raise UserError("an s3:// address cannot hold credentials; put them in the AWS_* variables")
         self.patience = patience
         self.cancel = cancel or threading.Event()
         self.errors = 0
@@ -104,7 +102,7 @@ class Storage:
 
     def open(self, name: str, size: int) -> BinaryIO:
         """A file for reading in ranges. Wrap its whole use in `retry`."""
-        options = {"size": size, "cache_type": "none"} if self.remote else {}
+        options = {"size": size, "cache_type": "readahead", "block_size": 2**18} if self.remote else {}
         return cast(BinaryIO, self._fs.open(self.path(name), "rb", **options))
 
     def download(self, name: str, target: Path) -> None:

@@ -1,0 +1,83 @@
+"""manifest.json: what a run's records are the results of."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Iterable
+from importlib import metadata
+from itertools import groupby
+
+from pydantic import BaseModel, Field, ValidationError
+
+from distsearch.corpus import Corpus, parse_ranges
+from distsearch.records import Decoding, Searches, UserError
+from distsearch.runs.storage import Storage
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+_LIBRARIES = ("distsearch", "torch", "transformers", "tokenizers", "ray", "pyarrow")
+
+
+class StoredSetup(BaseModel):
+    """`fingerprint` and `decoding` are fixed by the first record. The rest is what the latest job asked for."""
+
+    model: str
+    revision: str | None = None
+    fingerprint: dict[str, str] = {}  # weights, tokenizer, config and source
+    decoding: Decoding = Decoding()
+    searches: Searches
+    reference_logprobs: bool = False
+    lines: str  # such as "1-200,305"
+    test_set: str  # a file in the run's folder
+
+    def line_numbers(self) -> list[int]:
+        return parse_ranges(self.lines)
+
+
+def _library_versions() -> dict[str, str]:
+    installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}
+    return {**installed, "python": platform.python_version()}
+
+
+class Manifest(BaseModel):
+    format_version: int = FORMAT_VERSION
+    versions: dict[str, str] = Field(default_factory=_library_versions)
+    setups: dict[str, StoredSetup]
+
+
+def format_ranges(numbers: Iterable[int]) -> str:
+    """The inverse of `parse_ranges`."""
+    spans = ([n for _, n in span] for _, span in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]))
+    return ",".join(str(span[0]) if len(span) == 1 else f"{span[0]}-{span[-1]}" for span in spans)
+
+
+def read_manifest(storage: Storage) -> Manifest | None:
+    try:
+        content = json.loads(storage.read(MANIFEST))
+        if content["format_version"] > FORMAT_VERSION:
+            raise UserError(f"{storage.uri} is in format {content['format_version']}, a later one; upgrade distsearch")
+        return Manifest.model_validate(content)
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError, ValidationError):
+        raise UserError(f"{storage.path(MANIFEST)} is not a distsearch manifest; choose another folder") from None
+
+
+def write_manifest(storage: Storage, manifest: Manifest) -> None:
+    storage.write(MANIFEST, manifest.model_dump_json(indent=2).encode() + b"\n")
+
+
+def write_test_set(storage: Storage, corpus: Corpus) -> str:
+    """Store a test set under a name made from its content, which setups may then share."""
+    data = corpus.to_json().encode()
+    name = f"{hashlib.sha256(data).hexdigest()[:32]}.json"
+    if name not in storage.list("test-sets"):
+        storage.write(f"test-sets/{name}", data)
+    return f"test-sets/{name}"
+
+
+def read_test_set(storage: Storage, setup: StoredSetup) -> Corpus:
+    try:
+        return Corpus.from_json(storage.read(setup.test_set))
+    except (FileNotFoundError, ValueError):
+        raise UserError(f"{storage.path(setup.test_set)} is missing or damaged; copy the run's whole folder") from None

@@ -1,0 +1,118 @@
+"""Parts: the immutable Parquet files that hold a run's records."""
+
+import io
+import time
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from distsearch.records import Hypothesis, Record, UserError
+from distsearch.runs.storage import Storage
+
+T = TypeVar("T")
+
+FOLDER = "records"
+KEY = ["setup", "line", "search", "size"]
+HYPOTHESIS = pa.struct(
+    {"text": pa.string(), "token_ids": pa.list_(pa.int32()), "logprob": pa.float64(), "score": pa.float64()}
+)
+SCHEMA = pa.schema(
+    {
+        "setup": pa.string(),
+        "line": pa.int64(),
+        "source": pa.string(),
+        "search": pa.string(),
+        "size": pa.int64(),
+        "status": pa.string(),
+        "reason": pa.string(),
+        "budget": pa.int64(),
+        "states": pa.int64(),
+        "floor": pa.int64(),
+        "proven": pa.int64(),
+        "bound": pa.float64(),
+        "capped": pa.bool_(),
+        "mass": pa.float64(),
+        "hypotheses": pa.list_(HYPOTHESIS),
+    }
+)
+ROW_GROUP_BYTES = 8 * 2**20  # a reader holds one row group of each part that overlaps its position
+_WHOLE_READ_BYTES = 2**20  # one request fetches a smaller part sooner than several ranged ones
+_SCALARS = SCHEMA.names[:-1]
+
+
+@dataclass(frozen=True, order=True)
+class Part:
+    """Names start with the time of writing, so they sort from earlier to later."""
+
+    name: str
+    size: int
+
+    def read(self, storage: Storage, reader: Callable[[pq.ParquetFile], T]) -> T:
+        """Raises FileNotFoundError if a compaction has taken the part since it was listed."""
+        path = f"{FOLDER}/{self.name}"
+
+        def attempt() -> T:
+            whole = storage.remote and self.size <= _WHOLE_READ_BYTES
+            with io.BytesIO(storage.read(path)) if whole else storage.open(path, self.size) as file:
+                try:
+                    return reader(pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True))
+                except (pa.ArrowInvalid, OSError) as error:
+                    if isinstance(error, OSError) and (type(error) is not OSError or error.errno):
+                        raise  # from the storage, not from Parquet
+                    raise UserError(f"{storage.path(path)} is damaged; delete it and run the job again") from error
+
+        return storage.retry(attempt)
+
+
+def list_parts(storage: Storage) -> list[Part]:
+    """A listing that no compaction has cut across: it is repeated until no part vanishes between two."""
+    earlier: set[Part] | None = None
+    while True:
+        listing = storage.list(FOLDER).items()
+        parts = {Part(name, info["size"]) for name, info in listing if name.endswith(".parquet") and name[0] != "."}
+        if earlier is not None and earlier <= parts:
+            return sorted(parts)
+        earlier = parts
+
+
+def to_table(records: Sequence[Record]) -> pa.Table:
+    columns = {name: [getattr(record, name) for record in records] for name in _SCALARS}
+    columns["hypotheses"] = [
+        [(found.text, found.token_ids, found.logprob, found.score) for found in record.hypotheses] for record in records
+    ]
+    return pa.table(columns, schema=SCHEMA)
+
+
+def to_records(table: pa.Table) -> Iterator[Record]:
+    """Texts that the table leaves out come back empty."""
+    for batch in table.to_batches(max_chunksize=256):
+        for row in batch.to_pylist():
+            row["hypotheses"] = tuple(
+                Hypothesis(found.get("text", ""), tuple(found["token_ids"]), found["logprob"], found["score"])
+                for found in row["hypotheses"]
+            )
+            yield Record(**{"source": "", **row})
+
+
+def encode(tables: Iterable[pa.Table], max_bytes: float = float("inf")) -> Iterator[bytes]:
+    """Parquet files of about `max_bytes` at most that hold the tables' rows in order."""
+    writer, sink = None, io.BytesIO()
+    for table in tables:
+        writer = writer or pq.ParquetWriter(sink, SCHEMA, compression="zstd", write_page_checksum=True)
+        writer.write_table(table, row_group_size=max(1, len(table) * ROW_GROUP_BYTES // max(1, table.nbytes)))
+        if sink.tell() >= max_bytes:
+            writer.close()
+            yield sink.getvalue()
+            writer, sink = None, io.BytesIO()
+    if writer:
+        writer.close()
+        yield sink.getvalue()
+
+
+def write_part(storage: Storage, records: Sequence[Record]) -> None:
+    for data in encode([to_table(sorted(records, key=lambda record: record.key))]):
+        storage.write(f"{FOLDER}/{time.time_ns():020d}-{uuid.uuid4().hex[:16]}.parquet", data)
