@@ -1,13 +1,17 @@
 """The types that every other package speaks. Standard library only."""
 
-from distsearch.records.errors import UserError
+from distsearch.records.context import Context
+from distsearch.records.custom import CustomModel
+from distsearch.records.errors import Unsearchable, UserError
 from distsearch.records.results import SEARCH_ERROR_TOLERANCE, Counters, Hypothesis, Record, Status
 from distsearch.records.settings import DTYPES, Decoding, Searches, Task, Tuning
 
 __all__ = [
     "DTYPES",
     "SEARCH_ERROR_TOLERANCE",
+    "Context",
     "Counters",
+    "CustomModel",
     "Decoding",
     "Hypothesis",
     "Record",
@@ -15,5 +19,6 @@ __all__ = [
     "Status",
     "Task",
     "Tuning",
+    "Unsearchable",
     "UserError",
 ]

@@ -3,3 +3,7 @@
 
 class UserError(Exception):
     """A mistake of the user's. The message is one line that names the cause and the way out."""
+
+
+class Unsearchable(Exception):
+    """One sentence cannot be searched. The message becomes the reason of its `skipped` records."""

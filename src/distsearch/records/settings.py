@@ -9,6 +9,7 @@ from distsearch.records.results import Hypothesis
 DTYPES = ("float32", "tf32", "bfloat16", "float16")
 DEFAULT_MAX_LENGTH = 256
 MAX_OUTPUT_LENGTH = 1024
+MAX_SOURCE_LENGTH = 2048
 MAX_LIST_SIZE = 10_000
 MAX_BUDGET = 100_000_000
 MAX_LENGTH_PENALTY = 10

@@ -1,0 +1,49 @@
+"""A user's own model, which need not come from `transformers`."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from distsearch.models.codec import with_prompt
+from distsearch.models.model import BoundModel
+from distsearch.models.prefixes import Prefix, PrefixPool
+from distsearch.records import Context, CustomModel, Decoding, UserError
+from distsearch.records.settings import DEFAULT_MAX_LENGTH
+
+
+class CustomCodec:
+    def __init__(self, model: CustomModel, decoding: Decoding) -> None:
+        if decoding.chat or decoding.stop_at_newline or decoding.source_lang or decoding.target_lang:
+            raise UserError("chat, stop_at_newline and language codes apply only to transformers models")
+        if not model.stop_ids:
+            raise UserError("the model's stop_ids is empty: name at least one token that ends an output")
+        self.max_length = decoding.max_length or DEFAULT_MAX_LENGTH
+        self.stop_ids = list(dict.fromkeys(model.stop_ids))
+        self._model = model
+        self._prompt = decoding.prompt
+
+    def proposable(self, width: int) -> Tensor:
+        return torch.ones(width, dtype=torch.bool)
+
+    def encode_source(self, source: str) -> Context:
+        ids = tuple(self._model.tokenize(with_prompt(self._prompt, source)))
+        return Context(ids, (0,), len(self._model.tokenize(source)) + 1, self.max_length)
+
+    def encode_output(self, source: str, text: str) -> tuple[int, ...]:
+        return (*self._model.tokenize(text), self.stop_ids[0])
+
+    def decode(self, token_ids: Sequence[int]) -> str:
+        return self._model.detokenize(token_ids[:-1])
+
+
+def bind_custom(model: CustomModel, decoding: Decoding) -> BoundModel[CustomCodec]:
+    def next_logits(contexts: Sequence[Context], prefixes: Sequence[Prefix]) -> Tensor:
+        logits = torch.as_tensor(model.next_logits([context.encoder_ids for context in contexts], prefixes))
+        if logits.dim() != 2 or len(logits) != len(prefixes):
+            raise UserError(f"next_logits gave shape {tuple(logits.shape)}, not ({len(prefixes)}, vocabulary size)")
+        return logits.to("cpu", torch.float32, copy=True).contiguous()
+
+    codec = CustomCodec(model, decoding)
+    slot_bytes = PrefixPool.slot_bytes(codec.max_length)
+    return BoundModel(codec, torch.device("cpu"), slot_bytes, lambda slots, _: PrefixPool(next_logits, slots))

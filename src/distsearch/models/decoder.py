@@ -1,0 +1,89 @@
+"""One Transformer decoder step for all families: a token for each row, attending to slots of the pool."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from distsearch.models.attention import Attention
+from distsearch.models.layers import CrossAttention, Layer, Linear, Norm, SelfAttention
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoder:
+    """Weights and switches. A cache is [layers, 2, key/value heads, slots, head size]."""
+
+    embedding: Tensor
+    layers: list[Layer]
+    head: Linear
+    heads: int
+    key_value_heads: int
+    head_size: int
+    attention_scale: float
+    embedding_scale: float = 1.0
+    output_scale: float = 1.0
+    norm_first: bool = True
+    embedding_norm: Norm | None = None
+    final_norm: Norm | None = None
+    # Each family has one of these three.
+    absolute_positions: Tensor | None = None  # [positions, width]
+    distance_bias: Tensor | None = None  # [heads, distances]
+    rotary: Tensor | None = None  # [positions, cosine and sine, head size]
+
+    def cache_shape(self, slots: int) -> tuple[int, ...]:
+        return len(self.layers), 2, self.key_value_heads, slots, self.head_size
+
+    def remember_source(self, cache: Tensor, slots: Tensor, encoded: Tensor) -> None:
+        """Store the cross-attention keys and values of encoder outputs [tokens, width]."""
+        for layer, layer_cache in zip(self.layers, cache, strict=True):
+            assert layer.cross_attention is not None
+            key_value = layer.cross_attention.key_value(encoded).view(-1, 2, self.key_value_heads, self.head_size)
+            layer_cache.index_copy_(2, slots, key_value.permute(1, 2, 0, 3).to(cache.dtype))
+
+    def hidden(
+        self, cache: Tensor, slots: Tensor, tokens: Tensor, positions: Tensor, own: Attention, source: Attention | None
+    ) -> Tensor:
+        """The last layer's output. Each layer stores the rows' keys and values first, so rows may attend to others."""
+        x = self.embedding[tokens].float() * self.embedding_scale
+        if self.absolute_positions is not None:
+            x += self.absolute_positions[positions]
+        if self.embedding_norm:
+            x = self.embedding_norm(x)
+        rotation = None if self.rotary is None else self.rotary[positions]
+        for layer, layer_cache in zip(self.layers, cache, strict=True):
+            attend = partial(self._attend_to_prefix, layer.self_attention, layer_cache, slots, rotation, own)
+            x = self._residual(x, layer.self_attention.norm, attend)
+            if layer.cross_attention and source:
+                attend = partial(self._attend_to_source, layer.cross_attention, layer_cache, source)
+                x = self._residual(x, layer.cross_attention.norm, attend)
+            x = self._residual(x, layer.feed_forward.norm, layer.feed_forward)
+        return x
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        return self.head((self.final_norm(hidden) if self.final_norm else hidden) * self.output_scale)
+
+    def _residual(self, x: Tensor, norm: Norm, block: Callable[[Tensor], Tensor]) -> Tensor:
+        return block(norm(x)).add_(x) if self.norm_first else norm(block(x).add_(x))
+
+    def _attend_to_prefix(
+        self, block: SelfAttention, cache: Tensor, slots: Tensor, rotation: Tensor | None, own: Attention, x: Tensor
+    ) -> Tensor:
+        heads = block.query_key_value(x).view(len(x), -1, self.head_size)
+        query, key, value = heads.split([self.heads, self.key_value_heads, self.key_value_heads], dim=1)
+        if block.query_norm and block.key_norm:
+            query, key = block.query_norm(query), block.key_norm(key)
+        if rotation is not None:
+            query, key = _rotate(query, rotation), _rotate(key, rotation)
+        cache[0].index_copy_(1, slots, key.transpose(0, 1).to(cache.dtype))
+        cache[1].index_copy_(1, slots, value.transpose(0, 1).to(cache.dtype))
+        return block.output(own(query, cache[0], cache[1]))
+
+    def _attend_to_source(self, block: CrossAttention, cache: Tensor, source: Attention, x: Tensor) -> Tensor:
+        return block.output(source(block.query(x).view(len(x), self.heads, self.head_size), cache[0], cache[1]))
+
+
+def _rotate(x: Tensor, rotation: Tensor) -> Tensor:
+    first, second = x.chunk(2, dim=-1)
+    return x * rotation[:, :1] + torch.cat([-second, first], dim=-1) * rotation[:, 1:]

@@ -1,0 +1,115 @@
+"""Reading a `transformers` folder, with each thing that can go wrong as one plain line."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from transformers.models.auto import modeling_auto
+
+from distsearch.models.checkpoint import Checkpoint
+from distsearch.models.codec import TextCodec
+from distsearch.models.families import has_fast_path
+from distsearch.records import Decoding, Tuning, UserError
+
+
+def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) -> list[str]:
+    """Refuse what cannot work, without loading weights, and return what the user should be warned of."""
+    with _reading(folder):
+        config = _config(folder)
+        tokenizer = _tokenizer(folder)
+        if Path(folder, "generation_config.json").exists():
+            generation = transformers.GenerationConfig.from_pretrained(folder)
+        else:
+            generation = transformers.GenerationConfig.from_pretrained(folder, "config.json", _from_model_config=True)
+    codec = TextCodec(tokenizer, config, generation, decoding)
+    warnings = [] if has_fast_path(config) else [generic_path_notice(config)]
+    if unknown := sum(map(codec.has_unknown, sources)):
+        warnings.append(
+            f"{unknown:,} of {len(sources):,} sources hold characters that the model's vocabulary lacks; "
+            f"it reads them as {tokenizer.unk_token}"
+        )
+    return warnings
+
+
+def generic_path_notice(config: Any) -> str:
+    return f"this {config.model_type} model takes the generic path, which is just as exact but much slower"
+
+
+def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning) -> Checkpoint:
+    """Also sets this process's thread count, and whether its float32 products on a GPU use TF32."""
+    device = choose_device(tuning.device)
+    if dtype == "tf32" and device.type != "cuda":
+        raise UserError("tf32 needs a GPU: use --dtype float32 or bfloat16")
+    if tuning.threads:
+        torch.set_num_threads(tuning.threads)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.backends.cuda.matmul.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
+    with _reading(folder):
+        config = _config(folder)
+        loader: Any = (
+            transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+        )
+        weights = torch.float32 if dtype == "tf32" else getattr(torch, dtype)
+        model, report = loader.from_pretrained(folder, dtype=weights, output_loading_info=True)
+        tokenizer = _tokenizer(folder)
+    if missing := sorted(report["missing_keys"]):
+        # transformers would fill them with random numbers, and every proof would be about those.
+        raise UserError(f"the checkpoint in {folder} lacks {len(missing)} of its model's weights, such as {missing[0]}")
+    return Checkpoint(model.to(device).eval(), tokenizer, dtype)
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or 0)
+    if index >= (count := torch.cuda.device_count()):
+        raise UserError(f"device {name} was asked for, but PyTorch sees {count} GPUs: use --device cpu or auto")
+    return torch.device("cuda", index)
+
+
+def _config(folder: str | Path) -> Any:
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if config.is_encoder_decoder:
+        writes_text = config.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+    else:
+        fills_masks = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        is_causal = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        writes_text = is_causal and (not fills_masks or getattr(config, "is_decoder", False))
+    if not writes_text:
+        raise UserError(
+            f"a {config.model_type} model does not turn text into text: "
+            "use a sequence-to-sequence or causal language model"
+        )
+    return config
+
+
+def _tokenizer(folder: str | Path) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    # Given no files, transformers builds an empty tokenizer that reads every word as unknown.
+    files = {*tokenizer.vocab_files_names.values(), "tokenizer.json"}
+    if tokenizer.vocab_files_names and not any(Path(folder, name).exists() for name in files):
+        raise UserError(f"the checkpoint in {folder} has no tokenizer: save it there with tokenizer.save_pretrained")
+    return tokenizer
+
+
+@contextmanager
+def _reading(folder: str | Path) -> Iterator[None]:
+    """Keeps `transformers` quiet, and names the folder in whatever it raises."""
+    settings = transformers.utils.logging
+    verbosity, bars = settings.get_verbosity(), settings.is_progress_bar_enabled()
+    settings.set_verbosity_error()
+    settings.disable_progress_bar()
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # the loaders raise a dozen types for a damaged folder
+        raise UserError(f"cannot load the model in {folder}: {str(error).strip().partition(chr(10))[0]}") from error
+    finally:
+        settings.set_verbosity(verbosity)
+        if bars:
+            settings.enable_progress_bar()

@@ -1,0 +1,98 @@
+"""Attention over a row's slots as one Triton kernel: it reads the pool in place and stops at each row's length."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from distsearch.models.attention import Attention, Spans
+
+SLOTS_PER_PASS = 32
+
+
+@triton.jit  # type: ignore[untyped-decorator]
+def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and knows no None
+    query: tl.tensor,
+    keys: tl.tensor,
+    values: tl.tensor,
+    output: tl.tensor,
+    slots: tl.tensor,
+    lengths: tl.tensor,
+    distance_bias: tl.tensor,
+    width: int,
+    pool: int,
+    distances: int,
+    scale: float,
+    HEADS: tl.constexpr,
+    GROUP: tl.constexpr,
+    HEAD_SIZE: tl.constexpr,
+    PADDED_HEAD_SIZE: tl.constexpr,
+    HAS_BIAS: tl.constexpr,
+    PASS: tl.constexpr,
+):
+    row = tl.program_id(0).to(tl.int64)
+    head = tl.program_id(1).to(tl.int64)
+    features = tl.arange(0, PADDED_HEAD_SIZE)
+    is_feature = features < HEAD_SIZE
+    own = (row * HEADS + head) * HEAD_SIZE + features
+    scaled_query = tl.load(query + own, mask=is_feature, other=0.0) * scale
+    length = tl.load(lengths + row).to(tl.int32)
+
+    # A running softmax: the sums are rescaled whenever a higher score turns up.
+    highest = tl.full((1,), float("-inf"), tl.float32)
+    total = tl.zeros((1,), tl.float32)
+    mixed = tl.zeros((PADDED_HEAD_SIZE,), tl.float32)
+    start = length * 0
+    while start < length:
+        positions = start + tl.arange(0, PASS)
+        is_position = positions < length
+        slot = tl.load(slots + row * width + positions, mask=is_position, other=0).to(tl.int64)
+        cells = ((head // GROUP) * pool + slot)[:, None] * HEAD_SIZE + features[None, :]
+        is_cell = is_position[:, None] & is_feature[None, :]
+        key = tl.load(keys + cells, mask=is_cell, other=0.0).to(tl.float32)
+        scores = tl.sum(key * scaled_query[None, :], axis=1)
+        if HAS_BIAS:
+            scores += tl.load(distance_bias + head * distances + (length - 1 - positions), mask=is_position, other=0.0)
+        scores = tl.where(is_position, scores, float("-inf"))
+        new_highest = tl.maximum(highest, tl.max(scores, axis=0))
+        shrink = tl.exp(highest - new_highest)
+        weights = tl.exp(scores - new_highest)
+        value = tl.load(values + cells, mask=is_cell, other=0.0).to(tl.float32)
+        mixed = mixed * shrink + tl.sum(weights[:, None] * value, axis=0)
+        total = total * shrink + tl.sum(weights, axis=0)
+        highest = new_highest
+        start += PASS
+    tl.store(output + own, mixed / total, mask=is_feature)
+
+
+def fused(spans: Spans) -> Attention:
+    slots, lengths = spans.slots.contiguous(), spans.lengths.contiguous()
+    key_value_heads, pool, head_size = spans.cache_shape
+    bias = spans.distance_bias
+
+    def attend(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        query = query.contiguous()
+        output = torch.empty_like(query)
+        _attend[len(query), spans.heads](
+            query,
+            keys,
+            values,
+            output,
+            slots,
+            lengths,
+            query if bias is None else bias,
+            slots.shape[1],
+            pool,
+            0 if bias is None else bias.shape[1],
+            spans.scale,
+            HEADS=spans.heads,
+            GROUP=spans.heads // key_value_heads,
+            HEAD_SIZE=head_size,
+            PADDED_HEAD_SIZE=triton.next_power_of_2(head_size),
+            HAS_BIAS=bias is not None,
+            PASS=SLOTS_PER_PASS,
+            num_warps=2,
+        )
+        return output.flatten(1)
+
+    return attend

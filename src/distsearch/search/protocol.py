@@ -1,0 +1,54 @@
+"""All that the search knows of a model."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+
+from distsearch.records import Context
+
+
+class Codec(Protocol):
+    """Text to tokens and back, and the bounds of the search space."""
+
+    @property
+    def max_length(self) -> int: ...
+
+    @property
+    def stop_ids(self) -> Sequence[int]: ...
+
+    def proposable(self, width: int) -> torch.Tensor:
+        """Which of `width` logits may appear in an output."""
+
+    def encode_source(self, source: str) -> Context:
+        """Raises Unsearchable if the source is past the model's limit."""
+
+    def encode_output(self, source: str, text: str) -> tuple[int, ...]: ...
+
+    def decode(self, token_ids: Sequence[int]) -> str: ...
+
+
+class Model(Protocol):
+    """A decoder that keeps what it computed for each prefix in a numbered slot."""
+
+    @property
+    def codec(self) -> Codec: ...
+
+    @property
+    def device(self) -> torch.device: ...
+
+    @property
+    def slot_bytes(self) -> int: ...
+
+    def allocate(self, slots: int, seats: int) -> None:
+        """Make room for this many prefixes, and for `seats` sentences at once. Slot 0 is never a prefix."""
+
+    def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
+        """Read new sentences. Each may keep `context.slots` slots until its seat is given to another."""
+
+    def step(self, rows: torch.Tensor) -> torch.Tensor:
+        """Next-token logits [rows, vocabulary] in float32, which the caller may overwrite.
+
+        `rows` is [5, rows] on the host: each prefix's seat, slot, parent's slot, last token and depth.
+        The empty prefix has depth 0, and the context's last decoder token as its own.
+        """
