@@ -24,24 +24,34 @@ _WEIGHT_KINDS = (
 
 
 @dataclass(frozen=True)
+class ModelIdentity:
+    """`fingerprint` holds SHA-256 digests of the weights, tokenizer and config. They depend on content, not place."""
+
+    revision: str | None
+    fingerprint: dict[str, str]
+    bytes: int  # of the weights
+
+
+@dataclass(frozen=True)
 class LocalModel:
     """A checkpoint on this machine. `revision` is the hub's commit, if it came from there."""
 
     folder: Path
     revision: str | None = None
 
-    def fingerprint(self) -> dict[str, str]:
-        """SHA-256 digests of the weights, the tokenizer and the config. They depend on content, not on place."""
+    def identity(self) -> ModelIdentity:
         names = [path.name for path in self.folder.iterdir()]
         groups = {
             "weights": _weights(names),
             "tokenizer": _matching(names, _TOKENIZER),
             "config": _matching(names, _CONFIG),
         }
-        return {
+        fingerprint = {
             group: _digest_of({name: _file_digest(self.folder / name) for name in files})
             for group, files in groups.items()
         }
+        size = sum((self.folder / name).stat().st_size for name in groups["weights"])
+        return ModelIdentity(self.revision, fingerprint, size)
 
 
 def fetch_model(model: str, revision: str | None = None, patience: float = 3.0) -> LocalModel:

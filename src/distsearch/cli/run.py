@@ -1,0 +1,75 @@
+"""`distsearch run`: start, resume or extend a job."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from distsearch.cli.flags import with_search_flags
+from distsearch.records import UserError
+from distsearch.runs.options import SearchOptions
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+@with_search_flags
+def command(
+    job_file: Annotated[Path | None, typer.Argument(metavar="[JOB.yaml]", help="Flags override its keys.")] = None,
+    model: Annotated[str | None, _option("M", "A Hugging Face name, a folder or s3://bucket/prefix.")] = None,
+    source: Annotated[str | None, _option("FILE", "The sentences, one a line.")] = None,
+    reference: Annotated[list[str] | None, _option("FILE", "A reference file. Repeat it for more.")] = None,
+    output: Annotated[str | None, _option("URI", "A folder or s3://bucket/prefix.")] = None,
+    score_reference: Annotated[list[str] | None, _option("FILE", "A reference for the metric alone.")] = None,
+    metric: Annotated[str | None, _option("NAME", "The report's metric: bleu, chrf, gleu or m2.")] = None,
+    bleu_tokenizer: Annotated[str | None, _option("NAME", "sacreBLEU's tokeniser. Default: 13a.")] = None,
+    retokenize: Annotated[bool | None, _option("", "Score outputs tokenised as for GEC.", "--retokenize")] = None,
+    workers: Annotated[int | None, _option("N", "Default: one for each GPU, or else for each core.")] = None,
+    gpus_per_worker: Annotated[float | None, _option("F", "A fraction lets workers share a GPU. Default: 1.")] = None,
+    metrics_port: Annotated[int | None, _option("PORT", "Serve Prometheus metrics on this port.")] = None,
+    metrics_host: Annotated[str | None, _option("HOST", "Serve them on this address. Default: 127.0.0.1.")] = None,
+    storage_timeout: Annotated[float | None, _option("S", "Seconds to wait out an outage. Default: 600.")] = None,
+    placement_timeout: Annotated[float | None, _option("S", "Seconds to wait for a node. Default: 600.")] = None,
+    *,
+    options: SearchOptions,
+) -> None:
+    """Search a test set. Run it again to resume or extend it."""
+    required = {"--model": model, "--source": source, "--output": output}
+    if job_file is None and (missing := [flag for flag, value in required.items() if value is None]):
+        raise UserError(f"give a job file, or add {' and '.join(missing)} (see --help)")
+
+    from distsearch.runs.job import load_job
+
+    job = load_job(
+        job_file or {"setups": {"default": {}}},
+        model=model,
+        source=source,
+        references=reference or None,
+        output=output,
+        score_references=score_reference or None,
+        metric=metric,
+        bleu_tokenizer=bleu_tokenizer,
+        retokenize=retokenize,
+        workers=workers,
+        gpus_per_worker=gpus_per_worker,
+        metrics_port=metrics_port,
+        metrics_host=metrics_host,
+        storage_timeout=storage_timeout,
+        placement_timeout=placement_timeout,
+        **options.given,
+    )
+
+    from distsearch.cli.live import LiveProgress, describe_outcome
+    from distsearch.cli.tables import print_statistics
+    from distsearch.distributed.driver import run_job
+
+    with LiveProgress() as live:
+        outcome = run_job(job, live.show)
+    if not outcome.stopped:
+        summaries = outcome.progress.statistics.setups
+        print_statistics(summaries[setup.name] for setup in job.setups)
+    print(describe_outcome(outcome), file=sys.stderr)
+    if not outcome.finished:
+        raise typer.Exit(130 if outcome.stopped else 1)

@@ -1,0 +1,59 @@
+"""The statistics table that `run` closes with and `status` prints."""
+
+from collections.abc import Iterable
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from distsearch.analysis import SearchErrors, SetupSummary
+
+_COLUMNS = ("sentences", "search errors", "mean mass", "proven", "mean states", "capped")
+
+
+def _errors(beam: SearchErrors | None) -> str:
+    if beam is None:
+        return ""
+    return f"{beam.low:.1%} to {beam.high:.1%}" if beam.unknown else f"{beam.low:.1%}"
+
+
+def _table(summary: SetupSummary) -> Table:
+    table = Table("search", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    for column in _COLUMNS:
+        table.add_column(column, justify="right")
+    errors = {("beam", beam.beam): beam for beam in summary.search_errors}
+    for found in summary.lists:
+        provable = found.search in ("exact", "length") and found.sentences
+        table.add_row(
+            f"{found.search} {found.size}",
+            f"{found.sentences:,}",
+            _errors(errors.get((found.search, found.size))),
+            "" if found.mean_mass is None else f"{found.mean_mass:#.3g}",
+            f"{found.proven / found.sentences:.1%}" if provable else "",
+            "" if found.mean_states is None else f"{found.mean_states:,.0f}",
+            f"{found.capped:,}" if found.search in ("beam", "exact") else "",
+        )
+    return table
+
+
+def _notes(summary: SetupSummary) -> Iterable[str]:
+    modes = summary.modes
+    if modes.sentences:
+        empty = f"; {modes.empty:,} of those ({modes.empty_share:.1%}) are the empty output" if modes.proven else ""
+        yield f"Modes proven: {modes.proven:,} of {modes.sentences:,} ({modes.proven_share:.1%}){empty}."
+    if any(beam.unknown for beam in summary.search_errors):
+        remedy = "a larger --budget" if modes.sentences else "--exact 1"
+        yield f"Search errors are a range where the mode is unproven; {remedy} narrows it."
+    if summary.skipped_lines or summary.failed_lines:
+        yield f"Left out: {summary.skipped_lines:,} skipped and {summary.failed_lines:,} failed line(s)."
+
+
+def print_statistics(summaries: Iterable[SetupSummary]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 200
+    for summary in summaries:
+        console.print(f"\nSetup {summary.setup}", style="bold")
+        console.print(_table(summary))
+        for note in _notes(summary):
+            console.print(note)

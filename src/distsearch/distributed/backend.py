@@ -1,0 +1,68 @@
+"""All that a run asks of models. Tests and benchmarks put their own engines behind the same two protocols."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from distsearch.records import Counters, Record, Task, Tuning, UserError
+from distsearch.runs.checkpoints import LocalModel, ModelIdentity, fetch_model
+from distsearch.runs.manifest import StoredSetup
+
+
+class SearchEngine(Protocol):
+    @property
+    def room(self) -> int: ...
+    @property
+    def busy(self) -> bool: ...
+    @property
+    def counters(self) -> Counters: ...
+    def add(self, task: Task) -> None: ...
+    def step(self) -> list[Record]: ...
+
+
+class Backend(Protocol):
+    """The driver calls the first two. Each worker gets a copy and calls the third."""
+
+    def identify(self, model: str, revision: str | None) -> ModelIdentity: ...
+    def preflight(self, setup: StoredSetup, sources: Sequence[str]) -> list[str]: ...
+    def engine(self, setup: StoredSetup, tuning: Tuning, gpu_share: float) -> SearchEngine: ...
+
+
+def loaded_as(setup: StoredSetup) -> tuple[str | None, ...]:
+    """Setups for which this is equal can share one loaded model."""
+    return (*(setup.fingerprint.get(part) for part in ("weights", "tokenizer", "config")), setup.decoding.dtype)
+
+
+class Checkpoints:
+    """Real models. A worker keeps the last one loaded."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._fetched: dict[tuple[str, str | None], tuple[LocalModel, ModelIdentity]] = {}
+        self._loaded: dict[tuple[str | None, ...], Any] = {}
+
+    def identify(self, model: str, revision: str | None) -> ModelIdentity:
+        if (model, revision) not in self._fetched:
+            local = fetch_model(model, revision)
+            self._fetched[model, revision] = self._fetched[model, local.revision] = local, local.identity()
+        return self._fetched[model, revision][1]
+
+    def preflight(self, setup: StoredSetup, sources: Sequence[str]) -> list[str]:
+        from distsearch.models import preflight
+
+        return preflight(self._fetched[setup.model, setup.revision][0].folder, setup.decoding, sources)
+
+    def engine(self, setup: StoredSetup, tuning: Tuning, gpu_share: float) -> SearchEngine:
+        import torch
+
+        from distsearch.models import load_checkpoint
+        from distsearch.search import Engine
+
+        if loaded_as(setup) not in self._loaded:
+            self._loaded.clear()
+            local = fetch_model(setup.model, setup.revision, self._patience)
+            if not local.identity().fingerprint.items() <= setup.fingerprint.items():
+                raise UserError(f"model {setup.model} differs from the driver's copy; give every node the same files")
+            if 0 < gpu_share < 1 and torch.cuda.is_available():
+                torch.cuda.set_per_process_memory_fraction(gpu_share)
+            self._loaded[loaded_as(setup)] = load_checkpoint(local.folder, setup.decoding.dtype, tuning)
+        return Engine(self._loaded[loaded_as(setup)].bind(setup.decoding), setup.decoding, tuning)

@@ -1,0 +1,146 @@
+"""Starting, resuming and extending a job, which are all one thing: computing what its output lacks."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from distsearch.distributed.backend import Backend, Checkpoints
+from distsearch.distributed.backlog import Backlog
+from distsearch.distributed.metrics import Exporter
+from distsearch.distributed.progress import Outcome, Progress
+from distsearch.distributed.statistics import Statistics
+from distsearch.distributed.worker import WorkerSettings
+from distsearch.records import UserError
+from distsearch.runs.compaction import compact
+from distsearch.runs.job import Job
+from distsearch.runs.lease import Lease
+from distsearch.runs.plan import plan_setup, stream_tasks
+from distsearch.runs.reader import Run
+from distsearch.runs.revise import Revision
+from distsearch.runs.storage import Storage, StorageError
+
+log = logging.getLogger(__name__)
+
+
+def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, backend: Backend | None = None) -> Outcome:
+    """Run a job to its end, on the Ray cluster at hand or on a private instance.
+
+    SIGINT and SIGTERM stop it early with all finished work stored. `on_progress` is called about twice a second.
+    """
+    if "RAY_ADDRESS" not in os.environ:
+        os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
+    storage = Storage(job.output)  # impatient for now: at the start, silence is more likely a wrong address
+    _refuse_temporary_output(storage)
+    with ExitStack() as stack:
+        exporter = stack.enter_context(Exporter(storage.uri, job.metrics_host, job.metrics_port))
+        lease = Lease(storage)
+        checker = backend or Checkpoints(job.storage_timeout)
+        revision = Revision(job, storage, checker.identify)
+        _preflight(revision, checker)
+
+        def publish(progress: Progress) -> None:
+            exporter.progress = progress
+            lease.progress = {
+                "workers": progress.workers,
+                "states_per_second": progress.states_per_second,
+                "seconds_left": progress.seconds_left,
+            }
+            if on_progress:
+                on_progress(progress)
+
+        with lease:
+            storage.patience = job.storage_timeout
+            revision.commit()
+            if any(plan.missing for plan in revision.plans):
+                stopped = _search(job, revision, storage, lease, backend or Checkpoints(job.storage_timeout), publish)
+            else:
+                stopped, exporter.progress = False, Progress(statistics=Statistics(Run(storage)).snapshot())
+            if not stopped:
+                compact(storage)
+            failed = 0 if stopped else _failed_sentences(Run(storage), revision)
+        if not stopped:
+            exporter.linger()
+        return Outcome(output=storage.uri, stopped=stopped, failed=failed, progress=exporter.progress)
+
+
+def _refuse_temporary_output(storage: Storage) -> None:
+    if not storage.remote and "runtime_resources" in Path(storage.uri).parts:
+        raise UserError(
+            "the output lies in the job's uploaded working directory, which Ray deletes; "
+            "give --output s3://bucket/prefix or an absolute folder that all nodes share"
+        )
+
+
+def _preflight(revision: Revision, backend: Backend) -> None:
+    for plan in revision.plans:
+        if plan.missing:
+            which = f"setup {plan.name}: " if len(revision.plans) > 1 else ""
+            try:
+                warnings = backend.preflight(plan.setup, [plan.corpus.sources[line - 1] for line in plan.missing])
+            except UserError as error:
+                raise UserError(f"{which}{error}") from None
+            for warning in warnings:
+                log.warning("%s%s", which, warning)
+
+
+def _search(
+    job: Job, revision: Revision, storage: Storage, lease: Lease, backend: Backend, publish: Callable[[Progress], None]
+) -> bool:
+    """Says whether a signal stopped it."""
+    from distsearch.distributed.cluster import connect, on_cluster
+    from distsearch.distributed.pool import live_nodes
+    from distsearch.distributed.sizing import size_workers
+    from distsearch.distributed.sweep import Sweep
+
+    run, local, stop = Run(storage), not on_cluster(), threading.Event()
+    backlog = Backlog((plan, stream_tasks(run, plan)) for plan in revision.plans)
+    # Ray installs a SIGTERM handler of its own as it starts, so ours goes in on both sides of that.
+    with _stopping(stop, storage), connect(job.tuning.device) as environment, _stopping(stop, storage):
+        sizing = size_workers(job, list(live_nodes().values()), revision.largest_model_bytes, backlog.total, local)
+        settings = WorkerSettings(
+            output=storage.uri,
+            storage_timeout=job.storage_timeout,
+            lease_id=lease.id,
+            backend=backend,
+            tuning=sizing.tuning,
+            gpu_share=sizing.gpus,
+            environment=environment,
+        )
+        each = f"{sizing.gpus:g} GPU" if sizing.gpus else f"{sizing.tuning.threads} CPU thread(s)"
+        where = f"{sizing.count} worker(s) on this machine" if local else "the cluster's workers"
+        log.info("%s sentence(s) to search, by %s, with %s each", f"{backlog.total:,}", where, each)
+        try:
+            Sweep(settings, sizing, backlog, storage).run(lease, stop, job.placement_timeout, publish)
+        except StorageError:
+            if not stop.is_set():
+                raise
+    return stop.is_set()
+
+
+@contextmanager
+def _stopping(stop: threading.Event, storage: Storage) -> Iterator[None]:
+    """The first signal asks for an orderly stop. A second Ctrl-C does not wait for it."""
+
+    def handle(number: int, frame: object) -> None:
+        if stop.is_set() and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        stop.set()
+        storage.cancel.set()
+
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, handle) for number in signals}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _failed_sentences(run: Run, revision: Revision) -> int:
+    """Those whose search this job asked for and did not get."""
+    index = run.index()
+    return sum(len(plan_setup(plan.name, plan.setup, plan.corpus, index).missing) for plan in revision.plans)

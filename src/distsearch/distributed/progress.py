@@ -1,0 +1,41 @@
+"""What a run tells its caller, while it goes and at its end."""
+
+from dataclasses import dataclass, field
+
+from distsearch.distributed.statistics import Snapshot
+from distsearch.records import Counters
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """Counts are of this driver's work. `statistics` covers all that is stored."""
+
+    sentences: int = 0  # that lacked a record when the driver started
+    finished: int = 0
+    queued: int = 0  # that no worker holds yet
+    seconds: float = 0  # since the first sentence went to a worker
+    states_per_second: float = 0  # lately
+    workers: int = 0
+    work: Counters = field(default_factory=Counters)
+    retries: int = 0
+    worker_deaths: int = 0
+    reducer_restarts: int = 0
+    storage_errors: int = 0
+    statistics: Snapshot = field(default_factory=Snapshot)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """At the mean pace so far, so too hopeful if the hardest sentences are still running."""
+        return self.seconds * (self.sentences - self.finished) / self.finished if self.finished else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    output: str
+    stopped: bool  # by a signal, before the end
+    failed: int  # sentences of this job with a `failed` record
+    progress: Progress
+
+    @property
+    def finished(self) -> bool:
+        return not self.stopped and not self.failed

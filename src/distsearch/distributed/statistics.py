@@ -1,0 +1,47 @@
+"""A run's live statistics: the report's tally, plus the distributions that monitoring shows. No Ray."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from distsearch.analysis import SetupSummary, Tally
+from distsearch.records import Record
+from distsearch.runs.reader import Run
+
+STATE_BUCKETS = tuple(step * 10**power for power in range(1, 8) for step in (1, 3))
+STATUSES = ("failed", "budget", "proven", "done", "skipped")  # a sentence has the first that any of its records has
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    setups: dict[str, SetupSummary] = field(default_factory=dict)
+    sentences: dict[tuple[str, str], int] = field(default_factory=dict)  # by setup and status
+    state_buckets: dict[tuple[str, str, int, int], int] = field(default_factory=dict)  # setup, search, size, bucket
+
+
+class Statistics:
+    """Adding a record twice changes nothing, so it can be rebuilt from the store while records keep coming."""
+
+    def __init__(self, run: Run) -> None:
+        self._tally = Tally()
+        self._sentences: Counter[tuple[str, str]] = Counter()
+        self._buckets: Counter[tuple[str, str, int, int]] = Counter()
+        self.add(run.records(top=1, text=False))
+
+    def add(self, records: Iterable[Record]) -> None:
+        for record in records:
+            self._count(record, -1)
+            self._tally.add(record)
+            self._count(record, 1)
+
+    def _count(self, record: Record, sign: int) -> None:
+        if sentence := self._tally.sentences[record.setup].get(record.line):
+            status = min((outcome.status for outcome in sentence.outcomes.values()), key=STATUSES.index)
+            self._sentences[record.setup, status] += sign
+            if outcome := sentence.get(record.search, record.size):
+                bucket = bisect_left(STATE_BUCKETS, outcome.states)
+                self._buckets[record.setup, record.search, record.size, bucket] += sign
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._tally.snapshot(), dict(+self._sentences), dict(+self._buckets))

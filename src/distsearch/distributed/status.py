@@ -1,0 +1,56 @@
+"""How far a stored run has come, read from the store alone."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pyarrow.compute as pc
+
+from distsearch.analysis import SetupSummary, summarise
+from distsearch.runs.lease import live_driver
+from distsearch.runs.plan import plan_setup
+from distsearch.runs.reader import Run
+
+
+@dataclass(frozen=True)
+class SetupStatus:
+    model: str
+    sentences: int  # that the latest job chose
+    finished: int  # of those, with every record that it asked for, `failed` ones included
+    reasons: dict[str, int]  # lines by why they were skipped or failed
+    statistics: SetupSummary | None
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    output: str
+    state: str  # running, finished, failed (finished, but with failed records) or stopped
+    driver: dict[str, Any] | None
+    setups: dict[str, SetupStatus]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def read_status(run: Run) -> RunStatus:
+    lease = live_driver(run.storage)  # first, so that a run that ends meanwhile never shows as stopped
+    index = run.index()
+    summaries = summarise(run.records(top=1, text=False))
+    setups, failed = {}, False
+    for name, setup in run.manifest.setups.items():
+        corpus, chosen = run.test_set(name), len(setup.line_numbers())
+        untried = len(plan_setup(name, setup, corpus, index, retry_failed=False).missing)
+        failed |= len(plan_setup(name, setup, corpus, index).missing) > untried
+        unsearched = index.filter((pc.field("setup") == name) & pc.field("status").isin(["skipped", "failed"]))
+        reasons = _reasons(run, name, set(unsearched["line"].to_pylist()))
+        setups[name] = SetupStatus(setup.model, chosen, chosen - untried, reasons, summaries.get(name))
+    complete = all(setup.finished == setup.sentences for setup in setups.values())
+    state = "running" if lease else "stopped" if not complete else "failed" if failed else "finished"
+    driver = lease and {"host": lease["host"], "pid": lease["pid"], **lease["progress"]}
+    return RunStatus(run.uri, state, driver, setups)
+
+
+def _reasons(run: Run, name: str, lines: set[int]) -> dict[str, int]:
+    rows = (row for batch in run.batches(name, ["status", "reason"], lines=lines) for row in batch.to_pylist())
+    reasons = {(row["line"], f"{row['status']}: {row['reason']}") for row in rows if row["reason"]}
+    return dict(Counter(reason for _, reason in sorted(reasons)).most_common())

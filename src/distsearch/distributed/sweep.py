@@ -1,0 +1,88 @@
+"""The driver's loop: from a plan to a store that lacks nothing."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+
+from distsearch.distributed.backlog import Backlog
+from distsearch.distributed.pool import Pool
+from distsearch.distributed.progress import Progress
+from distsearch.distributed.reducer import ReducerHandle
+from distsearch.distributed.sizing import Sizing
+from distsearch.distributed.worker import WorkerSettings
+from distsearch.runs.compaction import merge_fresh_parts
+from distsearch.runs.lease import Lease
+from distsearch.runs.storage import Storage
+
+TICK_SECONDS = 0.5
+PARTS_BETWEEN_MERGES = 500
+_RATE_TICKS = 20
+
+
+class Sweep:
+    def __init__(self, settings: WorkerSettings, sizing: Sizing, backlog: Backlog, storage: Storage) -> None:
+        self._backlog, self._storage = backlog, storage
+        self._pool = Pool(settings, sizing, backlog, storage)
+        self._reducer = ReducerHandle(settings.output, settings.storage_timeout, settings.environment)
+        self._started: float | None = None
+        self._recent: deque[tuple[float, int]] = deque(maxlen=_RATE_TICKS)  # (time, states)
+        self._merging: Future[None] | None = None
+        self._merged_at = 0
+
+    def run(
+        self, lease: Lease, stop: threading.Event, placement_timeout: float, publish: Callable[[Progress], None]
+    ) -> None:
+        with closing(self._reducer), ThreadPoolExecutor(1) as merger:
+            try:
+                while self._backlog.unfinished and not stop.is_set():
+                    if lease.lost:
+                        raise lease.lost
+                    self._pool.resize(placement_timeout)
+                    self._reducer.exchange(self._pool.stored)
+                    self._merge_if_due(merger)
+                    publish(self._progress())
+                    tick = time.monotonic() + TICK_SECONDS
+                    while self._backlog.unfinished and not stop.is_set() and (left := tick - time.monotonic()) > 0:
+                        self._pool.serve(min(left, 0.2))
+                        if self._started is None and self._backlog.queued < self._backlog.total:
+                            self._started = time.monotonic()
+            except BaseException:
+                self._storage.cancel.set()  # or the merger would wait out an outage first
+                raise
+            finally:
+                self._pool.close()
+            while not stop.is_set() and not self._reducer.exchange(self._pool.stored, TICK_SECONDS):
+                pass
+            publish(self._progress())
+
+    def _merge_if_due(self, merger: ThreadPoolExecutor) -> None:
+        if self._merging and self._merging.done():
+            self._merging.result()
+            self._merging = None
+        if self._merging is None and self._pool.parts - self._merged_at >= PARTS_BETWEEN_MERGES:
+            self._merging, self._merged_at = merger.submit(merge_fresh_parts, self._storage), self._pool.parts
+
+    def _progress(self) -> Progress:
+        pool, backlog, now = self._pool, self._backlog, time.monotonic()
+        if not pool.work.states:
+            self._recent.clear()
+        self._recent.append((now, pool.work.states))
+        then, states_then = self._recent[0]
+        return Progress(
+            sentences=backlog.total,
+            finished=backlog.total - backlog.unfinished,
+            queued=backlog.queued,
+            seconds=now - (self._started or now),
+            states_per_second=(pool.work.states - states_then) / (now - then) if now > then else 0,
+            workers=pool.live,
+            work=replace(pool.counters()),
+            retries=backlog.retries,
+            worker_deaths=pool.deaths,
+            reducer_restarts=self._reducer.restarts,
+            storage_errors=pool.storage_errors + self._storage.errors,
+            statistics=self._reducer.snapshot,
+        )

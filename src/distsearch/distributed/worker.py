@@ -1,0 +1,177 @@
+"""The worker actor. One thread searches, one writes parts, and calls from the driver wait on neither."""
+
+import gc
+import os
+import socket
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from distsearch.distributed.backend import Backend, SearchEngine
+from distsearch.records import Counters, Record, Task, Tuning, UserError
+from distsearch.runs.lease import latest_lease
+from distsearch.runs.manifest import StoredSetup
+from distsearch.runs.parts import write_part
+from distsearch.runs.storage import Storage, StorageError
+
+FLUSH_SECONDS = 3.0
+REPORT_SECONDS = 1.0
+MAX_UNSTORED_HYPOTHESES = 200_000  # during an outage, a worker takes no new sentence past this many
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerSettings:
+    output: str
+    storage_timeout: float
+    lease_id: str
+    backend: Backend
+    tuning: Tuning
+    gpu_share: float
+    environment: dict[str, str]
+
+
+@dataclass
+class Report:
+    """What happened since the last report."""
+
+    stored: list[Record] = field(default_factory=list)  # safe in the store; cut down to what statistics need
+    room: int = 0
+    counters: Counters = field(default_factory=Counters)  # work since the last report; slots as they are now
+    storage_errors: int = 0
+    refusal: str | None = None  # ends the run: every worker would meet the same
+    crash: str | None = None  # ends this worker
+
+
+class Worker:
+    def __init__(self, settings: WorkerSettings) -> None:
+        os.environ.update(settings.environment)
+        self._settings = settings
+        self._storage = Storage(settings.output, settings.storage_timeout)
+        self._changed = threading.Condition()  # guards all below
+        self._assigned: tuple[str, StoredSetup] | None = None
+        self._loaded: str | None = None
+        self._inbox: list[Task] = []
+        self._unstored: list[Record] = []
+        self._report = Report()
+        self._room = 0
+        self._busy = self._starved = self._stopping = False
+        self._reported_errors = 0
+        for loop in (self._search, self._write):
+            threading.Thread(target=self._guard, args=(loop,), daemon=True).start()
+
+    def ready(self) -> tuple[str, str, str | None]:
+        """This node's id and name, and why it cannot see the driver's output, if it cannot."""
+        import ray
+
+        problem = None
+        try:
+            storage = Storage(self._settings.output, min(10, self._settings.storage_timeout))
+            if latest_lease(storage)[1].get("id") != self._settings.lease_id:
+                problem = f"{storage.uri} is not the driver's output here; use s3:// or a folder that all nodes share"
+        except StorageError as error:
+            problem = str(error)
+        return ray.get_runtime_context().get_node_id(), socket.gethostname(), problem
+
+    def exchange(self, assignment: tuple[str, StoredSetup] | None, tasks: list[Task], starved: bool) -> Report:
+        """Take tasks, and answer once there is news. `starved` means that room for more is no news."""
+        with self._changed:
+            self._assigned = assignment or self._assigned
+            self._inbox += tasks
+            self._starved = starved
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: self._has_news() or (not starved and self._free() > 0), REPORT_SECONDS)
+            return self._take_report()
+
+    def stop(self) -> None:
+        """Return once every finished record is stored."""
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not self._unstored)
+
+    def _has_news(self) -> bool:
+        return bool(self._report.stored or self._report.refusal or self._report.crash or self._stopping)
+
+    def _free(self) -> int:
+        if self._assigned is None or self._assigned[0] != self._loaded:
+            return 0
+        if sum(len(record.hypotheses) for record in self._unstored) > MAX_UNSTORED_HYPOTHESES:
+            return 0
+        return max(0, self._room - len(self._inbox))
+
+    def _take_report(self) -> Report:
+        report, errors = self._report, self._storage.errors
+        report.room, report.storage_errors, self._reported_errors = self._free(), errors - self._reported_errors, errors
+        self._report = Report(counters=Counters(slots_used=report.counters.slots_used, slots=report.counters.slots))
+        return report
+
+    def _guard(self, loop: Callable[[], None]) -> None:
+        try:
+            loop()
+        except BaseException as error:
+            traceback.print_exc()  # into Ray's log of this worker
+            with self._changed:
+                if isinstance(error, UserError):
+                    self._report.refusal = str(error)
+                else:
+                    self._report.crash = f"{type(error).__name__}: {error}"
+                self._changed.notify_all()
+
+    def _search(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._assigned and not self._stopping)
+                assert self._assigned
+                name, setup = self._assigned
+            gc.collect()  # the last engine's pool must go before the next is made
+            self._serve(name, self._settings.backend.engine(setup, self._settings.tuning, self._settings.gpu_share))
+
+    def _serve(self, name: str, engine: SearchEngine) -> None:
+        """Search until the driver assigns another setup, which it does only to an idle worker."""
+        finished: list[Record] = []
+        counted = replace(engine.counters)
+        while True:
+            with self._changed:
+                self._unstored += finished
+                counted = _count(self._report.counters, counted, engine.counters)
+                self._loaded, self._room, self._busy = name, engine.room, engine.busy
+                self._changed.notify_all()
+                self._changed.wait_for(lambda: self._busy or self._inbox or self._reassigned() or self._stopping)
+                if self._reassigned() or self._stopping:
+                    self._loaded = None
+                    return
+                tasks, self._inbox = self._inbox, []
+                self._room, self._busy = self._room - len(tasks), True
+            for task in tasks:
+                engine.add(task)
+            finished = engine.step()
+
+    def _reassigned(self) -> bool:
+        return self._assigned is not None and self._assigned[0] != self._loaded
+
+    def _write(self) -> None:
+        def urgent() -> bool:
+            return self._stopping or (self._starved and not self._busy and not self._inbox)
+
+        written = time.monotonic()
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._unstored)
+                self._changed.wait_for(urgent, written + FLUSH_SECONDS - time.monotonic())
+                records = self._unstored.copy()
+            write_part(self._storage, records)
+            written = time.monotonic()
+            with self._changed:
+                del self._unstored[: len(records)]
+                self._report.stored += (replace(one, source="", hypotheses=one.hypotheses[:1]) for one in records)
+                self._changed.notify_all()
+
+
+def _count(report: Counters, before: Counters, now: Counters) -> Counters:
+    report.states += now.states - before.states
+    report.steps += now.steps - before.steps
+    report.offered_rows += now.offered_rows - before.offered_rows
+    report.slots_used, report.slots = now.slots_used, now.slots
+    return replace(now)
