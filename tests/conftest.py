@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,3 +15,10 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real test sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_thread():
+    """Tiny models gain nothing from threads, and PyTorch's spin when the cores are shared."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)

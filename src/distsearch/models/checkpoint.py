@@ -34,9 +34,10 @@ class Checkpoint:
             log.warning("the model's scores overflow on a short probe, so it takes the generic path")
             self._path: Network | GenericLogits = GenericLogits(model)
             return
-        fast = _checked_network(model, probe, TOLERANCE[dtype]) if has_fast_path(model.config) else None
+        tolerance = TOLERANCE.get(dtype, TOLERANCE["float32"])
+        fast = _checked_network(model, probe, tolerance) if has_fast_path(model.config) else None
         self._path = fast or GenericLogits(model)
-        if not fast and not probe.error(partial(self._make_slots, STEPS)) <= TOLERANCE[dtype]:
+        if not fast and not probe.error(partial(self._make_slots, STEPS)) <= tolerance:
             raise UserError(
                 f"this {model.config.model_type} model scores a token by those after it, so no search over it can be "
                 "exact: use a sequence-to-sequence or causal language model"

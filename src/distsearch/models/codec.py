@@ -76,9 +76,16 @@ class TextCodec:
         source_length = len(self._encode(source, add_special_tokens=False)) + 1
         return Context(encoder_ids, decoder_ids, source_length, min(self.max_length, self._room_after(decoder_ids)))
 
-    def has_unknown(self, source: str) -> bool:
+    def warnings(self, sources: Sequence[str]) -> list[str]:
         unknown = self._tokenizer.unk_token_id
-        return unknown not in self._eos_ids and unknown in self._encode(source, add_special_tokens=False)
+        if unknown is None or unknown in self._eos_ids:  # byte-level tokenizers lack no character
+            return []
+        count = sum(unknown in self._encode(source, add_special_tokens=False) for source in sources)
+        warning = (
+            f"{count:,} of {len(sources):,} sources hold characters that the model's vocabulary lacks; "
+            f"it reads them as {self._tokenizer.unk_token}"
+        )
+        return [warning] if count else []
 
     def encode_output(self, source: str, text: str) -> tuple[int, ...]:
         """`text` as the model would have been trained to write it, without the forced tokens and with a stop."""

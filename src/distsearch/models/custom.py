@@ -26,6 +26,9 @@ class CustomCodec:
     def proposable(self, width: int) -> Tensor:
         return torch.ones(width, dtype=torch.bool)
 
+    def warnings(self, sources: Sequence[str]) -> list[str]:
+        return []
+
     def encode_source(self, source: str) -> Context:
         ids = tuple(self._model.tokenize(with_prompt(self._prompt, source)))
         return Context(ids, (0,), len(self._model.tokenize(source)) + 1, self.max_length)

@@ -25,6 +25,11 @@ def has_fast_path(config: Any) -> bool:
     return not rotation_depends_on_length and window >= min(config.max_position_embeddings, MAX_POSITIONS)
 
 
+def path_warnings(config: Any) -> list[str]:
+    notice = f"this {config.model_type} model takes the generic path, which is just as exact but much slower"
+    return [] if has_fast_path(config) else [notice]
+
+
 def decoder_of(model: Any) -> Decoder:
     if model.config.model_type in T5_TYPES:
         return _t5(model)

@@ -11,7 +11,7 @@ from transformers.models.auto import modeling_auto
 
 from distsearch.models.checkpoint import Checkpoint
 from distsearch.models.codec import TextCodec
-from distsearch.models.families import has_fast_path
+from distsearch.models.families import path_warnings
 from distsearch.records import Decoding, Tuning, UserError
 
 
@@ -24,30 +24,13 @@ def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) ->
             generation = transformers.GenerationConfig.from_pretrained(folder)
         else:
             generation = transformers.GenerationConfig.from_pretrained(folder, "config.json", _from_model_config=True)
-    codec = TextCodec(tokenizer, config, generation, decoding)
-    warnings = [] if has_fast_path(config) else [generic_path_notice(config)]
-    if unknown := sum(map(codec.has_unknown, sources)):
-        warnings.append(
-            f"{unknown:,} of {len(sources):,} sources hold characters that the model's vocabulary lacks; "
-            f"it reads them as {tokenizer.unk_token}"
-        )
-    return warnings
-
-
-def generic_path_notice(config: Any) -> str:
-    return f"this {config.model_type} model takes the generic path, which is just as exact but much slower"
+    return path_warnings(config) + TextCodec(tokenizer, config, generation, decoding).warnings(sources)
 
 
 def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning) -> Checkpoint:
-    """Also sets this process's thread count, and whether its float32 products on a GPU use TF32."""
+    """Also configures PyTorch for this process."""
     device = choose_device(tuning.device)
-    if dtype == "tf32" and device.type != "cuda":
-        raise UserError("tf32 needs a GPU: use --dtype float32 or bfloat16")
-    if tuning.threads:
-        torch.set_num_threads(tuning.threads)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-        torch.backends.cuda.matmul.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
+    configure_torch(device, dtype, tuning.threads)
     with _reading(folder):
         config = _config(folder)
         loader: Any = (
@@ -60,6 +43,17 @@ def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning) -> Checkpoin
         # transformers would fill them with random numbers, and every proof would be about those.
         raise UserError(f"the checkpoint in {folder} lacks {len(missing)} of its model's weights, such as {missing[0]}")
     return Checkpoint(model.to(device).eval(), tokenizer, dtype)
+
+
+def configure_torch(device: torch.device, dtype: str, threads: int | None) -> None:
+    """The thread count, the current GPU, and whether its float32 products use TF32."""
+    if dtype == "tf32" and device.type != "cuda":
+        raise UserError("tf32 needs a GPU: use --dtype float32 or bfloat16")
+    if threads:
+        torch.set_num_threads(threads)
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+        torch.backends.cuda.matmul.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
 
 
 def choose_device(name: str) -> torch.device:

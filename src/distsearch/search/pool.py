@@ -29,7 +29,9 @@ def pool_slots(model: Model, tuning: Tuning) -> int:
         return tuning.pool_mb * MB // model.slot_bytes
     if model.device.type == "cuda":
         torch.cuda.empty_cache()
-        free, _ = torch.cuda.mem_get_info(model.device)
+        free, total = torch.cuda.mem_get_info(model.device)
+        own_share = torch.cuda.get_per_process_memory_fraction(model.device) * total  # workers may share a card
+        free = min(free, int(own_share) - torch.cuda.memory_reserved(model.device))
         return min(int(free * GPU_SHARE) // model.slot_bytes, GPU_MAX_SLOTS)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     size = max(CPU_POOL_BYTES, min(CPU_MIN_SLOTS * model.slot_bytes, memory // 4))

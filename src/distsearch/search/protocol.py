@@ -20,6 +20,9 @@ class Codec(Protocol):
     def proposable(self, width: int) -> torch.Tensor:
         """Which of `width` logits may appear in an output."""
 
+    def warnings(self, sources: Sequence[str]) -> list[str]:
+        """What the user should know of how the model reads these."""
+
     def encode_source(self, source: str) -> Context:
         """Raises Unsearchable if the source is past the model's limit."""
 

@@ -1,0 +1,82 @@
+"""The ways to get a Searcher."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from distsearch.api.searcher import Searcher
+from distsearch.records import Decoding, Tuning, UserError
+
+if TYPE_CHECKING:
+    from distsearch.search.protocol import Model
+
+log = logging.getLogger(__name__)
+
+
+def load_model(model: str | os.PathLike[str], **options: Any) -> Searcher:
+    """Load a Hugging Face name, a folder or an s3:// prefix. `options` are job keys such as `prompt` and `device`."""
+    from distsearch.runs.checkpoints import fetch_model
+
+    decoding, tuning = _settings(options)
+    folder = fetch_model(os.fspath(model)).folder
+
+    from distsearch.models import load_checkpoint, preflight
+    from distsearch.models.loading import configure_torch
+
+    _warn(preflight(folder, decoding, []))
+    bound = load_checkpoint(folder, decoding.dtype, tuning).bind(decoding)
+
+    @contextmanager
+    def use_model() -> Iterator["Model"]:
+        configure_torch(bound.device, decoding.dtype, tuning.threads)
+        yield bound
+
+    return Searcher(use_model, decoding, tuning)
+
+
+def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
+    """Search a `transformers` model that is already in memory, given with its tokenizer, or a `CustomModel`.
+
+    The model keeps its device and number type. It may go on training between searches.
+    """
+    if refused := sorted(options.keys() & {"device", "dtype"}):
+        raise UserError(f"a wrapped model keeps its own {refused[0]}: convert it first, with model.to(...)")
+    decoding, tuning = _settings(options)
+
+    from distsearch.models.custom import bind_custom
+    from distsearch.models.families import path_warnings
+    from distsearch.models.live import LiveCheckpoint, evaluating
+    from distsearch.models.loading import configure_torch
+
+    if hasattr(model, "next_logits"):
+        bound = bind_custom(model, decoding)
+
+        @contextmanager
+        def use_custom() -> Iterator["Model"]:
+            configure_torch(bound.device, decoding.dtype, tuning.threads)
+            with evaluating(model):
+                yield bound
+
+        return Searcher(use_custom, decoding, tuning)
+    if tokenizer is None or not hasattr(model, "generation_config"):
+        raise UserError("wrap_model takes a generating transformers model and its tokenizer, or a CustomModel")
+    _warn(path_warnings(model.config))
+    return Searcher(LiveCheckpoint(model, tokenizer, decoding, tuning.threads).use, decoding, tuning)
+
+
+def _settings(options: dict[str, Any]) -> tuple[Decoding, Tuning]:
+    decoding, tuning = ({field.name for field in fields(kind)} for kind in (Decoding, Tuning))
+    if unknown := sorted(options.keys() - decoding - tuning):
+        raise UserError(f"unknown option {unknown[0]}; the options are {', '.join(sorted(decoding | tuning))}")
+    return (
+        Decoding(**{name: options[name] for name in decoding & options.keys()}),
+        Tuning(**{name: options[name] for name in tuning & options.keys()}),
+    )
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        log.warning("%s", warning)

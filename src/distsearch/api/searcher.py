@@ -1,0 +1,90 @@
+"""Searching sentences in this process."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from distsearch.records import Decoding, Record, Searches, Task, Tuning, UserError
+
+if TYPE_CHECKING:
+    from distsearch.search import Engine
+    from distsearch.search.protocol import Model
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SentenceResult:
+    """One sentence's records, by size. References are numbered from 1."""
+
+    source: str
+    exact: dict[int, Record] = field(default_factory=dict)
+    beam: dict[int, Record] = field(default_factory=dict)
+    length: dict[int, Record] = field(default_factory=dict)
+    reference: dict[int, Record] = field(default_factory=dict)
+
+
+class Searcher:
+    """A model with its prompt and length rules. Get one from `load_model` or `wrap_model`."""
+
+    def __init__(
+        self, use_model: "Callable[[], AbstractContextManager[Model]]", decoding: Decoding, tuning: Tuning
+    ) -> None:
+        self._use_model = use_model
+        self._decoding = decoding
+        self._tuning = tuning
+        self._idle: tuple[Model, Engine] | None = None
+        with use_model():  # so that bad settings are refused now
+            pass
+
+    def search(
+        self,
+        sentences: Iterable[str],
+        *,
+        exact: int | Iterable[int] = (),
+        beams: int | Iterable[int] = (),
+        lengths: int | Iterable[int] = (),
+        references: Sequence[Sequence[str]] | None = None,
+        budget: int = Searches.budget,
+    ) -> list[SentenceResult]:
+        """Run the named searches, or with none the exact mode, on all sentences at once. Results keep their order.
+
+        `references` holds, for each sentence, the outputs whose logprob is wanted.
+        """
+        if isinstance(sentences, str):
+            raise UserError("search takes a list of sentences: for one, pass [sentence]")
+        sources = list(sentences)
+        searches = Searches(exact=_sizes(exact), beams=_sizes(beams), lengths=_sizes(lengths), budget=budget)
+        if references is None and not (searches.exact or searches.beams or searches.lengths):
+            searches = Searches(exact=(1,), budget=budget)
+        references = [()] * len(sources) if references is None else references
+        if len(references) != len(sources) or any(isinstance(texts, str) for texts in references):
+            raise UserError(f"references must hold one list of outputs for each of the {len(sources)} sentences")
+        tasks = [
+            Task(line=line, source=source, searches=searches, references=tuple(enumerate(texts, 1)))
+            for line, (source, texts) in enumerate(zip(sources, references, strict=True), 1)
+        ]
+        results = [SentenceResult(source) for source in sources]
+        for record in sorted(self._run(tasks), key=lambda record: record.key):
+            getattr(results[record.line - 1], record.search)[record.size] = record
+        return results
+
+    def _run(self, tasks: list[Task]) -> list[Record]:
+        from distsearch.search import Engine
+
+        with self._use_model() as model:
+            for warning in model.codec.warnings([task.source for task in tasks]):
+                log.warning("%s", warning)
+            # An engine that is interrupted in mid-step is never used again.
+            engine = self._idle[1] if self._idle and self._idle[0] is model else None
+            self._idle = None
+            engine = engine or Engine(model, self._decoding, self._tuning)
+            records = list(engine.run(tasks))
+            self._idle = model, engine
+            return records
+
+
+def _sizes(sizes: int | Iterable[int]) -> tuple[int, ...]:
+    return (sizes,) if isinstance(sizes, int) else tuple(sizes)

@@ -1,0 +1,85 @@
+"""`distsearch search`: a few sentences in this process, with nothing stored."""
+
+import logging
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from typing import Annotated
+
+import typer
+
+from distsearch.cli.flags import with_search_flags
+from distsearch.corpus import read_corpus
+from distsearch.records import Record, Task, UserError
+from distsearch.runs.options import SearchOptions
+
+log = logging.getLogger(__name__)
+
+
+@with_search_flags
+def command(
+    model: Annotated[str, typer.Option(metavar="M", help="A Hugging Face name, a folder or s3://bucket/prefix.")],
+    sentence: Annotated[str | None, typer.Argument(metavar="[SENTENCE]", help="Or give --source.")] = None,
+    source: Annotated[str | None, typer.Option(metavar="FILE", help="The sentences, one a line.")] = None,
+    reference: Annotated[list[str] | None, typer.Option(metavar="FILE", help="For --reference-logprobs.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print records as JSON Lines, as `export` does.")] = False,
+    *,
+    options: SearchOptions,
+) -> None:
+    """Show a sentence's exact list beside the beams' lists. One process, no Ray."""
+    decoding, tuning = options.decoding(), options.tuning()
+    tasks = _tasks(sentence, source, reference or [], options)
+
+    from distsearch.runs.checkpoints import fetch_model
+
+    folder = fetch_model(model).folder
+
+    from distsearch.cli.comparison import print_comparison
+    from distsearch.models import load_checkpoint, preflight
+    from distsearch.runs.export import to_json
+    from distsearch.search import Engine
+
+    for warning in preflight(folder, decoding, [task.source for task in tasks]):
+        log.warning("%s", warning)
+    engine = Engine(load_checkpoint(folder, decoding.dtype, tuning).bind(decoding), decoding, tuning)
+    failed = False
+    for records in _line_by_line(tasks, engine.run(tasks)):
+        failed |= any(record.status == "failed" for record in records)
+        if as_json:
+            print(*map(to_json, records), sep="\n", flush=True)
+        else:
+            print_comparison(records, numbered=source is not None)
+    if failed:
+        raise typer.Exit(1)
+
+
+def _tasks(sentence: str | None, source: str | None, reference_files: list[str], options: SearchOptions) -> list[Task]:
+    if sentence is not None and source is None and not reference_files:
+        if not sentence.isascii() and any("\ud800" <= character <= "\udfff" for character in sentence):
+            raise UserError("the sentence is not UTF-8: check the terminal's encoding")
+        sources, references = [sentence], []
+    elif sentence is None and source is not None:
+        corpus = read_corpus(source, reference_files)
+        sources, references = corpus.sources, corpus.references if options.reference_logprobs else []
+    else:
+        raise UserError("give either one sentence, in quotes, or --source FILE with any --reference FILE")
+    if options.reference_logprobs != bool(references) or (reference_files and not references):
+        raise UserError("--reference and --reference-logprobs go together here: give both or neither")
+    searches = options.searches()
+    return [
+        Task(
+            line=line,
+            source=sources[line - 1],
+            searches=searches,
+            references=tuple(enumerate((texts[line - 1] for texts in references), 1)),
+        )
+        for line in options.selection().choose(len(sources))
+    ]
+
+
+def _line_by_line(tasks: list[Task], records: Iterable[Record]) -> Iterator[list[Record]]:
+    """Each task's sorted records, in the tasks' order and as soon as that allows."""
+    waiting, found = deque(tasks), defaultdict(list)
+    for record in records:
+        found[record.line].append(record)
+        while waiting and len(found[waiting[0].line]) == len(waiting[0].wanted):
+            yield sorted(found.pop(waiting.popleft().line), key=lambda record: record.key)
