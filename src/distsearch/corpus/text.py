@@ -55,5 +55,5 @@ def _open(location: str) -> BinaryIO:
         return open(os.path.expanduser(location), "rb")  # noqa: PTH111, PTH123 (pipes too, which fsspec would seek)
     import fsspec
 
-    filesystem, path = fsspec.url_to_fs(location, use_listings_cache=False)
+    filesystem, path = fsspec.url_to_fs(location, use_listings_cache=False, skip_instance_cache=True)
     return cast(BinaryIO, filesystem.open(path, "rb"))

@@ -1,0 +1,66 @@
+"""One setup's results, as the report's statistics take them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from distsearch.analysis.sentence import Outcome, Sentence
+from distsearch.analysis.summary import SetupSummary
+from distsearch.corpus import Corpus
+from distsearch.scoring import uncertainty
+
+
+class Missing(Exception):
+    """A statistic lacks data. The message says which flag would supply it."""
+
+
+@dataclass(frozen=True)
+class Results:
+    name: str
+    corpus: Corpus
+    summary: SetupSummary
+    sentences: dict[int, Sentence]  # by line
+    outputs: dict[tuple[str, int], dict[int, str]]  # the best text by (search, size) and line; "" if skipped or failed
+
+    def sizes(self, search: str) -> list[int]:
+        return [each.size for each in self.summary.lists if each.search == search and each.sentences]
+
+    def outcomes(self, search: str, size: int) -> Iterator[tuple[int, Outcome]]:
+        """(line, outcome), leaving out skipped and failed records."""
+        for line, sentence in self.sentences.items():
+            if outcome := sentence.get(search, size):
+                yield line, outcome
+
+    def require(self, search: str, sizes: Iterable[int] = (), example: str = "1") -> None:
+        """Raise Missing unless the search has results at these sizes, or at some size."""
+        flag, present = {"beam": "--beams", "exact": "--exact"}[search], self.sizes(search)
+        if absent := ",".join(str(size) for size in sizes if size not in present):
+            raise Missing(f"no results for {search} {absent}; run with {flag} {absent}")
+        if not present:
+            raise Missing(f"no {search} search has results; run with {flag} {example}")
+
+    def require_references(self, count: int) -> None:
+        if len(self.references) < count:
+            wanted = "a reference" if count == 1 else "two or more references"
+            raise Missing(f"needs {wanted}; run again with --reference FILE for each")
+
+    @property
+    def references(self) -> list[list[str]]:
+        return self.corpus.references or self.corpus.score_references
+
+    @cached_property
+    def lines(self) -> list[int]:
+        """The lines that have a record which is neither skipped nor failed."""
+        return [line for line, each in self.sentences.items() if any(one.counted for one in each.outcomes.values())]
+
+    @cached_property
+    def reference_length(self) -> dict[int, float]:
+        """In words, the mean over references."""
+        self.require_references(1)
+        return {line: fmean(len(texts[line - 1].split()) for texts in self.references) for line in self.sentences}
+
+    @cached_property
+    def uncertainty(self) -> dict[int, float]:
+        self.require_references(2)
+        return {line: uncertainty([texts[line - 1] for texts in self.references]) for line in self.sentences}

@@ -1,0 +1,92 @@
+"""The data of the sentence browser, cut to a size that a page can carry."""
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from distsearch.analysis import Sentence
+from distsearch.analysis.results import Results
+from distsearch.records import Hypothesis, Record
+
+LIST_DEPTH = 10
+MAX_BYTES = 15_000_000
+Entry = dict[str, Any]
+
+
+def browser_entry(records: Sequence[Record], sentence: Sentence) -> Entry:
+    """One line's records, each cut to LIST_DEPTH hypotheses."""
+    counted = [record for record in records if record.status not in ("skipped", "failed")]
+    beams = [record for record in counted if record.search == "beam"]
+    lists = [record for record in counted if record.search == "exact"]
+    exact = max(lists, key=lambda record: (min(record.proven or 0, LIST_DEPTH), record.size), default=None)
+    leaders = (record.hypotheses[0] for record in counted if record.search != "reference" and record.hypotheses)
+    mode = sentence.mode
+    target = exact.hypotheses[0] if mode and exact and exact.hypotheses else max(leaders, key=_score, default=None)
+    verdicts, cost = sentence.search_errors(), sentence.get("exact", 1)
+    entry: Entry = {
+        "line": records[0].line,
+        "status": "proven" if mode else "unproven" if lists else "beams only" if counted else records[0].status,
+        "reasons": sorted({f"{record.status}: {record.reason}" for record in records if record.reason}),
+        "states": cost and (cost.states if cost.floor is None else cost.floor),
+        "best": target and target.text,
+        "scores": {r.size: _score(r.hypotheses[0]) for r in counted if r.search == "reference" and r.hypotheses},
+        "beams": [_beam(record, verdicts[record.size], target) for record in beams],
+        "list": [],
+    }
+    if exact:
+        held = {beam.size: {each.token_ids for each in beam.hypotheses} for beam in beams}
+        entry |= {"size": exact.size, "proven": exact.proven or 0}
+        entry["list"] = [
+            [each.text, _score(each), [size for size in held if each.token_ids in held[size]]]
+            for each in exact.hypotheses
+        ]
+    return entry
+
+
+def _score(hypothesis: Hypothesis) -> float:
+    return round(hypothesis.score, 4)
+
+
+def _beam(record: Record, error: bool | None, target: Hypothesis | None) -> list[Any]:
+    """[size, text, score, mass, search error, the first token that is not the target's]."""
+    if not record.hypotheses or target is None:
+        return [record.size, None, None, 0, error, None]
+    best = record.hypotheses[0]
+    pairs = enumerate(zip(best.token_ids, target.token_ids, strict=False), 1)
+    fork = next((position for position, (ours, theirs) in pairs if ours != theirs), None)
+    return [record.size, best.text, _score(best), float(f"{record.mass or 0:.3g}"), error, fork]
+
+
+def browser_json(setups: Sequence[tuple[Results, list[Entry]]]) -> tuple[str, str | None]:
+    """JSON that is safe inside a script element, and a note if it had to be cut."""
+    everything = [(results, entry) for results, entries in setups for entry in entries]
+    for depth in (LIST_DEPTH, 3, 1):
+        pieces = [_encode(results, entry, depth) for results, entry in everything]
+        if (size := sum(len(piece.encode()) + 1 for piece in pieces)) <= MAX_BYTES:
+            break
+    stride = math.ceil(size / MAX_BYTES) or 1
+    cuts = [f"lists stop at rank {depth}"] * (depth < LIST_DEPTH) + [f"one sentence in {stride} is shown"] * (
+        stride > 1
+    )
+    note = f"To keep the page small, {' and '.join(cuts)}. The figures use every sentence." if cuts else None
+    return f"[{','.join(pieces[::stride])}]", note
+
+
+def _encode(results: Results, entry: Entry, depth: int) -> str:
+    line, texts = entry["line"], dict[str | None, int]()
+
+    def numbered(text: str | None) -> int:  # beams mostly repeat each other, so each text is stored once
+        return texts.setdefault(text, len(texts))
+
+    shown = entry | {
+        "setup": results.name,
+        "source": results.corpus.sources[line - 1],
+        "references": [each[line - 1] for each in results.references],
+        "u": round(results.uncertainty[line], 3) if len(results.references) > 1 else None,
+        "best": numbered(entry["best"]),
+        "list": [[numbered(text), *rest] for text, *rest in entry["list"][:depth]],
+        "beams": [[size, numbered(text), *rest] for size, text, *rest in entry["beams"]],
+        "texts": list(texts),
+    }
+    return json.dumps(shown, ensure_ascii=False, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")

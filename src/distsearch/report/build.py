@@ -1,0 +1,57 @@
+"""Writing the report's folder."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import matplotlib.style
+
+from distsearch.corpus.names import is_remote
+from distsearch.records import UserError
+from distsearch.report.exhibit import Filled, fill
+from distsearch.report.findings import cautions
+from distsearch.report.formats import to_csv, to_latex
+from distsearch.report.loading import load_setups
+from distsearch.report.page import render_page
+from distsearch.report.plotting import STYLE
+from distsearch.report.sections import SECTIONS
+
+
+def write_report(uris: Sequence[str], folder: str | Path) -> Path:
+    """Report on one or more runs, finished or not. Returns the page's path."""
+    if is_remote(str(folder)):
+        raise UserError(f"a report is written to a local folder, not to {folder}; copy it there afterwards")
+    folder = Path(folder).expanduser()
+    setups = load_setups(uris)
+    sections = {section.title: [fill(exhibit, setups) for exhibit in section.exhibits] for section in SECTIONS}
+    for setup in setups:
+        for caution in cautions(setup):
+            logging.getLogger(__name__).warning("%s: %s", setup.name, caution)
+    try:
+        for name in ("data", "figures", "tables"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        drawn = {each.exhibit.name: _write_exhibit(each, folder) for filled in sections.values() for each in filled}
+        images = {name: image for name, image in drawn.items() if image}
+        (folder / "index.html").write_bytes(render_page(setups, sections, images).encode())
+    except OSError as error:
+        raise UserError(f"cannot write the report to {folder}: {error.strerror}; choose another --to") from None
+    return folder / "index.html"
+
+
+def _write_exhibit(filled: Filled, folder: Path) -> tuple[bytes, float] | None:
+    """Returns a figure's SVG and its width in inches."""
+    name, draw = filled.exhibit.name, filled.exhibit.draw
+    svg, pdf, latex = (folder / path for path in (f"figures/{name}.svg", f"figures/{name}.pdf", f"tables/{name}.tex"))
+    for path in (svg, pdf, latex):
+        path.unlink(missing_ok=True)  # an earlier report's file must not pass for this one's
+    (folder / f"data/{name}.csv").write_bytes(to_csv(filled.columns, filled.rows).encode())
+    if printed := filled.printed:
+        latex.write_bytes(to_latex(printed).encode())
+    if not (draw and filled.series):
+        return None
+    with matplotlib.style.context(["default", STYLE]):
+        figure = draw(filled.series)
+        figure.savefig(svg, metadata={"Date": None})
+        figure.set_layout_engine("none")
+        figure.savefig(pdf, metadata={"CreationDate": None})
+    return svg.read_bytes(), figure.get_figwidth()

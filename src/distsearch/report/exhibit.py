@@ -1,0 +1,67 @@
+"""An exhibit is a figure or a table. Its rows are its CSV file, and all that it is drawn from."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from matplotlib.figure import Figure
+
+from distsearch.analysis.measures import Row
+from distsearch.analysis.results import Missing
+from distsearch.report.loading import Setup
+from distsearch.report.plotting import Series
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exhibit:
+    name: str  # of its files
+    title: str
+    paper: str | None  # its counterpart in the paper
+    reading: str
+    columns: str  # of its CSV file, after `setup`
+    rows: Callable[[Setup], Iterable[Row]]  # may raise Missing, also after some rows
+    draw: Callable[[list[Series]], Figure] | None = None
+    table: Callable[[Row], dict[str, str]] | None = None  # a row as printed, by heading
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    exhibits: Sequence[Exhibit]
+
+
+@dataclass
+class Filled:
+    """An exhibit with the data of some setups."""
+
+    exhibit: Exhibit
+    series: list[Series] = field(default_factory=list)
+    notes: dict[str, list[str]] = field(default_factory=dict)  # what is missing: the setups that miss it
+
+    @property
+    def columns(self) -> list[str]:
+        return ["setup", *self.exhibit.columns.split()]
+
+    @property
+    def rows(self) -> list[Row]:
+        return [{"setup": series.name} | row for series in self.series for row in series.rows]
+
+    @property
+    def printed(self) -> list[dict[str, str]]:
+        table = self.exhibit.table
+        return [{"Setup": row["setup"]} | table(row) for row in self.rows] if table else []
+
+
+def fill(exhibit: Exhibit, setups: Sequence[Setup]) -> Filled:
+    filled = Filled(exhibit)
+    for number, setup in enumerate(setups):
+        rows = []
+        try:
+            if not setup.sentences:
+                raise Missing("no results yet; run the job again to resume it")
+            for row in exhibit.rows(setup):
+                rows.append(row)
+        except Missing as missing:
+            filled.notes.setdefault(str(missing), []).append(setup.name)
+        if rows:
+            filled.series.append(Series(setup.name, number, rows))
+    return filled

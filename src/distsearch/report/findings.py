@@ -1,0 +1,73 @@
+"""A setup's results in plain numbers, and what a reader should know before trusting them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from statistics import fmean
+from typing import NamedTuple
+
+from distsearch.analysis import SearchErrors
+from distsearch.analysis.results import Missing
+from distsearch.report.formats import fixed, percent
+from distsearch.report.loading import Setup
+
+_REASONS_SHOWN = 3
+
+
+class Finding(NamedTuple):
+    number: str
+    meaning: str
+
+
+def _name(search: str, size: int) -> str:
+    return "the mode" if search == "exact" else "greedy search" if size == 1 else f"beam {size:,}"
+
+
+def findings(setup: Setup) -> Iterator[Finding]:
+    summary, modes = setup.summary, setup.summary.modes
+    for errors in dict.fromkeys(summary.search_errors[:1] + summary.search_errors[-1:]):
+        yield _search_errors(errors)
+    if modes.sentences:
+        yield Finding(percent(modes.proven_share), f"of modes are proven ({modes.proven:,} of {modes.sentences:,})")
+    if modes.proven:
+        yield Finding(percent(modes.empty_share), f"of proven modes are the empty output ({modes.empty:,})")
+    with_mass = [each for each in summary.lists if each.search == "beam" and each.mean_mass is not None]
+    for widest in with_mass[-1:]:
+        yield Finding(percent(widest.mean_mass), f"of the probability is in the list of {_name('beam', widest.size)}")
+    with suppress(Missing):
+        rows = setup.quality.rows
+        beams = [row for row in rows if row["search"] == "beam"]
+        shown = [max(beams, key=lambda row: row["score"])] if beams else []
+        for row in shown + rows[len(beams) : len(beams) + 1]:
+            remark = ", the best beam" if row in beams and len(beams) > 1 else ""
+            remark += f", or the best found on {row['unproven']:,} unproven" if row["unproven"] else ""
+            meaning = f"{setup.quality.metric} for {_name(row['search'], row['size'])}{remark}"
+            yield Finding(fixed(row["score"], 1), f"{meaning} (95% interval {row['low']:.1f}–{row['high']:.1f})")
+    if len(setup.references) > 1 and setup.lines:
+        mean = fmean(setup.uncertainty[line] for line in setup.lines)
+        yield Finding(fixed(mean), f"mean uncertainty u over {len(setup.references)} references")
+
+
+def _search_errors(errors: SearchErrors) -> Finding:
+    rate, counts = percent(errors.low), f"{errors.errors:,} of {errors.sentences:,}"
+    if errors.unknown:
+        rate, counts = f"{rate.rstrip('%')}–{percent(errors.high)}", f"{counts}, and {errors.unknown:,} unknown"
+    return Finding(rate, f"search errors with {_name('beam', errors.beam)} ({counts})")
+
+
+def cautions(setup: Setup) -> Iterator[str]:
+    if unfinished := setup.unfinished_lines:
+        yield (
+            f"The run is unfinished: {unfinished:,} of {len(setup.stored.line_numbers()):,} lines lack results. Easy "
+            "sentences finish first, so these numbers may flatter the model. Run the job again to resume it."
+        )
+    for status in ("failed", "skipped"):
+        if lines := sum(any(o.status == status for o in each.outcomes.values()) for each in setup.sentences.values()):
+            reasons = [reason for (kind, reason), _ in setup.reasons.most_common() if kind == status]
+            listed = "; ".join(reasons[:_REASONS_SHOWN]) + ("; ..." if len(reasons) > _REASONS_SHOWN else "")
+            yield f"Lines with a {status} search: {lines:,} ({listed}). Counts and means leave those searches out."
+    searched = (each.of_kind("beam", "exact") for each in setup.sentences.values())
+    if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in searched):
+        yield f"Lines where the maximum length cut off a prefix that could have entered a list: {capped:,}."
+    with suppress(Missing):
+        if warning := setup.quality.warning:
+            yield f"Tokenisation: {warning}."

@@ -1,0 +1,44 @@
+"""index.html: one file, with its figures, style, script and data inside."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from importlib import resources
+
+import jinja2
+
+from distsearch.report import findings, formats, provenance
+from distsearch.report.browser import LIST_DEPTH, browser_json
+from distsearch.report.exhibit import Filled
+from distsearch.report.loading import Setup
+from distsearch.report.plotting import COLOURS, COLUMN
+
+
+def render_page(
+    setups: Sequence[Setup], sections: dict[str, list[Filled]], images: dict[str, tuple[bytes, float]]
+) -> str:
+    """`images` holds each drawn exhibit's SVG and its width in inches."""
+    style, script, template = (
+        resources.files("distsearch.report").joinpath("templates", name).read_text(encoding="utf-8")
+        for name in ("page.css", "browser.js", "page.html")
+    )
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["cell"] = formats.cell
+    sentences, browser_note = browser_json([(setup, setup.entries) for setup in setups])
+    return environment.from_string(template).render(
+        setups=setups,
+        sections=sections,
+        images={name: base64.b64encode(svg).decode() for name, (svg, _) in images.items()},
+        narrow={name for name, (_, width) in images.items() if width <= COLUMN},
+        colours=COLOURS,
+        findings=findings.findings,
+        cautions=findings.cautions,
+        provenance=provenance.provenance,
+        versions=provenance.report_versions(),
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        sentences=sentences,
+        browser_note=browser_note,
+        list_depth=LIST_DEPTH,
+    )

@@ -1,0 +1,189 @@
+"""The look that all figures share. Sizes are those of a two-column paper, in inches."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from distsearch.analysis.measures import Row
+
+COLUMN, PAGE = 3.3, 6.8
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444")  # after Okabe and Ito
+MARKERS = "osD^vPX<>"
+GREY = "#555555"
+HATCH = "//////"
+STYLE: dict[Any, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "grid.color": "#e4e4e4",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3.5,
+    "hatch.linewidth": 0.5,
+    "text.parse_math": False,  # a setup's name is text
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "distsearch",
+}
+
+
+@dataclass(frozen=True)
+class Series:
+    """One setup's rows. Its number gives it the same colour and marker in every figure."""
+
+    name: str
+    number: int
+    rows: list[Row]
+
+    def __getitem__(self, column: str) -> list[Any]:
+        return [math.nan if row.get(column) is None else row[column] for row in self.rows]
+
+    def where(self, **wanted: Any) -> Self:
+        return replace(self, rows=[row for row in self.rows if wanted.items() <= row.items()])
+
+    @property
+    def label(self) -> str:
+        """The name, with the number of sentences behind each point."""
+        low, high = min(self["sentences"]), max(self["sentences"])
+        return f"{self.name} (N = {low:,}{f'–{high:,}' if high > low else ''})"
+
+    @property
+    def colour(self) -> str:
+        return COLOURS[self.number % len(COLOURS)]
+
+    @property
+    def marker(self) -> str:
+        return MARKERS[self.number % len(MARKERS)]
+
+
+def panels(count: int = 1, across: int = 4, height: float = 2.2, share: bool = True) -> tuple[Figure, list[Axes]]:
+    across = min(across, count)
+    down = math.ceil(count / across)
+    figure = Figure(figsize=(COLUMN if count == 1 else PAGE, height * down), layout="constrained")
+    axes: list[Axes] = []
+    for number in range(count):
+        axes.append(figure.add_subplot(down, across, number + 1, sharey=axes[0] if axes and share else None))
+        if share and number % across:
+            axes[-1].tick_params(labelleft=False)
+    return figure, axes
+
+
+def values_of(series: Iterable[Series], column: str) -> list[Any]:
+    return sorted({row[column] for each in series for row in each.rows})
+
+
+def percent(axis: Axis) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 6) + 0:g}%".replace("-", "−")))
+
+
+def share_axis(axes: Axes) -> None:
+    """Percentages from 0. There may be room above 100% for a bar's count, but no tick."""
+    top = min(1.15, max(0.1, axes.get_ylim()[1]))
+    axes.set_yticks([tick for tick in MaxNLocator(6, steps=[1, 2, 5]).tick_values(0, top) if 0 <= tick <= 1.001])
+    axes.set_ylim(0, top)
+    percent(axes.yaxis)
+
+
+def compact_numbers(axis: Axis) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
+    axis.set_minor_locator(NullLocator())
+
+
+def compact(value: float) -> str:
+    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"
+
+
+def size_axis(axes: Axes, sizes: Sequence[int], label: str, gap: float = 0.08) -> None:
+    """A log axis with a tick at each size, as far as their labels have room."""
+    axes.set_xscale("log")
+    ticks, span = [sizes[-1]], math.log(sizes[-1] / sizes[0])
+    for size in reversed(sizes[:-1]):
+        if math.log(ticks[-1] / size) >= gap * span:
+            ticks.append(size)
+    axes.set_xticks(ticks[::-1])
+    compact_numbers(axes.xaxis)
+    axes.set_xlabel(label)
+
+
+def line(axes: Axes, series: Series, x: Sequence[float], y: str, hollow: str | None = None, **style: Any) -> None:
+    """Points with their standard errors. A point is hollow where its `hollow` column is above 0."""
+    errors = series["sem"] if any(row.get("sem") is not None for row in series.rows) else None
+    axes.errorbar(x, series[y], errors, color=series.colour, elinewidth=0.6, capsize=1.5, capthick=0.6, **style)
+    faces = ["white" if hollow and row[hollow] else series.colour for row in series.rows]
+    axes.scatter(
+        x, series[y], marker=series.marker, c=faces, edgecolors=series.colour, linewidths=0.8, zorder=3, clip_on=False
+    )
+
+
+def bars(
+    axes: Axes,
+    series: Sequence[Series],
+    column: str,
+    groups: Sequence[Any],
+    heights: Callable[[Row], tuple[float, float, float]],
+    counts: bool = True,
+) -> None:
+    """`heights` gives a row's solid top, its estimate and its hatched top. Counts stand above the bars."""
+    width = 0.8 / len(series)
+    for place, each in enumerate(series):
+        for row in each.rows:
+            x = groups.index(row[column]) - 0.4 + width * (place + 0.5)
+            solid, estimate, hatched = heights(row)
+            if hatched > solid:
+                axes.bar(x, hatched, width * 0.9, facecolor="white", edgecolor=each.colour, hatch=HATCH, linewidth=0.4)
+            axes.bar(x, solid, width * 0.9, color=each.colour, edgecolor=each.colour, linewidth=0.4)
+            if row["sem"]:
+                axes.errorbar(x, estimate, row["sem"], color="#222222", elinewidth=0.6, capsize=1.2, capthick=0.6)
+            if counts:
+                top = x, max(hatched, estimate + (row["sem"] or 0))
+                turn = 90 if len(series) > 2 or row["sentences"] > 999 else 0
+                look: dict[str, Any] = {"ha": "center", "va": "bottom", "size": 5.5, "color": GREY, "rotation": turn}
+                axes.annotate(f"{row['sentences']:,}", top, (0, 1.5), textcoords="offset points", **look)
+    axes.set_xticks(range(len(groups)), [str(group).replace("-", "–") for group in groups])
+    axes.set_xlim(-0.6, len(groups) - 0.4)
+    axes.tick_params(axis="x", length=0)
+    axes.margins(y=0.12)
+
+
+def hatched_key(label: str) -> Artist:
+    return Patch(facecolor="white", edgecolor=GREY, hatch=HATCH, linewidth=0.4, label=label)
+
+
+def line_key(label: str, **style: Any) -> Artist:
+    return Line2D([], [], color=style.pop("color", GREY), label=label, **style)
+
+
+def hollow_key(label: str) -> Artist:
+    return line_key(label, marker="o", markerfacecolor="white", linestyle="")
+
+
+def legend(figure: Figure, series: Sequence[Series], *keys: Artist, as_bars: bool = False, counts: bool = True) -> None:
+    handles: list[Artist] = []
+    for each in series:
+        look: dict[str, Any] = {"color": each.colour, "label": each.label if counts else each.name}
+        handles.append(Patch(**look) if as_bars else Line2D([], [], marker=each.marker, **look))
+    show_legend(figure, [*handles, *keys])
+
+
+def show_legend(figure: Figure, handles: Sequence[Artist]) -> None:
+    labels = [str(handle.get_label()) for handle in handles]
+    across = max(1, int(figure.get_figwidth() / (0.35 + 0.056 * max(map(len, labels)))))
+    figure.set_figheight(figure.get_figheight() + 0.15 * math.ceil(len(handles) / across))
+    figure.legend(handles, labels, loc="outside upper center", ncols=across, handlelength=1.6, columnspacing=1.2)

@@ -1,0 +1,38 @@
+"""What a reader needs in order to repeat a setup."""
+
+import re
+from contextlib import suppress
+from dataclasses import asdict
+from importlib import metadata
+
+from distsearch.analysis.results import Missing
+from distsearch.records import Decoding
+from distsearch.report.loading import Setup
+
+
+def provenance(setup: Setup) -> dict[str, str]:
+    stored, usual = setup.stored, asdict(Decoding())
+    budgets = sorted({o.budget for each in setup.sentences.values() for _, o in each.of_kind("exact")})
+    settings = {
+        name: value for name, value in asdict(stored.decoding).items() if value != usual[name] or name == "dtype"
+    }
+    facts = {
+        "Run": re.sub(r"(?<=://)[^/]*@", "", setup.run),  # a URI may hold a password
+        "Model": stored.model + (f" at {stored.revision}" if stored.revision else ""),
+        "Decoding": ", ".join(f"{name} = {value!r}" for name, value in settings.items()),
+        "Lines": f"{len(setup.sentences):,} of {len(setup.corpus.sources):,}",
+        "References": str(len(setup.references)),
+        "Beam sizes": ", ".join(map(str, setup.sizes("beam"))),
+        "Exact lists": ", ".join(map(str, setup.sizes("exact"))),
+        "Budget (states)": "; ".join(f"{budget:,}" for budget in budgets or [stored.searches.budget]),
+        "Fingerprint": ", ".join(f"{part} {digest[:12]}" for part, digest in stored.fingerprint.items()),
+        "Searched with": ", ".join(f"{name} {version}" for name, version in setup.versions.items()),
+    }
+    with suppress(Missing):
+        facts["Metric"] = f"{setup.quality.metric}, {setup.quality.signature}"
+    return {name: text for name, text in facts.items() if text}
+
+
+def report_versions() -> str:
+    names = ("distsearch", "sacrebleu", "Levenshtein", "scipy", "matplotlib")
+    return ", ".join(f"{name} {metadata.version(name)}" for name in names)

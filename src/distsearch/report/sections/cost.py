@@ -1,0 +1,98 @@
+"""How hard is exact search?"""
+
+from typing import Any
+
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from distsearch.analysis import cost
+from distsearch.report import plotting
+from distsearch.report.exhibit import Exhibit, Section
+from distsearch.report.plotting import Series
+
+_SOLVED = "size states sentences solved censored share"
+_CUT_OFF = "budget ran out"
+
+
+def _curve(axes: Axes, series: Series, colour: Any) -> None:
+    axes.step(series["states"], series["share"], where="post", color=colour)
+    if series.rows[-1]["censored"]:
+        axes.plot(series["states"][-1], series["share"][-1], "o", color=colour, markerfacecolor="white", clip_on=False)
+    axes.set_xscale("log")
+    axes.set_ylim(0, 1.02)
+    axes.set_xlabel("States (floor)")
+    plotting.compact_numbers(axes.xaxis)
+    plotting.percent(axes.yaxis)
+
+
+def _draw_modes(series: list[Series]) -> Figure:
+    figure, (axes,) = plotting.panels()
+    for each in series:
+        _curve(axes, each, each.colour)
+    axes.set_ylabel("Modes proven")
+    cut_off = any(any(each["censored"]) for each in series)
+    plotting.legend(figure, series, *[plotting.hollow_key(_CUT_OFF)] * cut_off, as_bars=True)
+    return figure
+
+
+def _draw_lists(series: list[Series]) -> Figure:
+    figure, axes = plotting.panels(len(series), across=3)
+    sizes = plotting.values_of(series, "size")
+    colours = {size: colormaps["viridis"](0.85 * place / max(1, len(sizes) - 1)) for place, size in enumerate(sizes)}
+    for panel, each in zip(axes, series, strict=True):
+        for size in plotting.values_of([each], "size"):
+            _curve(panel, each.where(size=size), colours[size])
+        panel.set_title(each.label)
+    for panel in axes[::3]:
+        panel.set_ylabel("Lists proven")
+    keys = [plotting.line_key(f"n = {size:,}", color=colours[size]) for size in sizes]
+    plotting.show_legend(figure, keys + [plotting.hollow_key(_CUT_OFF)] * any(any(each["censored"]) for each in series))
+    return figure
+
+
+def _draw_unproven(series: list[Series]) -> Figure:
+    figure, (axes,) = plotting.panels()
+    plotting.bars(axes, series, "size", plotting.values_of(series, "size"), lambda row: (row["share"],) * 3)
+    axes.set_xlabel("List size n")
+    axes.set_ylabel("Not proven within the budget")
+    plotting.share_axis(axes)
+    plotting.legend(figure, series, as_bars=True, counts=False)
+    return figure
+
+
+SECTION = Section(
+    "Cost of exact search",
+    [
+        Exhibit(
+            name="modes-solved",
+            title="Modes proven within a number of states",
+            paper="Fig. 4",
+            reading="The further left a curve rises, the easier the task. States are the floor: the prefixes that any "
+            "exact search must expand, a lower bound on the paper's count. A curve that ends in a ring was cut off by "
+            "the budget, and the sentences above it are unproven.",
+            columns=_SOLVED,
+            rows=cost.modes_solved,
+            draw=_draw_modes,
+        ),
+        Exhibit(
+            name="lists-solved",
+            title="n-best lists proven within a number of states",
+            paper="Fig. 8",
+            reading="The same for each list size n. The distance between two curves is what the longer list costs.",
+            columns=_SOLVED,
+            rows=cost.solved,
+            draw=_draw_lists,
+        ),
+        Exhibit(
+            name="unproven",
+            title="Sentences not proven within the budget",
+            paper="Fig. 7",
+            reading="The share of sentences whose n-best list ran out of budget. These are the hard ones, and a larger "
+            "--budget retries only them. The number above a bar counts its sentences, proven or not.",
+            columns="size sentences unproven share sem budget states_per_floor",
+            rows=cost.unproven,
+            draw=_draw_unproven,
+        ),
+    ],
+)

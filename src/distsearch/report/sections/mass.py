@@ -1,0 +1,93 @@
+"""How much of the probability do the lists hold?"""
+
+from matplotlib.figure import Figure
+
+from distsearch.analysis import mass
+from distsearch.report import plotting
+from distsearch.report.exhibit import Exhibit, Section
+from distsearch.report.plotting import Series
+
+_UNPROVEN = "some lists unproven"
+
+
+def _draw_mean(series: list[Series]) -> Figure:
+    figure, (axes,) = plotting.panels()
+    for each in series:
+        beams, exact = each.where(search="beam"), each.where(search="exact")
+        plotting.line(axes, exact, exact["size"], "mean", hollow="unproven", linestyle=":")
+        plotting.line(axes, beams, beams["size"], "mean")
+    plotting.size_axis(axes, plotting.values_of(series, "size"), "Beam or list size")
+    axes.set_ylabel("Mean probability mass")
+    axes.set_ylim(bottom=0)
+    keys = [plotting.line_key("exact lists", linestyle=":")] * any(each.where(search="exact").rows for each in series)
+    keys += [plotting.hollow_key(_UNPROVEN)] * any(any(each["unproven"]) for each in series)
+    plotting.legend(figure, series, *keys)
+    return figure
+
+
+def _draw_gap(series: list[Series]) -> Figure:
+    figure, (axes,) = plotting.panels()
+    for each in series:
+        plotting.line(axes, each, each["size"], "mean", hollow="unknown")
+    plotting.size_axis(axes, plotting.values_of(series, "size"), "List size n")
+    axes.axhline(0, color=plotting.GREY, linewidth=0.5)
+    axes.set_ylabel("Mass of exact list − mass of beam")
+    plotting.legend(figure, series, *[plotting.hollow_key(_UNPROVEN)] * any(any(each["unknown"]) for each in series))
+    return figure
+
+
+def _draw_distribution(series: list[Series]) -> Figure:
+    beams = plotting.values_of(series, "beam")
+    across = 2 if len(beams) == 4 else 3
+    figure, axes = plotting.panels(len(beams), across, height=1.9)
+    edges = [number / mass.BINS for number in range(mass.BINS)]
+    for panel, beam in zip(axes, beams, strict=True):
+        shown = [each.where(beam=beam) for each in series]
+        plotting.bars(panel, shown, "min_mass", edges, lambda row: (row["share"],) * 3, counts=False)
+        ticks = range(0, mass.BINS + 1, 2)
+        panel.set_xticks([tick - 0.5 for tick in ticks], [f"{tick / mass.BINS:g}" for tick in ticks])
+        panel.tick_params(axis="x", length=3)
+        panel.set_title(f"Beam {beam:,}")
+        panel.set_xlabel("Probability mass")
+    for panel in axes[::across]:
+        panel.set_ylabel("Sentences")
+    plotting.share_axis(axes[0])
+    plotting.legend(figure, series, as_bars=True)
+    return figure
+
+
+SECTION = Section(
+    "Probability mass",
+    [
+        Exhibit(
+            name="mass",
+            title="Mean mass by beam size",
+            paper="Fig. 10",
+            reading="The summed probability of a list, averaged over sentences, with its standard error. A low, flat "
+            "curve means that the model spreads its probability over more outputs than any list holds.",
+            columns="search size mean sem sentences unproven",
+            rows=mass.mean_mass,
+            draw=_draw_mean,
+        ),
+        Exhibit(
+            name="mass-gap",
+            title="Mass that beam search misses",
+            paper="Fig. 9",
+            reading="Near 0, a beam's list holds as much probability as the true n-best list. An unproven list counts "
+            "with the outputs found so far, so without a length penalty a hollow point is a lower bound.",
+            columns="size sentences unknown mean sem mean_known",
+            rows=mass.mass_gap,
+            draw=_draw_gap,
+        ),
+        Exhibit(
+            name="mass-distribution",
+            title="How mass varies between sentences",
+            paper="Figs. 11, 12",
+            reading="The share of sentences whose beam list has a mass in each tenth of the range. Bars at the left "
+            "are sentences whose probability lies almost wholly outside the list.",
+            columns="beam min_mass max_mass sentences count share sem",
+            rows=mass.mass_distribution,
+            draw=_draw_distribution,
+        ),
+    ],
+)

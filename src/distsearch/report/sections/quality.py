@@ -1,0 +1,106 @@
+"""Does a better search give better output?"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from distsearch.analysis.measures import Row
+from distsearch.analysis.results import Missing
+from distsearch.report import plotting
+from distsearch.report.exhibit import Exhibit, Section
+from distsearch.report.formats import fixed, percent
+from distsearch.report.loading import Setup
+from distsearch.report.plotting import Series
+
+_COLUMNS = "search size metric score low high sentences unproven length_ratio empty change change_low change_high"
+_METRICS = {"bleu": "BLEU", "chrf": "chrF", "gleu": "GLEU", "m2": "M2 F0.5"}
+
+
+def _printed(row: Row) -> dict[str, str]:
+    return {
+        "Search": f"{row['search']} {row['size']:,}",
+        "Metric": _METRICS[row["metric"]],
+        "Score": fixed(row["score"]),
+        "95% interval": f"{fixed(row['low'])}–{fixed(row['high'])}",
+        "Length ratio": fixed(row["length_ratio"]),
+        "Empty": percent(row["empty"]),
+        "Sentences": f"{row['sentences']:,}",
+        "Unproven": f"{row['unproven']:,}" if row["search"] == "exact" else "",
+    }
+
+
+def _beams_then_mode(setup: Setup) -> Iterator[Row]:
+    rows = setup.quality.rows
+    setup.require("beam", [1])
+    yield from (row for row in rows if row["search"] == "beam")
+    yield from [row for row in rows if row["search"] == "exact"][:1]
+    if not rows[0]["score"]:
+        raise Missing("greedy search scores 0, so a relative change is undefined; try more lines or --metric chrf")
+    setup.require("exact")
+
+
+def _draw(series: list[Series]) -> Figure:
+    figure, axes = plotting.panels(3, height=2.1, share=False)
+    sizes = plotting.values_of((each.where(search="beam") for each in series), "size")
+    mode = sizes[-1] * max(3, sizes[-1] ** 0.33)  # a place of its own, right of the widest beam
+    titles = {
+        "change": "Quality relative to greedy",
+        "length_ratio": "Output / reference length",
+        "empty": "Empty outputs",
+    }
+    for panel, (column, title) in zip(axes, titles.items(), strict=True):
+        plotting.size_axis(panel, sizes, "Beam size", gap=0.16)
+        if any(each.where(search="exact").rows for each in series):
+            ticks = panel.get_xticks()
+            panel.set_xticks([*ticks, mode], [*map(plotting.compact, ticks), "mode"])
+        for place, each in enumerate(series):
+            nudge = mode ** (0.015 * (place - (len(series) - 1) / 2))  # so that intervals do not hide each other
+            _curve(panel, each, column, [nudge * (r["size"] if r["search"] == "beam" else mode) for r in each.rows])
+        panel.set_title(title)
+    axes[0].axhline(0, color=plotting.GREY, linewidth=0.5)
+    axes[1].set_ylim(0, max(1.05, axes[1].get_ylim()[1]))
+    axes[2].set_ylim(0, max(0.1, axes[2].get_ylim()[1]))
+    plotting.percent(axes[0].yaxis)
+    plotting.percent(axes[2].yaxis)
+    unproven = any(any(each["unproven"]) for each in series)
+    plotting.legend(figure, series, *[plotting.hollow_key("some modes unproven")] * unproven)
+    return figure
+
+
+def _curve(axes: Axes, series: Series, column: str, x: list[float]) -> None:
+    beams = len(series.where(search="beam").rows)
+    plotting.line(axes, replace(series, rows=series.rows[:beams]), x[:beams], column)
+    last_leg = replace(series, rows=series.rows[beams - 1 :])
+    plotting.line(axes, last_leg, x[beams - 1 :], column, hollow="unproven", linestyle=":")
+    if column == "change":
+        axes.vlines(x, series["change_low"], series["change_high"], color=series.colour, linewidth=0.6)
+
+
+SECTION = Section(
+    "Quality",
+    [
+        Exhibit(
+            name="quality-by-beam",
+            title="Quality by beam size, out to the mode",
+            paper="Fig. 2",
+            reading="If the left curve falls as search improves, the model's likeliest outputs are not its best, and "
+            "the other two panels show whether short or empty outputs are the cause. Whiskers are 95% paired "
+            "bootstrap intervals. Where the mode is unproven, the best output found stands in for it.",
+            columns=_COLUMNS,
+            rows=_beams_then_mode,
+            draw=_draw,
+        ),
+        Exhibit(
+            name="quality",
+            title="Quality of each search's best output",
+            paper="Tables 3, 4",
+            reading="Scores are on 0–100, with intervals from 1,000 bootstrap resamples of the sentences. Skipped and "
+            "failed lines are scored as empty outputs.",
+            columns=_COLUMNS,
+            rows=lambda setup: setup.quality.rows,
+            table=_printed,
+        ),
+    ],
+)

@@ -1,0 +1,137 @@
+import html
+import json
+import re
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+from distsearch.corpus import Corpus, Scoring
+from distsearch.records import UserError
+from distsearch.report import browser, write_report
+from distsearch.report.findings import cautions
+from distsearch.report.loading import load_setups
+from distsearch.report.sections import SECTIONS
+from tests.analysis.made import record
+from tests.stored import store_run
+
+EXHIBITS = [exhibit for section in SECTIONS for exhibit in section.exhibits]
+
+
+def page(folder):
+    return html.unescape((folder / "index.html").read_text())
+
+
+def test_every_figure_is_an_svg_and_a_pdf_with_embedded_truetype(study):
+    names = [exhibit.name for exhibit in EXHIBITS if exhibit.draw]
+    assert len(names) == len(list(study.glob("figures/*.svg"))) == 15
+    for name in names:
+        assert ElementTree.parse(study / f"figures/{name}.svg").getroot().tag.endswith("svg")
+        pdf = (study / f"figures/{name}.pdf").read_bytes()
+        assert pdf.startswith(b"%PDF") and b"/FontFile2" in pdf and b"/Type3" not in pdf
+
+
+def test_every_link_leads_somewhere(study):
+    for target in re.findall(r'<a href="([^"]+)"', page(study)):
+        assert f'id="{target[1:]}"' in page(study) if target.startswith("#") else (study / target).is_file()
+
+
+def test_a_name_stays_text_in_latex(study):
+    row = r"=\_\textless{}b\textgreater{}\$\textbackslash{}x\$ \& 5\% & Mass of beam 100 & $-$0.80 & 0.200 & 4 & 0"
+    assert row in (study / "tables/correlations.tex").read_text()
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "<dt>50.0–75.0%</dt><dd>search errors with greedy search (2 of 4, and 1 unknown)",
+        "<dt>33.3%</dt><dd>of proven modes are the empty output",
+        "unfinished: 1 of 6 lines",
+        "skipped search: 1 (blank line)",
+        "nrefs:2|case:mixed|eff:no|tok:13a",
+        "<dt>Budget (states)</dt><dd>100</dd>",
+        "no results for beam 10,1000; run with --beams 10,1000",
+        "<b>bare</b>: no exact search has results; run with --exact",
+        "<b>bare</b>: needs two or more references; run again with --reference FILE",
+        "--reference-logprobs",
+    ],
+)
+def test_the_page_states(study, statement):
+    assert statement in page(study)
+
+
+def test_a_run_without_results_replaces_an_earlier_report(tmp_path):
+    store_run(tmp_path / "run", {"mt": Corpus(sources=["a"], references=[["b"], ["c"]])})
+    (tmp_path / "out/figures").mkdir(parents=True)
+    for name in ("mass.svg", "mine.svg"):
+        (tmp_path / "out/figures" / name).touch()
+    command = [sys.executable, "-m", "distsearch", "report", "run", "--to", "out"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "out/index.html\n") and "1 of 1 lines lack results" in done.stderr
+    assert [path.name for path in (tmp_path / "out/figures").iterdir()] == ["mine.svg"]
+    assert (tmp_path / "out/data/mass.csv").read_text().startswith("setup,search,size,mean,")
+    assert page(tmp_path / "out").count("no results yet") == len(EXHIBITS)
+
+
+def test_odd_runs_draw_without_a_warning(tmp_path, recwarn):
+    corpus = Corpus(sources=["a"], references=[[""], [""]])
+    records = [
+        record(1, "beam", 1, status="failed", reason="NaN", setup="failed"),
+        record(1, "beam", 1, ("", -1.0), setup="unproven"),
+        record(1, "exact", 1, status="budget", setup="unproven"),
+        record(1, "exact", 5, ("a", -1.0), setup="exact"),
+    ]
+    store_run(tmp_path / "run", dict.fromkeys(["failed", "unproven", "exact"], corpus), records)
+    text = page(write_report([str(tmp_path / "run")], tmp_path / "out").parent)
+    assert "failed search: 1 (NaN)" in text and "greedy search scores 0" in text
+    assert [str(warning.message) for warning in recwarn] == []
+
+
+def test_setups_of_one_name_are_told_apart(tmp_path):
+    for folder in ("small", "old/big", "new/big"):
+        store_run(tmp_path / folder, {"default": Corpus(sources=["a"])})
+    setups = load_setups([str(tmp_path / folder) for folder in ("small", "small/", "old/big", "new/big")])
+    assert [setup.name for setup in setups] == ["small/default", "big-2/default", "big-3/default"]
+
+
+@pytest.mark.parametrize(("retokenize", "score"), [(False, 0), (True, 100)])
+def test_m2_from_the_store_with_and_without_retokenising(tmp_path, retokenize, score):
+    m2 = ["S Yes , he go , too .", "A 3 4|||V|||goes|||REQUIRED|||-NONE-|||0"]
+    scoring = Scoring(metric="m2", retokenize=retokenize)
+    corpus = Corpus(sources=[m2[0][2:]], references=[["Yes , he goes , too ."]], m2=m2, scoring=scoring)
+    store_run(tmp_path, {"mt": corpus}, [record(1, "beam", 1, ("Yes, he goes, too.", -1.0))])
+    (setup,) = load_setups([str(tmp_path)])
+    assert setup.quality.rows[0]["score"] == score
+    assert any("retokenize: true" in caution for caution in cautions(setup)) != retokenize
+
+
+def test_an_unfinished_beam_is_compared_with_greedy_on_its_own_lines(tmp_path):
+    corpus = Corpus(sources=["a", "b"], references=[["a b c d", "e f g h"]])
+    records = [record(1, "beam", size, ("a b c d", -1.0)) for size in (1, 4)] + [record(2, "beam", 1, ("x", -1.0))]
+    store_run(tmp_path, {"mt": corpus}, records)
+    greedy, beam = load_setups([str(tmp_path)])[0].quality.rows
+    assert greedy["score"] < beam["score"] and (beam["sentences"], beam["change"]) == (1, 0)
+
+
+def test_the_browser_says_when_it_is_cut(study, monkeypatch):
+    setups = [(setup, setup.entries) for setup in load_setups([str(study.parent / "bare")])]
+    whole, note = browser.browser_json(setups)
+    assert (len(json.loads(whole)), note) == (30, None)
+    monkeypatch.setattr(browser, "MAX_BYTES", len(whole) * 0.4)
+    cut, note = browser.browser_json(setups)
+    assert [entry["line"] for entry in json.loads(cut)] == list(range(1, 31, 3)) and "one sentence in 3" in note
+
+
+@pytest.mark.parametrize(
+    ("run", "to", "cause"),
+    [
+        ("none", "out", "not a run"),
+        ("bare", "bare/manifest.json", "cannot write"),
+        ("bare", "s3://a/b", "local folder"),
+    ],
+)
+def test_mistakes(study, monkeypatch, run, to, cause):
+    monkeypatch.chdir(study.parent)
+    with pytest.raises(UserError, match=cause):
+        write_report([run], to)
