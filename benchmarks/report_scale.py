@@ -2,7 +2,7 @@
 
     python -m benchmarks.report_scale FOLDER [--sentences 2000,20000]
 
-Runs are written to FOLDER once (about 0.3 GB for each 2,000 sentences) and used again.
+Runs are written to FOLDER once (150 MB for each 2,000 sentences) and used again.
 """
 
 import argparse

@@ -49,8 +49,8 @@ def test_conll_edits_rebuild_the_published_references(shared_data):
 
 
 def test_quotation_marks_in_a_corpus_are_text(tmp_path):
-    (tmp_path / "a.tsv").write_text("id\ten\n" + "".join(f"7\t{text}\n" for text in SENTENCES) + "\n")
-    assert read_lines("a.tsv#en") == SENTENCES
+    (tmp_path / "a.tsv").write_text("id\ten\n" + "".join(f"7\t{text}\n" for text in SENTENCES) + "\n\t\n")
+    assert read_lines("a.tsv#en") == read_lines("a.tsv#EN") == SENTENCES
     assert read_lines("a.tsv#2") == ["en", *SENTENCES]
 
 

@@ -10,7 +10,7 @@ import pytest
 from distsearch.corpus import Corpus, Scoring
 from distsearch.records import UserError
 from distsearch.report import browser, write_report
-from distsearch.report.findings import cautions
+from distsearch.report.findings import cautions, findings
 from distsearch.report.loading import load_setups
 from distsearch.report.sections import SECTIONS
 from tests.analysis.made import record
@@ -135,3 +135,17 @@ def test_mistakes(study, monkeypatch, run, to, cause):
     monkeypatch.chdir(study.parent)
     with pytest.raises(UserError, match=cause):
         write_report([run], to)
+
+
+def test_an_unproven_list_is_shown_under_the_proven_mode(tmp_path):
+    records = [
+        record(1, "exact", 1, ("a", -1.0)),
+        record(1, "exact", 3, ("b", -1.0), ("a", -1.0), ("c", -2.0), status="budget"),
+        record(2, "exact", 1, ("", -9.0), status="budget"),
+    ]
+    store_run(tmp_path, {"mt": Corpus(sources=["x", "y"])}, records)
+    (setup,) = load_setups([str(tmp_path)])
+    assert ([text for text, *_ in setup.entries[0]["list"]], setup.entries[0]["proven"]) == (["a", "b", "c"], 1)
+    assert ("0.0%", "of proven modes are the empty output (0; it is also the best found on 1 unproven)") in findings(
+        setup
+    )

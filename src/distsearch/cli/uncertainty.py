@@ -30,5 +30,5 @@ def command(
     if as_json:
         print(json.dumps({"mean": mean, "sem": sem, "sentences": values}))
     else:
-        error = "" if sem is None else f" ± {sem:.6f} (standard error)"
+        error = "" if sem is None else f", standard error {sem:.6f}"
         print(f"mean u = {mean:.6f}{error}, by {unit.value}, sentences: {len(values):,}")

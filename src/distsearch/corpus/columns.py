@@ -12,16 +12,19 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 def tsv_column(location: str, lines: list[str], column: str | None) -> list[str]:
     """A name picks a column by the header row; a number picks one, from 1, in a file without a header."""
     numbered = [(number, line.split("\t")) for number, line in enumerate(lines, 1) if line.strip(" ")]
+    while numbered and not "".join(numbered[-1][1]).strip():  # spreadsheets pad the end with empty rows
+        numbered.pop()
     if not numbered:
         raise UserError(f"{location} has only blank lines")
     rows = _unquote(location, [cells for _, cells in numbered])
     header = [cell.strip() for cell in rows[0]]
-    by_number = column is not None and re.fullmatch(r"[1-9][0-9]{0,5}", column) is not None
-    if column is not None and by_number and int(column) <= len(header):
+    by_number = column in map(str, range(1, len(header) + 1))
+    named = [place for place, name in enumerate(header) if column and name.casefold() == column.casefold()]
+    if column and by_number:
         index = int(column) - 1
-    elif column is not None and header.count(column) == 1:
-        index = header.index(column)
-    elif column is not None and column in header:
+    elif len(named) == 1:
+        index = named[0]
+    elif named:
         raise UserError(f"{location} has more than one column named {column!r}; rename one")
     else:
         problem = f"has no column {column!r}" if column else "needs a column"

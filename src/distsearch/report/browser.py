@@ -19,12 +19,13 @@ def browser_entry(records: Sequence[Record], sentence: Sentence) -> Entry:
     counted = [record for record in records if record.status not in ("skipped", "failed")]
     beams = [record for record in counted if record.search == "beam"]
     lists = [record for record in counted if record.search == "exact"]
-    exact = max(lists, key=lambda record: (min(record.proven or 0, LIST_DEPTH), record.size), default=None)
+    ranked, proven = _exact_list(lists)
     leaders = (record.hypotheses[0] for record in counted if record.search != "reference" and record.hypotheses)
     mode = sentence.mode
-    target = exact.hypotheses[0] if mode and exact and exact.hypotheses else max(leaders, key=_score, default=None)
+    target = ranked[0] if proven else max(leaders, key=_score, default=None)
     verdicts, cost = sentence.search_errors(), sentence.get("exact", 1)
-    entry: Entry = {
+    held = {beam.size: {each.token_ids for each in beam.hypotheses} for beam in beams}
+    return {
         "line": records[0].line,
         "status": "proven" if mode else "unproven" if lists else "beams only" if counted else records[0].status,
         "reasons": sorted({f"{record.status}: {record.reason}" for record in records if record.reason}),
@@ -32,16 +33,22 @@ def browser_entry(records: Sequence[Record], sentence: Sentence) -> Entry:
         "best": target and target.text,
         "scores": {r.size: _score(r.hypotheses[0]) for r in counted if r.search == "reference" and r.hypotheses},
         "beams": [_beam(record, verdicts[record.size], target) for record in beams],
-        "list": [],
+        "list": [[each.text, _score(each), [size for size in held if each.token_ids in held[size]]] for each in ranked],
+        "proven": proven,
     }
-    if exact:
-        held = {beam.size: {each.token_ids for each in beam.hypotheses} for beam in beams}
-        entry |= {"size": exact.size, "proven": exact.proven or 0}
-        entry["list"] = [
-            [each.text, _score(each), [size for size in held if each.token_ids in held[size]]]
-            for each in exact.hypotheses
-        ]
-    return entry
+
+
+def _exact_list(lists: Sequence[Record]) -> tuple[list[Hypothesis], int]:
+    """The longest proven head of any list, then the best that the others found; and how many are proven."""
+    if not lists:
+        return [], 0
+    surest = max(lists, key=lambda record: record.proven or 0)
+    proven = surest.proven or 0
+    found = sorted((each for record in lists for each in record.hypotheses), key=lambda each: -each.score)
+    distinct: dict[tuple[int, ...], Hypothesis] = {}
+    for each in [*surest.hypotheses[:proven], *found]:
+        distinct.setdefault(each.token_ids, each)
+    return list(distinct.values())[:LIST_DEPTH], proven
 
 
 def _score(hypothesis: Hypothesis) -> float:

@@ -29,7 +29,11 @@ def findings(setup: Setup) -> Iterator[Finding]:
     if modes.sentences:
         yield Finding(percent(modes.proven_share), f"of modes are proven ({modes.proven:,} of {modes.sentences:,})")
     if modes.proven:
-        yield Finding(percent(modes.empty_share), f"of proven modes are the empty output ({modes.empty:,})")
+        # Empty modes are common among hard sentences, so the proven ones alone would understate them.
+        unproven = (each for each in setup.sentences.values() if not each.mode)
+        leads = sum(any(o.best and o.best.length == 1 for _, o in each.of_kind("exact")) for each in unproven)
+        counts = f"{modes.empty:,}" + (f"; it is also the best found on {leads:,} unproven" if leads else "")
+        yield Finding(percent(modes.empty_share), f"of proven modes are the empty output ({counts})")
     with_mass = [each for each in summary.lists if each.search == "beam" and each.mean_mass is not None]
     for widest in with_mass[-1:]:
         yield Finding(percent(widest.mean_mass), f"of the probability is in the list of {_name('beam', widest.size)}")
@@ -38,7 +42,7 @@ def findings(setup: Setup) -> Iterator[Finding]:
         beams = [row for row in rows if row["search"] == "beam"]
         shown = [max(beams, key=lambda row: row["score"])] if beams else []
         for row in shown + rows[len(beams) : len(beams) + 1]:
-            remark = ", the best beam" if row in beams and len(beams) > 1 else ""
+            remark = ", best of the beams" if row in beams and len(beams) > 1 else ""
             remark += f", or the best found on {row['unproven']:,} unproven" if row["unproven"] else ""
             meaning = f"{setup.quality.metric} for {_name(row['search'], row['size'])}{remark}"
             yield Finding(fixed(row["score"], 1), f"{meaning} (95% interval {row['low']:.1f}–{row['high']:.1f})")

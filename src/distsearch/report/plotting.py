@@ -16,7 +16,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from distsearch.analysis.measures import Row
 
 COLUMN, PAGE = 3.3, 6.8
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444")  # after Okabe and Ito
+# Okabe and Ito's colours, which the colour-blind can tell apart, and then three more.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#882255", "#999933", "#332288")
 MARKERS = "osD^vPX<>"
 GREY = "#555555"
 HATCH = "//////"

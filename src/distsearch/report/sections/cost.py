@@ -1,5 +1,6 @@
 """How hard is exact search?"""
 
+import textwrap
 from typing import Any
 
 from matplotlib import colormaps
@@ -39,11 +40,12 @@ def _draw_modes(series: list[Series]) -> Figure:
 def _draw_lists(series: list[Series]) -> Figure:
     figure, axes = plotting.panels(len(series), across=3)
     sizes = plotting.values_of(series, "size")
-    colours = {size: colormaps["viridis"](0.85 * place / max(1, len(sizes) - 1)) for place, size in enumerate(sizes)}
+    colours = {size: colormaps["viridis"](0.78 * place / max(1, len(sizes) - 1)) for place, size in enumerate(sizes)}
     for panel, each in zip(axes, series, strict=True):
         for size in plotting.values_of([each], "size"):
             _curve(panel, each.where(size=size), colours[size])
-        panel.set_title(each.label)
+        panel.set_title(textwrap.fill(each.label, 32))
+        panel.set_xlim(0.8, 1.3 * plotting.values_of(series, "states")[-1])
     for panel in axes[::3]:
         panel.set_ylabel("Lists proven")
     keys = [plotting.line_key(f"n = {size:,}", color=colours[size]) for size in sizes]
@@ -55,7 +57,7 @@ def _draw_unproven(series: list[Series]) -> Figure:
     figure, (axes,) = plotting.panels()
     plotting.bars(axes, series, "size", plotting.values_of(series, "size"), lambda row: (row["share"],) * 3)
     axes.set_xlabel("List size n")
-    axes.set_ylabel("Not proven within the budget")
+    axes.set_ylabel("Lists not proven")
     plotting.share_axis(axes)
     plotting.legend(figure, series, as_bars=True, counts=False)
     return figure
@@ -76,15 +78,6 @@ SECTION = Section(
             draw=_draw_modes,
         ),
         Exhibit(
-            name="lists-solved",
-            title="n-best lists proven within a number of states",
-            paper="Fig. 8",
-            reading="The same for each list size n. The distance between two curves is what the longer list costs.",
-            columns=_SOLVED,
-            rows=cost.solved,
-            draw=_draw_lists,
-        ),
-        Exhibit(
             name="unproven",
             title="Sentences not proven within the budget",
             paper="Fig. 7",
@@ -93,6 +86,15 @@ SECTION = Section(
             columns="size sentences unproven share sem budget states_per_floor",
             rows=cost.unproven,
             draw=_draw_unproven,
+        ),
+        Exhibit(
+            name="lists-solved",
+            title="n-best lists proven within a number of states",
+            paper="Fig. 8",
+            reading="The share of sentences proven, for each list size n. The distance between two curves is what the longer list costs.",
+            columns=_SOLVED,
+            rows=cost.solved,
+            draw=_draw_lists,
         ),
     ],
 )

@@ -19,10 +19,10 @@ def _draw(series: list[Series]) -> Figure:
             axes.fill_between(each["beam"], each["low"], each["high"], color=each.colour, alpha=0.14, linewidth=0)
             axes.plot(each["beam"], each["high"], "_--", color=each.colour, linewidth=0.7)
     plotting.size_axis(axes, plotting.values_of(series, "beam"), "Beam size")
-    axes.set_ylabel("Sentences with a search error")
+    axes.set_ylabel("Search errors")
     axes.set_ylim(0, min(1.02, max(0.1, axes.get_ylim()[1])))
     plotting.percent(axes.yaxis)
-    key = plotting.line_key("if all unknown are errors", linestyle="--", linewidth=0.7)
+    key = plotting.line_key("with unknown", linestyle="--", linewidth=0.7)
     plotting.legend(figure, series, *[key] * any(any(each["unknown"]) for each in series))
     return figure
 

@@ -11,15 +11,16 @@ _UNPROVEN = "some lists unproven"
 
 
 def _draw_mean(series: list[Series]) -> Figure:
+    # An exact list would hide behind its beam, so it is drawn only for a setup without beams.
+    exact = [each for each in series if "beam" not in each["search"]]
+    series = [each if each in exact else each.where(search="beam") for each in series]
     figure, (axes,) = plotting.panels()
     for each in series:
-        beams, exact = each.where(search="beam"), each.where(search="exact")
-        plotting.line(axes, exact, exact["size"], "mean", hollow="unproven", linestyle=":")
-        plotting.line(axes, beams, beams["size"], "mean")
-    plotting.size_axis(axes, plotting.values_of(series, "size"), "Beam or list size")
+        plotting.line(axes, each, each["size"], "mean", hollow="unproven", linestyle=":" if each in exact else "-")
+    plotting.size_axis(axes, plotting.values_of(series, "size"), "List size" if exact else "Beam size")
     axes.set_ylabel("Mean probability mass")
     axes.set_ylim(bottom=0)
-    keys = [plotting.line_key("exact lists", linestyle=":")] * any(each.where(search="exact").rows for each in series)
+    keys = [plotting.line_key("exact lists", linestyle=":")] * bool(exact)
     keys += [plotting.hollow_key(_UNPROVEN)] * any(any(each["unproven"]) for each in series)
     plotting.legend(figure, series, *keys)
     return figure
@@ -31,7 +32,7 @@ def _draw_gap(series: list[Series]) -> Figure:
         plotting.line(axes, each, each["size"], "mean", hollow="unknown")
     plotting.size_axis(axes, plotting.values_of(series, "size"), "List size n")
     axes.axhline(0, color=plotting.GREY, linewidth=0.5)
-    axes.set_ylabel("Mass of exact list − mass of beam")
+    axes.set_ylabel("Exact mass − beam mass")
     plotting.legend(figure, series, *[plotting.hollow_key(_UNPROVEN)] * any(any(each["unknown"]) for each in series))
     return figure
 

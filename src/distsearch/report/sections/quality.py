@@ -51,7 +51,7 @@ def _draw(series: list[Series]) -> Figure:
         "empty": "Empty outputs",
     }
     for panel, (column, title) in zip(axes, titles.items(), strict=True):
-        plotting.size_axis(panel, sizes, "Beam size", gap=0.16)
+        plotting.size_axis(panel, sizes, "Beam size", gap=0.14)
         if any(each.where(search="exact").rows for each in series):
             ticks = panel.get_xticks()
             panel.set_xticks([*ticks, mode], [*map(plotting.compact, ticks), "mode"])

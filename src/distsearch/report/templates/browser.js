@@ -23,7 +23,7 @@ const KINDS = {
   "Skipped or failed": (s) => s.reasons.length > 0,
 };
 const COLUMNS = [
-  { name: "Setup", value: (s) => s.setup },
+  { name: "Setup", value: (s) => s.setup, style: "name" },
   { name: "Line", value: (s) => s.line, style: "number" },
   { name: "Source", value: (s) => s.source, style: "text" },
   { name: "Mode, or best found", value: (s) => s.best, show: (s) => shown(s.best), style: "text" },
@@ -73,7 +73,7 @@ function detail(s) {
     s.reasons.map((reason) => element("p", "caution", reason)),
     table("References", { "#": "number", Text: "text", Score: "number" },
       s.references.map((text, place) => [place + 1, shown(text), s.scores[place + 1]?.toFixed(4)])),
-    table(`Exact ${s.size}-best list: ${s.proven} proven`,
+    table(`Exact list (ranks proven: ${s.proven})`,
       { Rank: "number", Text: "text", Score: "number", "In the list of beam": "" },
       s.list.map((entry, place) => [
         place < s.proven ? place + 1 : `${place + 1}?`, shown(entry.text), entry.score.toFixed(4),
