@@ -56,17 +56,19 @@ def in_place(spans: Spans) -> Attention:
     slots, bias = spans.padded()
     heads, rows, width = bias.shape
     key_value_heads, pool, head_size = spans.cache_shape
+    # Both products skip the padding. Only the softmax between them works on the padded table.
+    real = (torch.arange(width) < spans.lengths[:, None]).expand_as(bias).flatten().nonzero()[:, 0]
     first_of_head = torch.arange(heads) // (heads // key_value_heads) * pool
-    columns = (slots + first_of_head[:, None, None]).flatten()
-    starts = torch.arange(heads * rows + 1) * width
+    columns = (slots + first_of_head[:, None, None]).take(real)
+    starts = functional.pad(spans.lengths.repeat(heads).cumsum(0), (1, 0))
     with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
         shape = (heads * rows, key_value_heads * pool)
-        pattern = torch.sparse_csr_tensor(starts, columns, bias.flatten(), shape, check_invariants=False)
+        pattern = torch.sparse_csr_tensor(starts, columns, bias.take(real), shape, check_invariants=False)
 
     def attend(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         by_head = query.transpose(0, 1).reshape(-1, head_size)
         scores = torch.sparse.sampled_addmm(pattern, by_head, keys.view(-1, head_size).T, alpha=spans.scale).values()
-        weights = scores.view(-1, width).softmax(-1).flatten()
+        weights = bias.put_(real, scores).softmax(-1).take(real)
         mixed = functional.embedding_bag(
             columns,
             values.view(-1, head_size),

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -62,12 +61,16 @@ class Checkpoint:
 
 
 def _checked_network(model: Any, probe: Probe, tolerance: float) -> Network | None:
-    for name, network in _networks(model):
+    encoder = model.get_encoder() if model.config.is_encoder_decoder else None
+    decoder = None
+    for name, backend, use_graphs in _ways(model.device):
         try:
+            decoder = decoder or decoder_of(model)
+            network = Network(encoder, decoder, backend, use_graphs)
             error = probe.error(partial(Pool, network, STEPS))
         except torch.OutOfMemoryError:
             raise
-        except Exception as failure:  # a missing compiler, an old driver, a kernel that this build lacks
+        except Exception as failure:  # a replaced layer, a missing compiler, a kernel that this build lacks
             problem = f"failed ({type(failure).__name__}: {str(failure).partition(chr(10))[0]})"
         else:
             if error <= tolerance:
@@ -77,16 +80,14 @@ def _checked_network(model: Any, probe: Probe, tolerance: float) -> Network | No
     return None
 
 
-def _networks(model: Any) -> Iterator[tuple[str, Network]]:
-    """The ways to run our decoder on the model's device, fastest first."""
-    encoder = model.get_encoder() if model.config.is_encoder_decoder else None
-    plain = Network(encoder, decoder_of(model), attention.gathered)
-    if model.device.type == "cuda":
-        yield "the decoder step as a CUDA graph", replace(plain, attention=_triton, use_graphs=True)
-        yield "the Triton attention kernel", replace(plain, attention=_triton)
-    elif model.device.type == "cpu":
-        yield "the decoder step with in-place attention", replace(plain, attention=attention.in_place)
-    yield "the decoder step", plain
+def _ways(device: torch.device) -> Iterator[tuple[str, attention.Backend, bool]]:
+    """How our decoder can run on a device, fastest first: a name, the attention, and whether as CUDA graphs."""
+    if device.type == "cuda":
+        yield "the decoder step as a CUDA graph", _triton, True
+        yield "the Triton attention kernel", _triton, False
+    elif device.type == "cpu":
+        yield "the decoder step with in-place attention", attention.in_place, False
+    yield "the decoder step", attention.gathered, False
 
 
 def _triton(spans: attention.Spans) -> attention.Attention:

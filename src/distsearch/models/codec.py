@@ -40,6 +40,7 @@ class TextCodec:
         self._languages = choose_languages(tokenizer, generation, forced, decoding)
         self._tokenizer = self._languages.tokenizer
         self._vocabulary = len(getattr(tokenizer, "target_encoder", tokenizer))
+        self._embedded = _stated(config, "vocab_size")
 
         self._eos_ids = _ids(generation.eos_token_id) or _ids(tokenizer.eos_token_id)
         if decoding.chat:
@@ -72,6 +73,8 @@ class TextCodec:
             raise Unsearchable(f"the source has {len(ids):,} tokens with its prompt; the limit is {self._max_source:,}")
         if not ids:
             raise Unsearchable("the source has no tokens")
+        if self._embedded is not None and max(ids) >= self._embedded:
+            raise Unsearchable(f"the tokenizer gives id {max(ids)}, which the model has no embedding for")
         encoder_ids, decoder_ids = (ids, self._languages.decoder_ids) if self._has_encoder else ((), ids)
         source_length = len(self._encode(source, add_special_tokens=False)) + 1
         return Context(encoder_ids, decoder_ids, source_length, min(self.max_length, self._room_after(decoder_ids)))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from distsearch.models.attention import Attention
-from distsearch.models.layers import CrossAttention, Layer, Linear, Norm, SelfAttention
+from distsearch.models.layers import CrossAttention, Head, Layer, Norm, SelfAttention
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +17,7 @@ class Decoder:
 
     embedding: Tensor
     layers: list[Layer]
-    head: Linear
+    head: Head
     heads: int
     key_value_heads: int
     head_size: int

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from distsearch.models.decoder import Decoder
-from distsearch.models.layers import CrossAttention, FeedForward, Layer, Linear, Norm, SelfAttention
+from distsearch.models.layers import CrossAttention, FeedForward, Head, Layer, Norm, SelfAttention, linear
 from distsearch.records.settings import MAX_OUTPUT_LENGTH, MAX_SOURCE_LENGTH
 
 MAX_POSITIONS = MAX_SOURCE_LENGTH + MAX_OUTPUT_LENGTH
@@ -42,18 +42,18 @@ def _t5(model: Any) -> Decoder:
         own, cross, dense = first.SelfAttention, second.EncDecAttention, third.DenseReluDense
         return Layer(
             SelfAttention(
-                norm=Norm(first.layer_norm), query_key_value=Linear(own.q, own.k, own.v), output=Linear(own.o)
+                norm=Norm(first.layer_norm), query_key_value=linear(own.q, own.k, own.v), output=linear(own.o)
             ),
             CrossAttention(
                 norm=Norm(second.layer_norm),
-                query=Linear(cross.q),
-                key_value=Linear(cross.k, cross.v),
-                output=Linear(cross.o),
+                query=linear(cross.q),
+                key_value=linear(cross.k, cross.v),
+                output=linear(cross.o),
             ),
             FeedForward(
                 norm=Norm(third.layer_norm),
-                up=Linear(dense.wi) if hasattr(dense, "wi") else Linear(dense.wi_0, dense.wi_1),
-                down=Linear(dense.wo),
+                up=linear(dense.wi) if hasattr(dense, "wi") else linear(dense.wi_0, dense.wi_1),
+                down=linear(dense.wo),
                 activation=dense.act,
             ),
         )
@@ -70,7 +70,7 @@ def _t5(model: Any) -> Decoder:
     return Decoder(
         embedding=stack.embed_tokens.weight.detach(),
         layers=[layer(block) for block in stack.block],
-        head=Linear(model.lm_head),
+        head=Head(model.lm_head.weight),
         heads=config.num_heads,
         key_value_heads=config.num_heads,
         head_size=config.d_kv,
@@ -87,19 +87,19 @@ def _bart(model: Any) -> Decoder:
         return Layer(
             SelfAttention(
                 norm=Norm(block.self_attn_layer_norm),
-                query_key_value=Linear(own.q_proj, own.k_proj, own.v_proj),
-                output=Linear(own.out_proj),
+                query_key_value=linear(own.q_proj, own.k_proj, own.v_proj),
+                output=linear(own.out_proj),
             ),
             CrossAttention(
                 norm=Norm(block.encoder_attn_layer_norm),
-                query=Linear(cross.q_proj),
-                key_value=Linear(cross.k_proj, cross.v_proj),
-                output=Linear(cross.out_proj),
+                query=linear(cross.q_proj),
+                key_value=linear(cross.k_proj, cross.v_proj),
+                output=linear(cross.out_proj),
             ),
             FeedForward(
                 norm=Norm(block.final_layer_norm),
-                up=Linear(block.fc1),
-                down=Linear(block.fc2),
+                up=linear(block.fc1),
+                down=linear(block.fc2),
                 activation=block.activation_fn,
             ),
         )
@@ -115,7 +115,7 @@ def _bart(model: Any) -> Decoder:
     return Decoder(
         embedding=stack.embed_tokens.weight.detach(),
         layers=[layer(block) for block in stack.layers],
-        head=Linear(model.lm_head, bias=model.final_logits_bias[0] if hasattr(model, "final_logits_bias") else None),
+        head=Head(model.lm_head.weight, model.final_logits_bias[0] if hasattr(model, "final_logits_bias") else None),
         heads=config.decoder_attention_heads,
         key_value_heads=config.decoder_attention_heads,
         head_size=head_size,
@@ -134,16 +134,16 @@ def _llama(model: Any) -> Decoder:
         return Layer(
             SelfAttention(
                 norm=Norm(block.input_layernorm),
-                query_key_value=Linear(own.q_proj, own.k_proj, own.v_proj),
-                output=Linear(own.o_proj),
+                query_key_value=linear(own.q_proj, own.k_proj, own.v_proj),
+                output=linear(own.o_proj),
                 query_norm=Norm(own.q_norm) if hasattr(own, "q_norm") else None,
                 key_norm=Norm(own.k_norm) if hasattr(own, "k_norm") else None,
             ),
             None,
             FeedForward(
                 norm=Norm(block.post_attention_layernorm),
-                up=Linear(mlp.gate_proj, mlp.up_proj),
-                down=Linear(mlp.down_proj),
+                up=linear(mlp.gate_proj, mlp.up_proj),
+                down=linear(mlp.down_proj),
                 activation=mlp.act_fn,
             ),
         )
@@ -154,7 +154,7 @@ def _llama(model: Any) -> Decoder:
     return Decoder(
         embedding=stack.embed_tokens.weight.detach(),
         layers=[layer(block) for block in stack.layers],
-        head=Linear(model.lm_head),
+        head=Head(model.lm_head.weight),
         heads=config.num_attention_heads,
         key_value_heads=config.num_key_value_heads,
         head_size=attention.head_dim,

@@ -8,30 +8,63 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-PACKED_FOR_ROWS = 192
+TILE_ROWS = 240
+TILE_WIDTH = 32_768
+
+Activation = Callable[[Tensor], Tensor]
 
 
 class Linear:
-    """One matrix product for several `nn.Linear`s that read the same input."""
-
-    def __init__(self, *modules: Any, bias: Tensor | None = None) -> None:
-        weights = [module.weight.detach() for module in modules]
-        weight = weights[0] if len(weights) == 1 else torch.cat(weights)
-        if bias is None and any(module.bias is not None for module in modules):
-            bias = torch.cat([m.weight.new_zeros(len(m.weight)) if m.bias is None else m.bias for m in modules])
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self.shape = weight.shape
         self.dtype: torch.dtype = weight.dtype
         self._bias = None if bias is None else bias.detach().to(weight.dtype)
         # oneDNN with weights packed once is up to twice as fast as the default BLAS, which repacks at every call.
         self._packed = weight.is_cpu and _onednn_has(weight.dtype)
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, PACKED_FOR_ROWS) if self._packed else weight
+        self._weight = torch.ops.mkldnn._reorder_linear_weight(weight, TILE_ROWS) if self._packed else weight
 
-    def __call__(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         x = x.to(self.dtype)
         if self._packed:
-            y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
-            return y.float()
-        return functional.linear(x, self._weight, self._bias).float()
+            fused = "relu" if isinstance(activation, torch.nn.ReLU) else "none"
+            y: Tensor = torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, fused, [], "")
+            activation = activation if fused == "none" else None
+        else:
+            y = functional.linear(x, self._weight, self._bias)
+        return activation(y.float()) if activation else y.float()
+
+
+def linear(*modules: Any) -> Linear:
+    """One matrix product for several `nn.Linear`s that read the same input."""
+    weight = torch.cat([module.weight for module in modules]) if len(modules) > 1 else modules[0].weight
+    biases = [module.bias for module in modules]
+    return Linear(weight.detach(), None if biases[0] is None else torch.cat(biases))
+
+
+class Head:
+    """The output layer. Its logits hold until the next call.
+
+    On a CPU, malloc maps a block past 32 MB afresh each time, and those page faults can cost as much as the product.
+    So a large table of logits is made in tiles, and kept.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
+        self._width = len(weight)
+        step = TILE_WIDTH if weight.is_cpu else self._width
+        parts = [slice(start, start + step) for start in range(0, self._width, step)]
+        self.tiles = [Linear(weight.detach()[part], None if bias is None else bias[part]) for part in parts]
+        self._logits = torch.empty(0, self._width)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if not x.is_cpu or (len(self.tiles) == 1 and len(x) <= TILE_ROWS):
+            return self.tiles[0](x)
+        if len(self._logits) < len(x):
+            self._logits = torch.empty(len(x), self._width)
+        logits = self._logits[: len(x)]
+        for rows, table in zip(x.split(TILE_ROWS), logits.split(TILE_ROWS), strict=True):
+            for tile, part in zip(self.tiles, table.split(TILE_WIDTH, dim=1), strict=True):
+                part.copy_(tile(rows))
+        return logits
 
 
 def _onednn_has(dtype: torch.dtype) -> bool:
@@ -52,6 +85,9 @@ class Norm:
     def __call__(self, x: Tensor) -> Tensor:
         if self._centred:
             return functional.layer_norm(x, self._weight.shape, self._weight, self._bias, self._epsilon)
+        if x.is_cpu:  # where rms_norm makes twice as many passes
+            mean_square = torch.linalg.vector_norm(x, dim=-1, keepdim=True).square_().div_(x.shape[-1])
+            return torch.mul(x, mean_square.add_(self._epsilon).rsqrt_()).mul_(self._weight)
         return functional.rms_norm(x, self._weight.shape, self._weight, self._epsilon)
 
 
@@ -77,13 +113,12 @@ class FeedForward:
     norm: Norm
     up: Linear  # if gated, the gate and then the value
     down: Linear
-    activation: Callable[[Tensor], Tensor]
+    activation: Activation
 
     def __call__(self, x: Tensor) -> Tensor:
-        hidden = self.up(x)
         if self.up.shape[0] == self.down.shape[1]:
-            return self.down(self.activation(hidden))
-        gate, value = hidden.chunk(2, dim=1)
+            return self.down(self.up(x, self.activation))
+        gate, value = self.up(x).chunk(2, dim=1)
         return self.down(self.activation(gate) * value)
 
 

@@ -72,15 +72,15 @@ class Continuations:
 class Pruner:
     """Normalises logits and picks each row's best stops and children, without making the host wait."""
 
-    def __init__(self, codec: Codec, window: int) -> None:
+    def __init__(self, codec: Codec, window: int, in_place: bool) -> None:
         self._codec = codec
+        self._in_place = in_place
         self._window = window
         self._ids: tuple[torch.Tensor, torch.Tensor] | None = None
 
     def launch(self, logits: torch.Tensor, stops: int) -> "PendingContinuations":
         stop_ids, not_children = self._ids = self._ids or self._special_ids(logits)
-        # A GPU's logits belong to a CUDA graph that the next step replays.
-        logprobs = logits.log_softmax(1) if logits.is_cuda else torch.log_softmax(logits, 1, out=logits)
+        logprobs = torch.log_softmax(logits, 1, out=logits if self._in_place else None)
         stop_logprob, stop_place = logprobs[:, stop_ids].topk(min(stops, len(stop_ids)))
         hidden = logprobs[:, not_children]
         children = top(logprobs.index_fill_(1, not_children, -torch.inf), self._window + 1)

@@ -15,7 +15,7 @@ from distsearch.search.tree import Ints
 
 CPU_BATCH_SIZE = 192
 GPU_BATCH_SIZE = 4096
-WINDOW = 24  # children of each prefix that reach the host
+WINDOW = 16  # children of each prefix that reach the host
 NARROW = 8  # searches that want no more rows than this go first: they have many steps ahead, and each costs little
 NOT_FINITE = "the model's scores are not finite; if the dtype is float16, use bfloat16 or float32"
 
@@ -46,7 +46,7 @@ class Engine:
         # While a GPU computes one batch, the host absorbs the one before and selects the next.
         self._overlap = on_gpu if overlap is None else overlap
         self._pool = Pool(model, self.counters.slots, window, self.batch_size)
-        self._pruner = Pruner(model.codec, window)
+        self._pruner = Pruner(model.codec, window, in_place=not self._overlap)
         self._seats = list(range(min(self.batch_size, 1024)))
         model.allocate(self.counters.slots + 1, len(self._seats))
         self._queue: deque[Sentence] = deque()

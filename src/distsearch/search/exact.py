@@ -19,8 +19,8 @@ from distsearch.search.sweep import Sweep
 from distsearch.search.tree import NO_SLOTS, Floats, Ints, Tree
 
 # A batch chosen before γ is final may hold prefixes below the final γ, so a search's share grows with its size.
-MIN_WIDTH = 2
-STATES_PER_ROW = 24
+MIN_WIDTH = 4
+STATES_PER_ROW = 12
 # Sweeps are as wide as a small share of the states so far pays for, and come each time those have grown enough.
 SWEEP_SHARE = 6
 SWEEP_SPACING = 3

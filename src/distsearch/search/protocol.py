@@ -50,7 +50,7 @@ class Model(Protocol):
         """Read new sentences. Each may keep `context.slots` slots until its seat is given to another."""
 
     def step(self, rows: torch.Tensor) -> torch.Tensor:
-        """Next-token logits [rows, vocabulary] in float32, which the caller may overwrite.
+        """Next-token logits [rows, vocabulary] in float32, the caller's to overwrite until the next step.
 
         `rows` is [5, rows] on the host: each prefix's seat, slot, parent's slot, last token and depth.
         The empty prefix has depth 0, and the context's last decoder token as its own.

@@ -1,0 +1,96 @@
+"""Measure distsearch against its rivals and its limits.
+
+python -m benchmarks.speed --source newstest2019.en            the headline table, for t5-small
+python -m benchmarks.speed --model random:t5-small             with no data, network or Ray
+"""
+
+import argparse
+import functools
+import platform
+from dataclasses import replace
+
+import torch
+import transformers
+
+from benchmarks.speed import beams, bookkeeping, exact, memory, precision
+from benchmarks.speed.subjects import RANDOM, SHAPES, load_subject
+from distsearch.models.loading import choose_device
+from distsearch.records import Decoding, Tuning
+
+HEADLINE = ("exact", "lists", "beams", "bookkeeping", "memory")
+PARTS = (*HEADLINE, "precision", "lengths", "families")
+
+
+def arguments():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default the first five")
+    parser.add_argument(
+        "--model", default="google-t5/t5-small", help=f"a checkpoint, or {RANDOM}{{{','.join(SHAPES)}}}"
+    )
+    parser.add_argument("--source", help="sentences, one a line")
+    parser.add_argument("--prompt", default="translate English to German: ")
+    parser.add_argument("--sentences", type=int, help="how many; each part has its own default")
+    parser.add_argument("--budget", type=int, help="each part has its own default")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--pool-mb", type=int)
+    options = parser.parse_args()
+    real = not options.model.startswith(RANDOM)
+    options.parts = options.parts or (HEADLINE if real else ("exact", "beams", "bookkeeping"))
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no part is called {unknown.pop()}")
+    if real and not options.source and set(options.parts) - {"bookkeeping", "families"}:
+        parser.error(f"give --source FILE, or --model {RANDOM}t5-small")
+    if not real and ("memory" in options.parts or options.model.removeprefix(RANDOM) not in SHAPES):
+        parser.error(f"random weights come in the shapes {', '.join(SHAPES)}, and not for the part memory")
+    return options
+
+
+def main():
+    options = arguments()
+    transformers.utils.logging.set_verbosity_error()
+    transformers.utils.logging.disable_progress_bar()
+    decoding = Decoding(prompt=options.prompt)
+    tuning = Tuning(
+        device=options.device, threads=options.threads, batch_size=options.batch_size, pool_mb=options.pool_mb
+    )
+    on_gpu = choose_device(options.device).type == "cuda"
+    threads = options.threads or torch.get_num_threads()
+    hardware = torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU, {threads} thread(s)"
+    print(f"{hardware}; torch {torch.__version__}, transformers {transformers.__version__}")
+
+    def load(name=options.model, dtype="float32"):
+        return load_subject(name, options.source, replace(decoding, dtype=dtype), tuning)
+
+    def work(sentences, budget):
+        return options.sentences or sentences, options.budget or budget
+
+    def families():
+        for shape in SHAPES:
+            exact.compare(load(RANDOM + shape), *work(64, 10_000), turn=6.0, turns=options.rounds, plain_budget=24)
+
+    def lower_precisions():
+        for dtype in ("tf32", "bfloat16") if on_gpu else ("bfloat16",):
+            precision.compare(subject(), load(dtype=dtype), *work(40, 2000))
+
+    subject = functools.cache(load)
+    parts = {
+        "exact": lambda: exact.compare(subject(), *work(200, 10_000), turn=3.0 if on_gpu else 20.0),
+        "lists": lambda: exact.long_lists(subject(), *work(30, 10_000)),
+        "beams": lambda: beams.compare(subject(), options.sentences or (64 if on_gpu else 8), options.rounds),
+        "bookkeeping": lambda: bookkeeping.measure(options.rounds),
+        "memory": lambda: memory.compare(
+            options.model, options.source, decoding, tuning, (10_000, options.budget or 10**6)
+        ),
+        "precision": lower_precisions,
+        "lengths": lambda: exact.length_rules(subject(), *work(20, 5000)),
+        "families": families,
+    }
+    for part in options.parts:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""Exact search against plain Algorithm 1 and against the matrix limit, taking turns on the same cores."""
+
+import random
+import time
+
+from benchmarks.speed.limit import Limit
+from benchmarks.speed.plain import PlainSearch
+from benchmarks.speed.timing import now, ratios, show, spread, timed
+
+
+def compare(subject, sentences, budget, size=1, turn=20.0, turns=None, plain_budget=200):
+    """The engine does all the work in turns of `turn` seconds. After each, the baseline starts on a random sentence."""
+    print(f"{subject.name}: exact {size} of {sentences} sentences, budget {budget:,}")
+    engine, tasks, limit = subject.engine(), subject.tasks(sentences, exact=[size], budget=budget), Limit(subject.model)
+    codec = subject.checkpoint.bind(subject.decoding).codec
+    PlainSearch(subject.model, codec, tasks[0].source, size, 3).run()
+    for task in tasks:
+        engine.add(task)
+    draw = random.Random(0)
+    records, plain_proofs, seconds = [], [], 0.0
+    ours, plain, limits = [], [], []
+    while engine.busy and len(ours) != turns:
+        start, rows = now(), engine.counters.states
+        while engine.busy and time.perf_counter() < start + turn:
+            records += engine.step()
+        elapsed = now() - start
+        seconds += elapsed
+        ours.append((engine.counters.states - rows) / elapsed)
+        limits.append(limit.measure(repeats=max(1, round(turn / 3))))
+        task = draw.choice(tasks)
+        baseline = PlainSearch(subject.model, codec, task.source, size, plain_budget)
+        elapsed = timed(baseline.run)[1]
+        plain.append(baseline.states / elapsed)
+        plain_proofs += [(task.line, baseline.states)] * baseline.proven
+
+    # Rows that were computed twice are no states, so a finished run counts its records' states instead.
+    states = engine.counters.states if engine.busy else sum(record.states or 0 for record in records)
+    pace, plain_pace, limit_pace = states / seconds, *(len(r) / sum(1 / x for x in r) for r in (plain, limits))
+    show("states a second", f"{pace:,.0f} ({states:,} in {seconds:.0f} s)")
+    show("Algorithm 1, states a second", f"{plain_pace:,.1f}")
+    show(f"matrix products alone, rows a second at {limit.batch_size} rows", f"{limit_pace:,.0f}")
+    show("times Algorithm 1", f"{pace / plain_pace:.1f}; by turn {spread(ratios(ours, plain))}")
+    show("share of the matrix limit", f"{pace / limit_pace:.0%}; by turn {spread(ratios(ours, limits), '.0%')}")
+    show("batch fill", f"{engine.counters.states / engine.counters.offered_rows:.0%}")
+    floors = {record.line: record.floor for record in records if record.status == "proven"}
+    if floors:
+        show("proven floor states a second, over the whole run", f"{sum(floors.values()) / seconds:,.0f}")
+        show("proven floor states a second, while on proven sentences", f"{pace / waste(records):,.0f}")
+    if both := [(count, floors[line]) for line, count in plain_proofs if line in floors]:
+        plain_waste = sum(count for count, _ in both) / sum(floor for _, floor in both)
+        show(f"the same for Algorithm 1, on the {len(both)} that it proved", f"{plain_pace / plain_waste:,.1f}")
+
+
+def waste(records):
+    proven = [record for record in records if record.status == "proven"]
+    ratio = sum(record.states for record in proven) / max(1, sum(record.floor for record in proven))
+    show(f"states over floor, on the {len(proven)} of {len(records)} proven", f"{ratio:.3f}")
+    return ratio
+
+
+def long_lists(subject, sentences, budget, size=100):
+    print(f"{subject.name}: exact {size} of {sentences} sentences, budget {budget:,}")
+    waste(list(subject.engine().run(subject.tasks(sentences, exact=[size], budget=budget))))
+
+
+def length_rules(subject, sentences, budget):
+    print(f"{subject.name}: modes proven of {sentences} sentences under length rules, budget {budget:,}")
+    for rules in (
+        {},
+        dict(min_length_ratio=0.8),
+        dict(length_penalty=1.0, max_length_ratio=1.2),
+        dict(length_penalty=1.0, max_length_ratio=2.0),
+        dict(length_penalty=1.0),
+    ):
+        records = list(subject.engine(**rules).run(subject.tasks(sentences, beams=[4], exact=[1], budget=budget)))
+        proven = [record for record in records if record.status == "proven"]
+        label = ", ".join(f"{name} {value}" for name, value in rules.items()) or "none"
+        show(label, f"{len(proven)} proven, {sum(record.capped for record in proven)} of those capped")

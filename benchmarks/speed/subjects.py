@@ -1,0 +1,118 @@
+"""What is measured: a checkpoint with real sentences, or random weights at the size of a real checkpoint."""
+
+import random
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers
+
+from distsearch.corpus import read_lines
+from distsearch.models import Checkpoint
+from distsearch.models.loading import choose_device, configure_torch
+from distsearch.records import Decoding, Searches, Task, Tuning
+from distsearch.search import Engine
+
+RANDOM = "random:"
+RANDOM_ENTROPY = 0.8  # nats a token, about that of a translation model
+
+
+def _t5(vocab_size, d_model, d_ff, layers, heads, **more):
+    return dict(vocab_size=vocab_size, d_model=d_model, d_ff=d_ff, num_layers=layers, num_heads=heads, **more)
+
+
+def _bart(vocab_size, d_model, layers):
+    sizes = dict(layers=layers, attention_heads=d_model // 64, ffn_dim=4 * d_model)
+    both = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    return dict(vocab_size=vocab_size, d_model=d_model, **both)
+
+
+def _llama(vocab_size, hidden_size, intermediate_size, layers, heads, shared):
+    sizes = dict(num_hidden_layers=layers, num_attention_heads=heads, num_key_value_heads=shared)
+    return dict(vocab_size=vocab_size, hidden_size=hidden_size, intermediate_size=intermediate_size, **sizes)
+
+
+SHAPES = {
+    "t5-small": ("t5", _t5(32_128, 512, 2048, 6, 8)),
+    "mt5-small": ("mt5", _t5(250_112, 512, 1024, 8, 6)),
+    "byt5-small": ("t5", _t5(384, 1472, 3584, 12, 6, num_decoder_layers=4, feed_forward_proj="gated-gelu")),
+    "opus-mt": ("marian", _bart(58_101, 512, 6) | dict(activation_function="swish")),
+    "bart-large": ("bart", _bart(50_265, 1024, 12)),
+    "mbart-large": ("mbart", _bart(250_054, 1024, 12)),
+    "nllb-600m": ("m2m_100", _bart(256_206, 1024, 12)),
+    "smollm2-135m": ("llama", _llama(49_152, 576, 1536, 30, 9, 3)),
+    "qwen2.5-0.5b": ("qwen2", _llama(151_936, 896, 4864, 24, 14, 2)),
+}
+
+
+@dataclass
+class Subject:
+    name: str
+    model: Any
+    tokenizer: Any
+    sources: list[str]
+    decoding: Decoding
+    tuning: Tuning
+    folder: Path | None = None
+
+    def __post_init__(self):
+        configure_torch(self.model.device, self.decoding.dtype, self.tuning.threads)
+        self.checkpoint = Checkpoint(self.model, self.tokenizer, self.decoding.dtype)
+
+    def engine(self, **rules):
+        decoding = replace(self.decoding, **rules)
+        return Engine(self.checkpoint.bind(decoding), decoding, self.tuning)
+
+    def tasks(self, count, **searches):
+        lines = enumerate(self.sources[:count], 1)
+        return [Task(line=line, source=source, searches=Searches(**searches)) for line, source in lines]
+
+
+def load_subject(name, source, decoding, tuning):
+    device = choose_device(tuning.device)
+    weights = torch.float32 if decoding.dtype == "tf32" else getattr(torch, decoding.dtype)
+    if name.startswith(RANDOM):
+        model, tokenizer, sources = _random(name.removeprefix(RANDOM), device)
+        return Subject(name, model.to(weights), tokenizer, sources, replace(decoding, prompt=""), tuning)
+    from distsearch.runs.checkpoints import fetch_model  # a bare GPU host may lack what this imports
+
+    folder = fetch_model(name).folder
+    model = _loader(transformers.AutoConfig.from_pretrained(folder)).from_pretrained(folder, dtype=weights).to(device)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    return Subject(name, model, tokenizer, read_lines(source), decoding, tuning, folder)
+
+
+def _loader(config):
+    return transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+
+
+@torch.no_grad()
+def _random(shape, device):
+    model_type, sizes = SHAPES[shape]
+    ids = dict(pad_token_id=0, eos_token_id=1, bos_token_id=0, decoder_start_token_id=0)
+    config = transformers.AutoConfig.for_model(model_type, **sizes, **ids)
+    torch.manual_seed(0)
+    model = _loader(config).from_config(config).to(device).eval()
+    _sharpen(model)
+
+    core = Tokenizer(models.WordLevel({str(token): token for token in range(config.vocab_size)}, unk_token="2"))
+    core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core)
+    draw = random.Random(0)
+    lengths = [draw.randint(10, 60) for _ in range(2000)]  # as news sentences have
+    sources = [" ".join(str(draw.randrange(3, config.vocab_size)) for _ in range(length)) for length in lengths]
+    return model, tokenizer, sources
+
+
+def _sharpen(model):
+    """Untrained outputs are nearly uniform, which would keep every search at depth 1, where attention costs nothing."""
+    head = model.get_output_embeddings()
+    head.weight = torch.nn.Parameter(torch.randn_like(head.weight))
+    ids = torch.randint(3, model.config.vocab_size, (8, 16), device=model.device)
+    logits = model(input_ids=ids, **{"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}).logits
+    scale = 3 / logits.std()
+    while torch.distributions.Categorical(logits=logits * scale).entropy().mean() > RANDOM_ENTROPY:
+        scale *= 1.1
+    head.weight *= scale

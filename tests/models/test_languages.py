@@ -1,0 +1,111 @@
+"""Language codes, through each multilingual family's own tokenizer class, against what `transformers` trains on."""
+
+import io
+import json
+
+import pytest
+import sentencepiece
+import torch
+import transformers
+
+from distsearch.models import load_checkpoint, preflight
+from distsearch.records import Decoding, Tuning, UserError
+from tests.checkpoints import WORDS, random_model
+from tests.models.reference import search
+
+SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
+PIECES = [*SPECIAL, "▁", *WORDS, *(f"▁{word}" for word in WORDS)]
+CODES = {
+    "nllb": ("eng_Latn", "deu_Latn"),
+    "m2m": ("en", "de"),
+    "mbart": ("en_XX", "de_DE"),
+    "mbart50": ("en_XX", "de_DE"),
+}
+
+
+def write_vocabulary(folder, extra=()):
+    proto = io.BytesIO()
+    options = dict(vocab_size=20, hard_vocab_limit=False, minloglevel=2)
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([" ".join(WORDS)] * 9), model_writer=proto, **options
+    )
+    (folder / "pieces.model").write_bytes(proto.getvalue())
+    (folder / "pieces.json").write_text(json.dumps({piece: index for index, piece in enumerate([*PIECES, *extra])}))
+    return str(folder / "pieces.json"), str(folder / "pieces.model")
+
+
+def save(folder, kind, **saved):
+    if kind == "nllb":
+        vocabulary = {piece: index for index, piece in enumerate(PIECES)}
+        merges = [("▁", word) for word in WORDS]
+        codes = ["eng_Latn", "deu_Latn", "fra_Latn"]
+        tokenizer = transformers.NllbTokenizer(vocabulary, merges, additional_special_tokens=codes, **saved)
+    elif kind == "m2m":
+        tokenizer = transformers.M2M100Tokenizer(*write_vocabulary(folder), **saved)
+    elif kind == "marian":
+        vocabulary, pieces = write_vocabulary(folder, [">>deu<<", ">>fra<<"])
+        tokenizer = transformers.MarianTokenizer(pieces, pieces, vocabulary, **saved)
+    else:
+        tokenizer_class = transformers.MBartTokenizer if kind == "mbart" else transformers.MBart50Tokenizer
+        codes = transformers.models.mbart50.tokenization_mbart50.FAIRSEQ_LANGUAGE_CODES
+        tokenizer = tokenizer_class(vocab=[(piece, -1.0) for piece in (*PIECES, *codes, "<mask>")], **saved)
+    family = {"nllb": "m2m_100", "m2m": "m2m_100", "mbart50": "mbart"}.get(kind, kind)
+    ids = dict(pad_token_id=1, eos_token_id=2, bos_token_id=0, decoder_start_token_id=1 if kind == "marian" else 2)
+    model = random_model(family, vocab_size=len(tokenizer) + 110, **ids)
+    model.generation_config.bad_words_ids = None
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return model, tokenizer
+
+
+def logprob_of(folder, decoding):
+    checkpoint = load_checkpoint(folder, "float32", Tuning())
+    assert checkpoint.is_fast
+    (found,) = search(checkpoint, ["a b c"], decoding, references=["d e"])[1, "reference", 1].hypotheses
+    assert found.text == "d e"
+    return found.logprob
+
+
+@pytest.mark.parametrize("kind", CODES)
+def test_codes_reach_the_model_as_in_training(kind, tmp_path):
+    model, tokenizer = save(tmp_path, kind)
+    tokenizer.src_lang, tokenizer.tgt_lang = source, target = CODES[kind]
+    batch = tokenizer("a b c", text_target="d e", return_tensors="pt")
+    with torch.no_grad():
+        by_token = model(**batch).logits[0].log_softmax(-1).gather(1, batch["labels"].T)
+    expected = by_token[:-1] if kind == "mbart" else by_token[1:]  # the language code is not scored
+    found = logprob_of(tmp_path, Decoding(source_lang=source, target_lang=target))
+    assert found == pytest.approx(expected.sum().item(), abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", CODES)
+def test_a_wrong_or_missing_code_is_refused_with_the_valid_ones(kind, tmp_path):
+    save(tmp_path, kind)
+    source, target = CODES[kind]
+    with pytest.raises(UserError, match=f"needs --target-lang; its codes are .*{target}"):
+        preflight(tmp_path, Decoding(source_lang=source), [])
+    with pytest.raises(UserError, match=f"--source-lang 'german' is not this model's; its codes are .*{source}"):
+        preflight(tmp_path, Decoding(source_lang="german", target_lang=target), [])
+
+
+@pytest.mark.parametrize("kind", CODES)
+def test_codes_default_to_those_saved(kind, tmp_path):
+    target, source = CODES[kind]
+    model, tokenizer = save(tmp_path, kind, src_lang=source, tgt_lang=target)
+    expected = logprob_of(tmp_path, Decoding(source_lang=source, target_lang=target))
+    assert logprob_of(tmp_path, Decoding()) == expected
+    model.generation_config.forced_bos_token_id = tokenizer.convert_tokens_to_ids("__de__" if kind == "m2m" else source)
+    model.generation_config.save_pretrained(tmp_path)
+    assert logprob_of(tmp_path, Decoding()) == logprob_of(tmp_path, Decoding(target_lang=source)) != expected
+
+
+@pytest.mark.filterwarnings("ignore:Recommended")
+def test_a_marian_model_with_several_targets(tmp_path):
+    model, tokenizer = save(tmp_path, "marian")
+    batch = tokenizer(">>fra<< a b c", text_target="d e", return_tensors="pt")
+    expected = -model(**batch).loss.item() * batch["labels"].shape[1]
+    assert logprob_of(tmp_path, Decoding(target_lang="fra")) == pytest.approx(expected, abs=1e-4)
+    assert logprob_of(tmp_path, Decoding(prompt=">>fra<< ")) == pytest.approx(expected, abs=1e-4)
+    for decoding in (Decoding(), Decoding(target_lang="de"), Decoding(prompt=">>de<< ")):
+        with pytest.raises(UserError, match="its codes are deu, fra"):
+            preflight(tmp_path, decoding, [])
