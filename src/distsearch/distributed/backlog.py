@@ -1,7 +1,8 @@
 """The sentences that a run has yet to finish, and which worker should get them. It knows nothing of Ray."""
 
+import time
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from distsearch.distributed.backend import loaded_as
@@ -11,12 +12,15 @@ from distsearch.runs.plan import SetupPlan, Want, make_task
 # A sentence that was on two dead workers runs alone from then on, and fails once three more have died of it.
 DEATHS_BEFORE_ISOLATION = 2
 DEATHS_BEFORE_FAILURE = 5
+SECONDS_BEFORE_LENDING = 5.0  # longer than a finished record waits to be stored
 
 
-@dataclass
+@dataclass(eq=False)
 class Sentence:
     task: Task
     unstored: set[Want]
+    hand: "Hand | None" = None
+    dealt_at: float = 0
     deaths: int = 0
 
     @property
@@ -24,12 +28,18 @@ class Sentence:
         return self.deaths >= DEATHS_BEFORE_ISOLATION
 
 
-@dataclass
+@dataclass(eq=False)
 class Hand:
-    """What one worker holds: sentences of one setup, by line, until their last record is stored."""
+    """What one worker holds: sentences of one setup, by line and oldest first, until their last record is stored."""
 
     setup: str | None = None
     sentences: dict[int, Sentence] = field(default_factory=dict)
+    lent: list[Sentence] = field(default_factory=list)  # given to an idle worker too; whoever ends first wins
+    stale: bool = False  # its engine may be searching what another worker has finished
+
+    @property
+    def idle(self) -> bool:
+        return not self.sentences and not any(sentence.unstored for sentence in self.lent)
 
 
 class _Queue:
@@ -37,25 +47,37 @@ class _Queue:
         self.plan = plan
         self.model = loaded_as(plan.setup)
         self.fresh, self.fresh_count = tasks, len(plan.missing)
+        self.begun: dict[int, Sentence] = {}
         self.retries: deque[Sentence] = deque()
         self.suspects: deque[Sentence] = deque()
-        self.unfinished = len(plan.missing)
 
-    def __len__(self) -> int:
+    @property
+    def queued(self) -> int:
         return self.fresh_count + len(self.retries) + len(self.suspects)
+
+    @property
+    def unfinished(self) -> int:
+        return self.fresh_count + len(self.begun)
+
+    def line_for(self, sentence: Sentence) -> deque[Sentence]:
+        return self.suspects if sentence.suspect else self.retries
 
     def take(self, count: int) -> list[Sentence]:
         taken = [self.retries.popleft() for _ in range(min(count, len(self.retries)))]
         while len(taken) < count and self.fresh_count:
             task = next(self.fresh)
-            taken.append(Sentence(task, set(task.wanted)))
             self.fresh_count -= 1
+            self.begun[task.line] = Sentence(task, set(task.wanted))
+            taken.append(self.begun[task.line])
         return taken
 
 
 class Backlog:
-    def __init__(self, work: Iterable[tuple[SetupPlan, Iterator[Task]]]) -> None:
+    def __init__(
+        self, work: Iterable[tuple[SetupPlan, Iterator[Task]]], clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self._queues = {plan.name: _Queue(plan, tasks) for plan, tasks in work}
+        self._clock = clock
         self.total = self.unfinished
         self.retries = 0
 
@@ -65,44 +87,76 @@ class Backlog:
 
     @property
     def queued(self) -> int:
-        return sum(map(len, self._queues.values()))
+        return sum(queue.queued for queue in self._queues.values())
+
+    def available(self, hands: Sequence[Hand]) -> Counter[str]:
+        """By setup, the sentences that an idle worker could have: those queued, or else those that others can spare."""
+        counts = +Counter({name: queue.queued for name, queue in self._queues.items()})
+        return counts or Counter(sentence.task.setup for hand in hands for sentence in self._spare(hand))
+
+    def _spare(self, hand: Hand) -> list[Sentence]:
+        """An engine serves its oldest sentences first, so the younger half of a hand is mostly waiting."""
+        younger = list(hand.sentences.values())[(len(hand.sentences) + 1) // 2 :]
+        return [sentence for sentence in younger if self._clock() - sentence.dealt_at > SECONDS_BEFORE_LENDING]
 
     def assign(self, hand: Hand, hands: Sequence[Hand]) -> SetupPlan | None:
-        """Move an idle worker whose setup has run dry to another, and return that.
+        """The setup to start a new engine on, if this worker is idle and its engine is of no more use.
 
         It keeps its model if it can. Otherwise it takes the model with the fewest workers, so that several models
         are spread over the workers and not each loaded by all.
         """
-        current = self._queues.get(hand.setup or "")
-        if hand.sentences or current or not self.queued:
+        if not hand.idle:
             return None
-        crowd = Counter(self._queues[other.setup].model for other in hands if other.setup)
-        loaded = None if current is None else current.model
-        chosen = min(filter(None, self._queues.values()), key=lambda queue: (queue.model != loaded, crowd[queue.model]))
-        hand.setup = chosen.plan.name
-        return chosen.plan
+        available = self.available(hands)
+        if available and hand.setup not in available:
+            crowd = Counter(self._queues[other.setup].model for other in hands if other.setup)
+            loaded = hand.setup and self._queues[hand.setup].model
+            models = {name: self._queues[name].model for name in available}
+            hand.setup = min(models, key=lambda name: (models[name] != loaded, crowd[models[name]]))
+        elif not hand.stale:
+            return None
+        hand.stale, hand.lent = False, []
+        return self._queues[hand.setup or ""].plan
 
-    def deal(self, hand: Hand, room: int, peers: int) -> list[Task]:
-        """Up to `room` more sentences, but no more than a fair share among the `peers` workers on this setup."""
+    def deal(self, hand: Hand, room: int, hands: Sequence[Hand], starting: int = 0) -> list[Task]:
+        """Up to `room` more sentences, but no more than a fair share, counting the workers that are `starting`."""
         if hand.setup is None or room <= 0:
             return []
-        queue = self._queues[hand.setup]
         if len(hand.sentences) == 1 and next(iter(hand.sentences.values())).suspect:
             return []
-        if queue.suspects and not hand.sentences:
+        queue, peers = self._queues[hand.setup], [other for other in hands if other.setup == hand.setup]
+        if hand.idle and queue.suspects:
             dealt = [queue.suspects.popleft()]
+        elif hand.idle and not self.queued:
+            dealt = max(map(self._spare, peers), key=len)[::-1][:room]  # the two work towards each other
         else:
-            dealt = queue.take(min(room, -(-queue.unfinished // peers) - len(hand.sentences)))
-        hand.sentences.update((sentence.task.line, sentence) for sentence in dealt)
+            dealt = queue.take(min(room, -(-queue.unfinished // (len(peers) + starting)) - len(hand.sentences)))
+        for sentence in dealt:
+            if sentence.hand:
+                del sentence.hand.sentences[sentence.task.line]
+                sentence.hand.lent.append(sentence)
+                sentence.hand.stale = True
+            sentence.hand, sentence.dealt_at = hand, self._clock()
+            hand.sentences[sentence.task.line] = sentence
+            if len(sentence.unstored) < len(sentence.task.wanted):
+                task = sentence.task
+                sentence.task = make_task(queue.plan, task.line, tuple(sorted(sentence.unstored)), task.seeds)
         return [sentence.task for sentence in dealt]
 
     def settle(self, hand: Hand, stored: Iterable[Record]) -> None:
+        """A record counts whoever stored it: a lent sentence may yet finish first where it was."""
         for record in stored:
-            unstored = hand.sentences[record.line].unstored
-            unstored.remove((record.search, record.size))
-            if not unstored:
-                del hand.sentences[record.line]
-                self._queues[record.setup].unfinished -= 1
+            queue = self._queues[record.setup]
+            if sentence := queue.begun.get(record.line):
+                sentence.unstored.discard((record.search, record.size))
+                if sentence.hand and sentence.hand is not hand:
+                    sentence.hand.stale = True
+                if not sentence.unstored:
+                    del queue.begun[record.line]
+                    if sentence.hand:
+                        del sentence.hand.sentences[record.line]
+                    else:
+                        queue.line_for(sentence).remove(sentence)
 
     def requeue(self, hand: Hand, cause: str | None) -> list[Record]:
         """Take back a dead worker's sentences. `cause` is None if they cannot be to blame, as when a node is lost.
@@ -112,14 +166,14 @@ class Backlog:
         failed = []
         for line, sentence in hand.sentences.items():
             queue, task = self._queues[sentence.task.setup], sentence.task
+            sentence.hand = None
             sentence.deaths += cause is not None
             if sentence.deaths >= DEATHS_BEFORE_FAILURE:
                 reason = f"{sentence.deaths} workers died while searching this sentence; the last: {cause}"
                 failed += [Record(task.setup, line, task.source, *want, "failed", reason) for want in sentence.unstored]
-                queue.unfinished -= 1
+                queue.begun.pop(line).unstored.clear()
             else:
-                sentence.task = make_task(queue.plan, line, tuple(sorted(sentence.unstored)), task.seeds)
-                (queue.suspects if sentence.suspect else queue.retries).append(sentence)
+                queue.line_for(sentence).append(sentence)
                 self.retries += 1
         hand.sentences = {}
         return failed

@@ -63,12 +63,13 @@ class Pool:
         """Follow the cluster's size and the work that is left."""
         nodes = list(live_nodes().values())
         self._capacity = self._sizing.capacity(nodes) if self._sizing.cpus else self._sizing.wanted(nodes)
-        if not self._backlog.queued:
+        hands = [seat.hand for seat in self._seats.values()]
+        if not self._backlog.queued and all(len(hand.sentences) < 2 for hand in hands):
             for call, seat in list(self._seats.items()):
-                if not seat.hand.sentences:  # an autoscaler can take its node back while the last sentences finish
+                if seat.hand.idle:  # an autoscaler can take its node back while the last sentences finish
                     ray.kill(self._seats.pop(call).actor)
-        wanted = min(self._sizing.wanted(nodes) - len(self._seats), self._backlog.queued - self._idle())
-        for _ in range(wanted):
+        unclaimed = self._backlog.available(hands).total() - sum(hand.idle for hand in hands)
+        for _ in range(min(self._sizing.wanted(nodes) - len(hands), unclaimed)):
             actor: Any = self._actor_class.remote(self._settings)
             self._seats[actor.ready.remote()] = _Seat(actor, self._storage.errors)
 
@@ -84,9 +85,6 @@ class Pool:
                 f"no worker could be placed in {placement_timeout:.0f} s: each needs {self._sizing.describe()} free on "
                 "one node; add nodes, change --device or --threads, or raise --placement-timeout"
             )
-
-    def _idle(self) -> int:
-        return sum(not seat.hand.sentences for seat in self._seats.values())
 
     def serve(self, seconds: float) -> None:
         """Answer the workers that report within this time."""
@@ -134,10 +132,10 @@ class Pool:
     def _feed(self, seat: _Seat, room: int) -> Any:
         hands = [other.hand for other in self._seats.values()]
         if plan := self._backlog.assign(seat.hand, hands):
-            return seat.actor.exchange.remote((plan.name, plan.setup), [], False)
+            return seat.actor.exchange.remote(plan.setup, [], False)
         # Workers that are still starting will want their share, but not those that wait for a node.
         starting = max(0, min(self._capacity, len(hands)) - self.live)
-        tasks = self._backlog.deal(seat.hand, room, starting + sum(hand.setup == seat.hand.setup for hand in hands))
+        tasks = self._backlog.deal(seat.hand, room, hands, starting)
         return seat.actor.exchange.remote(None, tasks, len(tasks) < room)
 
     def _bury(self, seat: _Seat, cause: str) -> None:
@@ -146,7 +144,7 @@ class Pool:
         node_lost = seat.node is not None and seat.node not in live_nodes()
         held = len(seat.hand.sentences)
         log.warning("a worker died (%s); it held %d sentence(s)", "its node was lost" if node_lost else cause, held)
-        self._failed_starts += not held and not node_lost
+        self._failed_starts += seat.hand.idle and not node_lost
         if self._failed_starts >= MAX_FAILED_STARTS + len(self._seats):
             raise UserError(f"workers keep dying as they start: {cause}; check each node's memory and packages")
         if failed := self._backlog.requeue(seat.hand, None if node_lost else cause):
@@ -160,7 +158,7 @@ class Pool:
     def close(self) -> None:
         """Have every worker store what it has finished, then end them all."""
         seats, self._seats = list(self._seats.values()), {}
-        if calls := [seat.actor.stop.remote() for seat in seats if seat.hand.sentences]:
+        if calls := [seat.actor.stop.remote() for seat in seats if not seat.hand.idle]:
             ray.wait(calls, num_returns=len(calls), timeout=STOP_SECONDS)
         for seat in seats:
             ray.kill(seat.actor)

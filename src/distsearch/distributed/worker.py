@@ -50,8 +50,7 @@ class Worker:
         self._settings = settings
         self._storage = Storage(settings.output, settings.storage_timeout)
         self._changed = threading.Condition()  # guards all below
-        self._assigned: tuple[str, StoredSetup] | None = None
-        self._loaded: str | None = None
+        self._next_setup: StoredSetup | None = None  # to start a new engine on
         self._inbox: list[Task] = []
         self._unstored: list[Record] = []
         self._report = Report()
@@ -74,10 +73,14 @@ class Worker:
             problem = str(error)
         return ray.get_runtime_context().get_node_id(), socket.gethostname(), problem
 
-    def exchange(self, assignment: tuple[str, StoredSetup] | None, tasks: list[Task], starved: bool) -> Report:
-        """Take tasks, and answer once there is news. `starved` means that room for more is no news."""
+    def exchange(self, setup: StoredSetup | None, tasks: list[Task], starved: bool) -> Report:
+        """Take tasks, and answer once there is news. `starved` means that room for more is no news.
+
+        With a `setup`, drop the engine and all that it is searching, and start a new one.
+        """
         with self._changed:
-            self._assigned = assignment or self._assigned
+            if setup:
+                self._next_setup, self._inbox, self._room = setup, [], 0
             self._inbox += tasks
             self._starved = starved
             self._changed.notify_all()
@@ -95,8 +98,6 @@ class Worker:
         return bool(self._report.stored or self._report.refusal or self._report.crash or self._stopping)
 
     def _free(self) -> int:
-        if self._assigned is None or self._assigned[0] != self._loaded:
-            return 0
         if sum(len(record.hypotheses) for record in self._unstored) > MAX_UNSTORED_HYPOTHESES:
             return 0
         return max(0, self._room - len(self._inbox))
@@ -122,34 +123,29 @@ class Worker:
     def _search(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._assigned and not self._stopping)
-                assert self._assigned
-                name, setup = self._assigned
+                self._changed.wait_for(lambda: self._next_setup and not self._stopping)
+                setup, self._next_setup, self._busy = self._next_setup, None, False
+            assert setup
             gc.collect()  # the last engine's pool must go before the next is made
-            self._serve(name, self._settings.backend.engine(setup, self._settings.tuning, self._settings.gpu_share))
+            self._serve(self._settings.backend.engine(setup, self._settings.tuning, self._settings.gpu_share))
 
-    def _serve(self, name: str, engine: SearchEngine) -> None:
-        """Search until the driver assigns another setup, which it does only to an idle worker."""
+    def _serve(self, engine: SearchEngine) -> None:
         finished: list[Record] = []
         counted = replace(engine.counters)
         while True:
             with self._changed:
                 self._unstored += finished
                 counted = _count(self._report.counters, counted, engine.counters)
-                self._loaded, self._room, self._busy = name, engine.room, engine.busy
+                self._room, self._busy = 0 if self._next_setup else engine.room, engine.busy
                 self._changed.notify_all()
-                self._changed.wait_for(lambda: self._busy or self._inbox or self._reassigned() or self._stopping)
-                if self._reassigned() or self._stopping:
-                    self._loaded = None
+                self._changed.wait_for(lambda: self._busy or self._inbox or self._next_setup or self._stopping)
+                if self._next_setup or self._stopping:
                     return
                 tasks, self._inbox = self._inbox, []
                 self._room, self._busy = self._room - len(tasks), True
             for task in tasks:
                 engine.add(task)
             finished = engine.step()
-
-    def _reassigned(self) -> bool:
-        return self._assigned is not None and self._assigned[0] != self._loaded
 
     def _write(self) -> None:
         def urgent() -> bool:

@@ -1,0 +1,36 @@
+# From the project's root:
+#   docker build -f docker/Dockerfile --target cpu -t distsearch:cpu .
+#   docker build -f docker/Dockerfile --target cuda -t distsearch:cuda .
+FROM python:3.11-slim-bookworm AS base
+# Triton compiles with gcc, KubeRay's probes use wget, and the Ray launcher uses ssh and rsync.
+# Debian drops a package's old versions, so pinning them would break the build.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends gcc libc6-dev openssh-client rsync wget \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --create-home --uid 1000 ray \
+    && install -d -o ray -g ray /home/ray/.cache
+ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 PYTHONUNBUFFERED=1
+WORKDIR /opt/distsearch
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+
+# PyTorch's usual Linux wheel brings its own CUDA libraries; the host needs only a driver and the container toolkit.
+FROM base AS cuda
+ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir --constraint constraints.txt torch
+COPY src src
+COPY jobs jobs
+RUN pip install --no-cache-dir --constraint constraints.txt .
+USER 1000
+WORKDIR /home/ray
+
+FROM base AS cpu
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir --no-deps --constraint constraints.txt \
+    --index-url https://download.pytorch.org/whl/cpu torch
+COPY src src
+COPY jobs jobs
+RUN pip install --no-cache-dir --constraint constraints.txt .
+USER 1000
+WORKDIR /home/ray

@@ -1,0 +1,130 @@
+"""Who gets which sentence, and how large workers are. No Ray."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+
+from distsearch.corpus import Corpus
+from distsearch.distributed.backlog import Backlog, Hand
+from distsearch.distributed.sizing import size_workers
+from distsearch.records import Searches, UserError
+from distsearch.runs.job import load_job
+from distsearch.runs.manifest import StoredSetup
+from distsearch.runs.plan import SetupPlan, stream_tasks
+from tests.synthetic import result
+
+WANTS = (("beam", 1), ("exact", 1))
+
+
+def backlog_of(sentences, clock=lambda: 0, **models):
+    plans = []
+    for name, model in (models or {"a": "m"}).items():
+        setup = StoredSetup(model=model, fingerprint={"weights": model}, searches=Searches(), lines="1", test_set="")
+        missing = dict.fromkeys(range(1, sentences + 1), WANTS)
+        plans.append(SetupPlan(name, setup, Corpus(sources=["0"] * sentences), missing, frozenset()))
+    return Backlog(((plan, stream_tasks(None, plan)) for plan in plans), clock)
+
+
+def seated(backlog, count):
+    hands = [Hand() for _ in range(count)]
+    for hand in hands:
+        backlog.assign(hand, hands)
+    return hands
+
+
+def lines(tasks):
+    return [task.line for task in tasks]
+
+
+def test_the_first_worker_leaves_a_share_for_those_still_starting():
+    backlog = backlog_of(9)
+    hands = seated(backlog, 1)
+    assert lines(backlog.deal(hands[0], 256, hands, starting=2)) == [1, 2, 3]
+    assert backlog.deal(hands[0], 256, hands, starting=2) == []
+
+
+def test_models_are_spread_over_workers():
+    assert [hand.setup for hand in seated(backlog_of(5, a="m", b="m", c="other"), 3)] == ["a", "c", "a"]
+
+
+def test_only_unstored_searches_are_retried_and_lost_nodes_blame_nobody():
+    backlog = backlog_of(1)
+    (hand,) = hands = seated(backlog, 1)
+    backlog.settle(hand, [result(backlog.deal(hand, 1, hands)[0], "beam", 1)])
+    for _ in range(20):
+        assert backlog.requeue(hand, None) == []
+        assert backlog.deal(hand, 1, hands)[0].wanted == [("exact", 1)]
+
+
+def test_a_late_worker_takes_the_younger_half_and_either_may_finish_it():
+    time = SimpleNamespace(now=0)
+    backlog = backlog_of(5, lambda: time.now)
+    (early,) = hands = seated(backlog, 1)
+    tasks = backlog.deal(early, 256, hands)
+    hands.append(late := Hand())
+    assert backlog.assign(late, hands) is None
+    time.now = 60
+    assert backlog.assign(late, hands).name == "a"
+    assert lines(backlog.deal(late, 256, hands)) == [5, 4]
+
+    backlog.settle(early, [result(task, *want) for task in tasks[:4] for want in WANTS])
+    assert backlog.assign(early, hands) is None  # it keeps its head start on line 5
+    backlog.settle(late, [result(task, *want) for task in tasks[3:] for want in WANTS])
+    assert backlog.unfinished == 0 and early.idle and late.idle
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_whatever_the_order_of_events_every_record_is_stored_or_failed(seed):
+    chance, time = random.Random(seed), SimpleNamespace(now=0)
+    backlog = backlog_of(12, lambda: time.now, a="m", b="other")
+    engines, stored, failed = {Hand(): [] for _ in range(4)}, set(), set()
+    while backlog.unfinished:
+        time.now += 1
+        assert time.now < 20_000
+        hand = chance.choice(hands := list(engines))
+        if chance.random() < 0.03 or any(record.line == 7 for record in engines[hand]):
+            failed |= {record.key for record in backlog.requeue(hand, "killed")}
+            del engines[hand]
+            engines[Hand()] = []
+        elif backlog.assign(hand, hands):
+            engines[hand] = []
+        elif engines[hand] and chance.random() < 0.5:
+            backlog.settle(hand, [record := engines[hand].pop(chance.randrange(len(engines[hand])))])
+            stored.add(record.key)
+        else:
+            tasks = backlog.deal(hand, 4 - len(engines[hand]) // 2, hands)
+            engines[hand] += [result(task, *want) for task in tasks for want in task.wanted]
+    keys = {(setup, line, *want) for setup in "ab" for line in range(1, 13) for want in WANTS}
+    assert failed == {key for key in keys if key[1] == 7}
+    assert stored == keys - failed
+
+
+def sized(nodes, local, **keys):
+    job = load_job({"output": "o", "setups": {"a": {"model": "m", "source": "s"}}}, **keys)
+    nodes = [{"CPU": cpus, "GPU": gpus, "memory": gigabytes * 2**30} for cpus, gpus, gigabytes in nodes]
+    sizing = size_workers(job, nodes, model_bytes=2**29, sentences=100, local=local)
+    return sizing.wanted(nodes), sizing.tuning.threads, sizing.gpus
+
+
+@pytest.mark.parametrize(
+    ("nodes", "local", "keys", "workers_threads_gpus"),
+    [
+        ([(8, 0, 64)], True, {}, (8, 1, 0)),
+        ([(8, 0, 7)], True, {}, (2, 4, 0)),  # memory holds two
+        ([(8, 0, 64)], True, {"threads": 4}, (2, 4, 0)),
+        ([(2, 0, 64)], True, {"workers": 5}, (5, 1, 0)),
+        ([(32, 2, 64)], True, {}, (2, 4, 1)),
+        ([(0, 0, 8), (8, 4, 64), (8, 1, 64)], False, {}, (5 + 1, 1, 1)),
+        ([(8, 2, 64)], False, {"gpus_per_worker": 0.4}, (4 + 1, 1, 0.4)),
+        ([(8, 2, 64)], False, {"device": "cpu", "threads": 2}, (4 + 1, 2, 0)),
+        ([(0, 0, 8)], False, {}, (0 + 1, 1, 1)),  # a bare head asks its autoscaler for a GPU
+    ],
+)
+def test_workers_are_sized_to_the_machines(nodes, local, keys, workers_threads_gpus):
+    assert sized(nodes, local, **keys) == workers_threads_gpus
+
+
+def test_cuda_without_a_gpu_is_refused():
+    with pytest.raises(UserError, match="use --device cpu"):
+        sized([(8, 0, 64)], local=True, device="cuda")

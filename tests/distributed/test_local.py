@@ -1,0 +1,86 @@
+"""With no cluster at hand: the Ray instance that a run starts for itself."""
+
+import ipaddress
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from distsearch.runs.reader import Run
+from tests.checkpoints import save_checkpoint
+from tests.distributed.checks import expected, finish, plainly_read
+from tests.services import eventually, running
+from tests.synthetic import read_journal
+
+
+def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start, write_job):
+    save_checkpoint(tmp_path / "model", "t5")
+    job = write_job(["a b c", "", "d e", "h", "g f a b", "c c"], model="model", max_length=6, pool_mb=8)
+
+    def distsearch(*arguments):
+        command = [sys.executable, "-m", "distsearch", *map(str, arguments)]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+
+    small = start(environment, job, "--first=4", "--exact=1,5", "--budget=2", "--workers=1", module="distsearch")
+    finish(small)
+    assert "budget" in Run(str(tmp_path / "run")).index()["status"].to_pylist()
+    output = finish(start(environment, job, "--beams=1,2,3", "--exact=1,5", "--workers=2", module="distsearch"))
+    assert "Modes proven: 5 of 5 (100.0%)" in output and "1 skipped" in output
+
+    flags = ["--beams=1,2,3", "--exact=1,5", "--max-length=6", "--pool-mb=8", "--json"]
+    alone = distsearch("search", "--model", tmp_path / "model", "--source", tmp_path / "source.txt", *flags)
+
+    def reproducible(text):
+        return [
+            [row[name] for name in ("line", "source", "search", "size", "status", "floor", "capped")]
+            + [found["token_ids"] for found in row["hypotheses"]]
+            for row in map(json.loads, text.splitlines())
+        ]
+
+    assert reproducible(distsearch("export", tmp_path / "run")) == reproducible(alone)
+    assert len(plainly_read(tmp_path / "run")) == 6 * 5
+    assert "Nothing to search" in finish(start(environment, job, module="distsearch"))
+
+
+def test_local_ray_is_private_and_ctrl_c_saves_the_work(tmp_path, environment, start, write_job):
+    # The product must arrange all but the private home by itself. That stays, so that a fault here asks nobody.
+    bare = {name: value for name, value in environment.items() if not name.startswith("RAY_")}
+    sources = [0, 0.3, 0.3, 600]
+    driver = start(bare, write_job(sources), "--workers=1")
+    eventually(lambda: len(read_journal(tmp_path / "journal", "done")) == 3)
+
+    family = driver.family()
+    servers = [process for process in family if process.name() in ("gcs_server", "raylet")]
+    assert len(servers) == 2
+    for server in servers:
+        assert server.environ()["RAY_AUTH_MODE"] == "token"
+        assert server.environ()["HOME"] != bare["HOME"]
+        assert Path(server.environ()["HOME"], "ray_bootstrap_config.yaml").exists()
+    pids = {process.pid for process in family}
+    sockets = [found for found in psutil.net_connections("inet") if found.pid in pids]
+    addresses = {ipaddress.ip_address(end.ip) for found in sockets for end in (found.laddr, found.raddr) if end}
+    assert addresses
+    assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses), addresses
+
+    os.killpg(driver.process.pid, signal.SIGINT)  # as a terminal does
+    assert "run the same command to resume" in finish(driver, 130)
+    eventually(lambda: not any(map(running, family)), 30)
+    assert list(Run(str(tmp_path / "run")).records()) == expected(sources[:3])
+    assert not list((tmp_path / "run" / "lease").iterdir())
+
+
+def test_a_killed_driver_leaves_no_worker(tmp_path, environment, start, write_job):
+    driver = start(environment, write_job([600]))
+    eventually(lambda: read_journal(tmp_path / "journal", "add"))
+    family, actors = driver.family(), driver.titled("ray::")
+    assert len(actors) >= 2
+    driver.process.kill()
+    try:
+        eventually(lambda: not any(map(running, actors)))  # Ray's idle helpers take a minute more to notice
+    finally:
+        for process in filter(running, family):
+            process.kill()

@@ -1,0 +1,132 @@
+"""An engine that only sleeps, for testing and measuring everything around the real one.
+
+A source is a number of seconds, perhaps followed by words: "exit" ends the process that searches it, and "raise"
+raises an exception. Results depend on the line and the search alone.
+"""
+
+import os
+import random
+import time
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+from distsearch.records import Counters, Hypothesis, Record
+from distsearch.runs.checkpoints import ModelIdentity
+
+STEP_SECONDS = 0.1
+STATES_A_STEP = 10
+
+
+def result(task, search, size):
+    """Every third line's beam 1 is a search error, and line N needs 10 N states."""
+    missed = (search, size) == ("beam", 1) and task.line % 3 == 0
+    hypotheses = tuple(
+        Hypothesis(f"output {rank} of {task.line}", (task.line, rank + 2, 1), -1.0 - rank, -1.0 - rank)
+        for rank in range(missed, missed + size)
+    )
+    fields = {"status": "done", "states": 10 * task.line, "capped": False, "mass": 0.25, "hypotheses": hypotheses}
+    if search == "exact":
+        budget = task.searches.budget
+        proof = {"status": "proven", "floor": 10 * task.line, "proven": size}
+        fields |= {"budget": budget} | (proof if 10 * task.line <= budget else {"status": "budget", "proven": 0})
+    return Record(task.setup, task.line, task.source, search, size, **fields)
+
+
+class SleepingEngine:
+    """Sleeps through its sentences one after another, oldest first."""
+
+    def __init__(self, seats, log, hurried):
+        self.counters = Counters(slots=100)
+        self._seats, self._log, self._hurried = seats, log, hurried
+        self._tasks = deque()
+        self._slept = 0.0
+
+    @property
+    def room(self):
+        return max(0, self._seats - len(self._tasks))
+
+    @property
+    def busy(self):
+        return bool(self._tasks)
+
+    def add(self, task):
+        self._log("add", task.setup, task.line, len(task.seeds), *(f"{kind}-{size}" for kind, size in task.wanted))
+        self._tasks.append(task)
+
+    def step(self):
+        task = self._tasks[0]
+        seconds, *words = task.source.split()
+        seconds = 0 if self._hurried() else float(seconds)
+        if "exit" in words:
+            os._exit(1)
+        if "raise" in words:
+            raise RuntimeError("this sentence breaks the engine")
+        if (pause := min(STEP_SECONDS, seconds - self._slept)) > 0:
+            time.sleep(pause)
+        self._slept += STEP_SECONDS
+        self.counters.states += STATES_A_STEP
+        self.counters.steps += 1
+        self.counters.offered_rows += 2 * STATES_A_STEP
+        self.counters.slots_used = len(self._tasks)
+        if self._slept < seconds:
+            return []
+        self._tasks.popleft()
+        self._slept = 0.0
+        self._log("done", task.setup, task.line)
+        return [result(task, search, size) for search, size in task.wanted]
+
+
+@dataclass
+class Sleepers:
+    """A backend for `run_job`.
+
+    With a `journal`, workers append what they do to that file, and stop sleeping once JOURNAL.hurry exists.
+    """
+
+    seats: int = 2
+    journal: str | None = None
+
+    def identify(self, model, revision):
+        return ModelIdentity(None, {"weights": model}, 0)
+
+    def preflight(self, setup, sources):
+        return []
+
+    def engine(self, setup, tuning, gpu_share):
+        if setup.model == "unloadable":
+            os._exit(1)
+        self._log("load", setup.model, os.environ.get("CUDA_VISIBLE_DEVICES") or "-")
+        return SleepingEngine(self.seats, self._log, lambda: self.journal and Path(f"{self.journal}.hurry").exists())
+
+    def _log(self, *words):
+        if self.journal:
+            with Path(self.journal).open("a") as file:
+                file.write(" ".join(map(str, (time.time(), os.getpid(), *words))) + "\n")
+
+
+def read_journal(path, event):
+    """The (time, process id, words) of each entry of one kind."""
+    entries = (line.split() for line in path.read_text().splitlines()) if path.exists() else ()
+    return [(float(when), int(pid), words) for when, pid, kind, *words in entries if kind == event]
+
+
+def heavy_tailed_seconds(count, typical, longest, seed=0):
+    """Pareto costs: most near `typical`, a few far above."""
+    chance = random.Random(seed)
+    return [round(min(longest, typical * 0.6 * chance.paretovariate(1.3)), 3) for _ in range(count)]
+
+
+def main():
+    """`python -m tests.synthetic run ...` is `distsearch run ...` with engines that sleep."""
+    from distsearch.cli.main import main as distsearch
+    from distsearch.distributed import driver
+    from tests.synthetic import Sleepers  # under this name, so that workers can import it
+
+    backend = Sleepers(int(os.environ.get("SYNTHETIC_SEATS", 2)), os.environ.get("SYNTHETIC_JOURNAL"))
+    driver.Checkpoints = lambda patience: backend
+    distsearch()
+
+
+if __name__ == "__main__":
+    main()
