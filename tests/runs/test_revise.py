@@ -1,0 +1,104 @@
+"""What running again adds, keeps and refuses."""
+
+import shutil
+
+import pytest
+
+from distsearch.records import UserError
+from distsearch.runs.checkpoints import fetch_model
+from distsearch.runs.job import load_job
+from distsearch.runs.parts import write_part
+from distsearch.runs.plan import stream_tasks
+from distsearch.runs.reader import Run
+from distsearch.runs.revise import Revision
+from distsearch.runs.storage import Storage
+from tests.stored import record
+
+
+@pytest.fixture
+def revise(tmp_path, monkeypatch):
+    """Commits a job, stores the given records of it, and returns its plan."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model").mkdir()
+    for name in ("model/config.json", "model/model.safetensors", "model/tokenizer.json", "source", "reference"):
+        (tmp_path / name).write_text("one\ntwo\nthree\nfour\n")
+
+    def revised(*records, **keys):
+        job = load_job({"output": "run", "setups": {"a": {"model": "model", "source": "source", "beams": 1, **keys}}})
+        storage = Storage(job.output)
+        revision = Revision(job, storage, lambda name, revision: fetch_model(name).identity())
+        revision.commit()
+        if records:
+            write_part(storage, records)
+        return revision.plans[0]
+
+    return revised
+
+
+def test_only_absent_failed_and_underfunded_records_are_planned(revise):
+    revise(
+        *(record(line) for line in (1, 2, 3)),
+        record(1, "exact", 2, "proven", budget=10),
+        record(2, "exact", 2, "budget", "pq", budget=100),
+        record(3, "exact", 2, "failed", ()),
+    )
+    assert revise(exact=2, budget=50, first=3).missing == {3: (("exact", 2),)}
+    plan = revise(exact=2, budget=101)
+    assert plan.missing == {2: (("exact", 2),), 3: (("exact", 2),), 4: (("beam", 1), ("exact", 2))}
+    seeds = {task.line: sorted(seed.text for seed in task.seeds) for task in stream_tasks(Run("run"), plan)}
+    assert seeds == {2: ["p", "x"], 3: ["x"], 4: []}
+
+
+@pytest.mark.parametrize(
+    ("keys", "file", "message"),
+    [
+        ({"prompt": "fix: "}, None, "prompt changed from '' to 'fix: '"),
+        ({"dtype": "bfloat16", "max_length": 9}, None, "max_length changed from 256 to 9 and dtype changed"),
+        ({}, "source", "the source changed, first at line 3"),
+        ({}, "model/model.safetensors", "the model's weights changed"),
+        ({}, "model/tokenizer.json", "the model's tokenizer changed"),
+        ({}, "model/config.json", "the model's config changed"),
+    ],
+)
+def test_a_change_of_results_is_refused_by_name(revise, tmp_path, keys, file, message):
+    revise(record(1))
+    manifest = (tmp_path / "run/manifest.json").read_bytes()
+    if file:
+        (tmp_path / file).write_text("one\ntwo\n3\nfour\n")
+    with pytest.raises(UserError, match=message):
+        revise(**keys)
+    assert (tmp_path / "run/manifest.json").read_bytes() == manifest
+
+
+def test_moved_and_resaved_inputs_are_the_same_job(revise, tmp_path):
+    revise(record(1))
+    shutil.copytree("model", "copy")
+    (tmp_path / "copy/trainer_state.json").write_text("{}")
+    (tmp_path / "windows").write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\nthree\r\nfour")
+    assert list(revise(model="copy", source="windows", max_length=256).missing) == [2, 3, 4]
+
+
+def test_a_setup_without_records_may_change(revise):
+    revise(prompt="tpyo")
+    assert revise(prompt="typo").setup.decoding.prompt == Run("run").setup("a").decoding.prompt == "typo"
+
+
+def test_references_can_be_added_kept_and_changed(revise, tmp_path):
+    revise(*(record(line) for line in range(1, 5)))
+    assert not revise(references="reference", metric="chrf").missing
+    assert revise().corpus.metric == Run("run").test_set("a").metric == "chrf"
+
+    scored = {"references": "reference", "reference_logprobs": True}
+    revise(*(record(line, search) for line in range(1, 5) for search in ("reference", "length")), **scored)
+    (tmp_path / "reference").write_text("one\nTWO\nthree\nfour\n")
+    (task,) = stream_tasks(Run("run"), revise(**scored))
+    assert (task.line, task.wanted, task.references) == (2, [("reference", 1)], ((1, "TWO"),))
+    assert [found.line for found in Run("run").records(search="reference")] == [1, 3, 4]
+
+
+def test_a_hub_model_has_the_fingerprint_of_its_copy(tmp_path):
+    local = fetch_model("google-t5/t5-small")
+    assert fetch_model("google-t5/t5-small", local.revision) == local
+    copy = fetch_model(str(shutil.copytree(local.folder, tmp_path / "copy")))
+    assert copy.identity().fingerprint == local.identity().fingerprint
+    assert local.identity().bytes == (local.folder / "model.safetensors").stat().st_size
