@@ -31,10 +31,14 @@ class Speller(torch.nn.Module):
         return 4 * self.head(last[0])
 
 
-if __name__ == "__main__":
+def main():
     torch.manual_seed(0)
     searcher = distsearch.wrap_model(Speller(), min_length=3, max_length=8)
     (result,) = searcher.search(["abba"], exact=5)
     print(result.exact[5].status)
     for hypothesis in result.exact[5].hypotheses:
         print(f"{hypothesis.logprob:8.4f} {hypothesis.text}")
+
+
+if __name__ == "__main__":
+    main()

@@ -18,10 +18,14 @@ def least_risky(hypotheses):
     return max(hypotheses, key=expected_utility)
 
 
-if __name__ == "__main__":
+def main():
     searcher = distsearch.load_model("google-t5/t5-small", prompt="translate English to German: ")
     for result in searcher.search(["I am tired.", "See you tomorrow."], exact=20, budget=10_000):
         best = result.exact[20]
         print(f"{result.source} ({best.status}, mass {best.mass:.2f})")
         print("  mode:", best.hypotheses[0].text)
         print("  MBR: ", least_risky(best.hypotheses).text)
+
+
+if __name__ == "__main__":
+    main()

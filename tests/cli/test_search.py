@@ -1,0 +1,89 @@
+import json
+import sys
+
+import pytest
+
+from distsearch.cli.comparison import print_comparison
+from distsearch.cli.main import main
+from distsearch.records import Hypothesis, Record
+from tests.checkpoints import save_checkpoint
+
+FIELDS = "setup line source search size status reason budget states floor proven bound capped mass hypotheses"
+
+
+@pytest.fixture
+def search(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(save_checkpoint(tmp_path))
+
+    def call(*arguments):
+        monkeypatch.setattr(
+            sys, "argv", ["distsearch", "search", "--model=.", "--max-length=5", "--pool-mb=8", *arguments]
+        )
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_info:
+            main()
+        return exit_info.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+def test_json_has_a_record_for_each_line_search_and_size_in_order(search, tmp_path):
+    (tmp_path / "in").write_bytes("\ufeffa b c d e f\r\n\r\nzzz\u2028a".encode())
+    status, out, err = search("--source=in", "--beams=4,1", "--exact=2", "--json")
+    records = [json.loads(line) for line in out.split("\n")[:-1]]
+    assert status == 0
+    assert all(list(record) == FIELDS.split() for record in records)
+    searches = [("beam", 1), ("beam", 4), ("exact", 2)]
+    assert [(r["line"], r["search"], r["size"]) for r in records] == [(n, *s) for n in (1, 2, 3) for s in searches]
+    assert [r["status"] for r in records[::3]] == ["done", "skipped", "done"]
+    assert records[0]["source"] == "a b c d e f"
+    assert err.count("\n") == 1 and "1 of 3 sources" in err
+
+
+def test_references_are_scored(search, tmp_path):
+    (tmp_path / "in").write_text("a\nb\n")
+    (tmp_path / "ref").write_text("c\nd e\n")
+    _, out, _ = search("--source=in", "--reference=ref", "--reference-logprobs", "--lines=2", "--json")
+    found = {record["search"]: record["hypotheses"][0]["text"] for record in map(json.loads, out.splitlines())}
+    assert found == {"length": "", "reference": "d e"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "give either one sentence"),
+        (["a", "--source=config.json"], "give either one sentence"),
+        (["--source=absent"], "absent"),
+        (["a", "--reference-logprobs"], "go together"),
+        (["a", "--beams=10001"], "from 1 to 10,000"),
+        (["caf\udce9"], "not UTF-8"),
+        (["a", "--device=cuda:63"], "use --device cpu"),
+    ],
+)
+def test_mistakes_get_one_line(search, arguments, message):
+    status, out, err = search(*arguments)
+    assert (status, out, err.count("\n")) == (2, "", 1)
+    assert message in err
+
+
+def test_the_table_marks_what_beams_missed_and_what_is_unproven(capsys):
+    best, second, third, other = (
+        Hypothesis(text, (number, 1), -number, -number) for number, text in enumerate(["", "[b]x\x1b", "y", "z"], 1)
+    )
+
+    def record(search, size, status, *hypotheses, **fields):
+        return Record("default", 1, "src", search, size, status, states=9, mass=0.5, hypotheses=hypotheses, **fields)
+
+    exact = record("exact", 3, "budget", best, second, third, proven=2, bound=-2.5)
+    print_comparison([record("beam", 1, "done", other), record("beam", 2, "done", best, third), exact], numbered=False)
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines() if line.strip(" ─")]
+    assert lines[:6] == [
+        "src",
+        "exact 3 beam 1 beam 2 logprob output",
+        "1 missed 1 -1.0000 (empty)",
+        r"2 missed -2.0000 [b]x\x1b",
+        "3? 2 -3.0000 y",
+        "1 -4.0000 z",
+    ]
+    assert lines[6].startswith("beam 1: search error") and lines[7].startswith("beam 2: found the mode")
+    assert "2 proven" in lines[8] and "above -2.5000" in lines[8]
