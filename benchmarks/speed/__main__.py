@@ -77,7 +77,7 @@ def main():
 
     subject = functools.cache(load)
     parts = {
-        "exact": lambda: exact.compare(subject(), *work(200, 10_000), turn=3.0 if on_gpu else 20.0),
+        "exact": lambda: exact.compare(subject(), *work(200, 10_000), turn=3.0 if on_gpu else 30.0),
         "lists": lambda: exact.long_lists(subject(), *work(30, 10_000)),
         "beams": lambda: beams.compare(subject(), options.sentences or (64 if on_gpu else 8), options.rounds),
         "bookkeeping": lambda: bookkeeping.measure(options.rounds),
@@ -85,7 +85,7 @@ def main():
             options.model, options.source, decoding, tuning, (10_000, options.budget or 10**6)
         ),
         "precision": lower_precisions,
-        "lengths": lambda: exact.length_rules(subject(), *work(20, 5000)),
+        "lengths": lambda: exact.length_rules(subject(), *work(20, 3000)),
         "families": families,
     }
     for part in options.parts:

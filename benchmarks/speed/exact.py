@@ -8,7 +8,7 @@ from benchmarks.speed.plain import PlainSearch
 from benchmarks.speed.timing import now, ratios, show, spread, timed
 
 
-def compare(subject, sentences, budget, size=1, turn=20.0, turns=None, plain_budget=200):
+def compare(subject, sentences, budget, size=1, turn=30.0, turns=None, plain_budget=120):
     """The engine does all the work in turns of `turn` seconds. After each, the baseline starts on a random sentence."""
     print(f"{subject.name}: exact {size} of {sentences} sentences, budget {budget:,}")
     engine, tasks, limit = subject.engine(), subject.tasks(sentences, exact=[size], budget=budget), Limit(subject.model)
@@ -26,7 +26,7 @@ def compare(subject, sentences, budget, size=1, turn=20.0, turns=None, plain_bud
         elapsed = now() - start
         seconds += elapsed
         ours.append((engine.counters.states - rows) / elapsed)
-        limits.append(limit.measure(repeats=max(1, round(turn / 3))))
+        limits.append(limit.measure(repeats=max(1, round(turn / 4))))
         task = draw.choice(tasks)
         baseline = PlainSearch(subject.model, codec, task.source, size, plain_budget)
         elapsed = timed(baseline.run)[1]
