@@ -39,12 +39,13 @@ def busy(folder, workers, seconds):
             assert driver.process.poll() is None, driver.output
             time.sleep(2)
         began = time.time()
-        time.sleep(seconds)
+        load = psutil.cpu_percent(seconds)
         driver.process.send_signal(signal.SIGINT)
         driver.process.wait()
     spans = [(when, when + costs[int(words[1]) - 1]) for when, _, words in read_journal(journal, "add")]
     overlaps = [overlap for a, b in spans if (overlap := min(b, began + seconds) - max(a, began)) > 0]
     ranked = sorted(costs)
+    print(f"the machine's cores were {load:.0f}% in use")
     print(f"costs: median {ranked[len(costs) // 2]} s, 99th percentile {ranked[len(costs) * 99 // 100]} s")
     print(
         f"{workers} workers, {len(overlaps):,} sentences in {seconds} s: {sum(overlaps) / workers / seconds:.1%} busy"
@@ -82,7 +83,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("measure", choices=["busy", "growth"])
     parser.add_argument("--workers", type=int, default=64)
-    parser.add_argument("--seconds", type=int, default=30)
+    parser.add_argument("--seconds", type=int, default=25)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if arguments.measure == "busy":

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from distsearch.records import Counters, Hypothesis, Record
 from distsearch.runs.checkpoints import ModelIdentity
+from distsearch.runs.parts import to_table
 
 STEP_SECONDS = 0.1
 STATES_A_STEP = 10
@@ -96,6 +97,7 @@ class Sleepers:
     def engine(self, setup, tuning, gpu_share):
         if setup.model == "unloadable":
             os._exit(1)
+        to_table([])  # PyArrow's lazy imports belong to start-up, as a model's loading does
         self._log("load", setup.model, os.environ.get("CUDA_VISIBLE_DEVICES") or "-")
         return SleepingEngine(self.seats, self._log, lambda: self.journal and Path(f"{self.journal}.hurry").exists())
 

@@ -99,6 +99,11 @@ def test_the_examples_run(name, expected, capsys):
     assert expected in capsys.readouterr().out
 
 
+def test_whole_numbers_may_be_floats():
+    (result,) = distsearch.wrap_model(Speller(), min_length=9).search(["a"], exact=2.0, budget=1e1)
+    assert (result.exact[2].status, repr(result.exact[2].budget)) == ("budget", "10")
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -108,6 +113,7 @@ def test_the_examples_run(name, expected, capsys):
         (lambda: distsearch.wrap_model(Speller()).search("ab"), "a list of sentences"),
         (lambda: distsearch.wrap_model(Speller()).search(["a"], references=["b"]), "one list of outputs for each"),
         (lambda: distsearch.wrap_model(Speller()).search(["a"], beams=10_001), "from 1 to 10,000"),
+        (lambda: distsearch.wrap_model(Speller()).search(["a"], exact=1.5), "a whole number"),
         (lambda: distsearch.wrap_model(Speller()).search(["a"], exact=0), "from 1 to 10,000"),
     ],
 )

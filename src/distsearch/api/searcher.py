@@ -87,4 +87,4 @@ class Searcher:
 
 
 def _sizes(sizes: int | Iterable[int]) -> tuple[int, ...]:
-    return (sizes,) if isinstance(sizes, int) else tuple(sizes)
+    return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,)

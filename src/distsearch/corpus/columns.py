@@ -18,7 +18,7 @@ def tsv_column(location: str, lines: list[str], column: str | None) -> list[str]
         raise UserError(f"{location} has only blank lines")
     rows = _unquote(location, [cells for _, cells in numbered])
     header = [cell.strip() for cell in rows[0]]
-    by_number = column in map(str, range(1, len(header) + 1))
+    by_number = column in [str(place + 1) for place in range(len(header))]
     named = [place for place, name in enumerate(header) if column and name.casefold() == column.casefold()]
     if column and by_number:
         index = int(column) - 1

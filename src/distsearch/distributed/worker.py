@@ -17,7 +17,7 @@ from distsearch.runs.parts import write_part
 from distsearch.runs.storage import Storage, StorageError
 
 FLUSH_SECONDS = 3.0
-REPORT_SECONDS = 1.0
+REPORT_SECONDS = 2.0
 MAX_UNSTORED_HYPOTHESES = 200_000  # during an outage, a worker takes no new sentence past this many
 
 
@@ -84,7 +84,7 @@ class Worker:
             self._inbox += tasks
             self._starved = starved
             self._changed.notify_all()
-            self._changed.wait_for(lambda: self._has_news() or (not starved and self._free() > 0), REPORT_SECONDS)
+            self._changed.wait_for(self._has_news, REPORT_SECONDS)
             return self._take_report()
 
     def stop(self) -> None:
@@ -95,7 +95,9 @@ class Worker:
             self._changed.wait_for(lambda: not self._unstored)
 
     def _has_news(self) -> bool:
-        return bool(self._report.stored or self._report.refusal or self._report.crash or self._stopping)
+        """A starved worker's driver waits to hear what is stored; any other's, to hear of room."""
+        awaited = self._report.stored if self._starved else self._free()
+        return bool(awaited or self._report.refusal or self._report.crash or self._stopping)
 
     def _free(self) -> int:
         if sum(len(record.hypotheses) for record in self._unstored) > MAX_UNSTORED_HYPOTHESES:
@@ -136,8 +138,10 @@ class Worker:
             with self._changed:
                 self._unstored += finished
                 counted = _count(self._report.counters, counted, engine.counters)
+                before = self._room, self._busy
                 self._room, self._busy = 0 if self._next_setup else engine.room, engine.busy
-                self._changed.notify_all()
+                if finished or before != (self._room, self._busy):
+                    self._changed.notify_all()
                 self._changed.wait_for(lambda: self._busy or self._inbox or self._next_setup or self._stopping)
                 if self._next_setup or self._stopping:
                     return

@@ -35,6 +35,7 @@ class BoundModel(Generic[CodecType]):
         self._banned_ids = torch.tensor(banned_ids, dtype=torch.long, device=device)
 
     def allocate(self, slots: int, seats: int) -> None:
+        vars(self).pop("_slots", None)  # there may not be room for two pools
         self._slots = self._make_slots(slots, seats)
 
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:

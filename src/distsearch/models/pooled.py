@@ -1,7 +1,7 @@
 """The fast path: our decoder over a pool with one key/value slot for each source token and each tree node."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from distsearch.models.attention import Attention, Backend, Spans
 from distsearch.models.decoder import Decoder
-from distsearch.models.graphs import GraphedStep
+from distsearch.models.graphs import Graphs
 from distsearch.records import Context
 from distsearch.records.settings import MAX_SOURCE_LENGTH
 
@@ -51,9 +51,7 @@ class Pool:
         self._paths = torch.zeros(slots, max_length, dtype=torch.int32, device=device)  # root first, the node last
         self._sources = _SeatTable(seats, device)
         self._prompts = _SeatTable(seats, device)  # the decoder's tokens before the root
-        self.step: Callable[[Tensor], Tensor] = self._fitted_step
-        if network.use_graphs:
-            self.step = GraphedStep(self._widest_step, device)
+        self._graphs = Graphs(device) if network.use_graphs else None
 
     @classmethod
     def slot_bytes(cls, decoder: Decoder, max_length: int) -> int:
@@ -79,6 +77,9 @@ class Pool:
                 del sources[-count:]
         for start in range(0, len(prompt_rows), PROMPT_ROWS):
             self._read_prompts(torch.tensor(prompt_rows[start : start + PROMPT_ROWS]).T)
+
+    def step(self, rows: Tensor) -> Tensor:
+        return self._graphs.replay(self._widest_step, rows) if self._graphs else self._fitted_step(rows)
 
     def _encode(self, sources: Sequence[tuple[Sequence[int], Sequence[int]]]) -> None:
         ids = pad_sequence([torch.tensor(ids) for ids, _ in sources], batch_first=True, padding_value=-1)

@@ -21,6 +21,14 @@ def _require_within(name: str, value: float | None, low: float, high: float = ma
         raise UserError(f"{name} is {value}, but must be {allowed}")
 
 
+def _count(name: str, value: float, high: int) -> int:
+    """Also takes a whole number in another type, such as 1e6."""
+    _require_within(name, value, 1, high)
+    if value != int(value):
+        raise UserError(f"{name} is {value}, but must be a whole number")
+    return int(value)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
     """All that changes a setup's results, other than its checkpoint and its source text."""
@@ -62,11 +70,9 @@ class Searches:
             ("exact", "an exact list's size", MAX_LIST_SIZE),
             ("lengths", "an output length", MAX_OUTPUT_LENGTH),
         ):
-            sizes = tuple(sorted(set(getattr(self, field))))
-            for size in sizes:
-                _require_within(name, size, 1, limit)
-            object.__setattr__(self, field, sizes)
-        _require_within("budget", self.budget, 1, MAX_BUDGET)
+            sizes = {_count(name, size, limit) for size in getattr(self, field)}
+            object.__setattr__(self, field, tuple(sorted(sizes)))
+        object.__setattr__(self, "budget", _count("budget", self.budget, MAX_BUDGET))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -114,11 +114,11 @@ def compact(value: float) -> str:
 def size_axis(axes: Axes, sizes: Sequence[int], label: str, gap: float = 0.08) -> None:
     """A log axis with a tick at each size, as far as their labels have room."""
     axes.set_xscale("log")
-    ticks, span = [sizes[-1]], math.log(sizes[-1] / sizes[0])
-    for size in reversed(sizes[:-1]):
-        if math.log(ticks[-1] / size) >= gap * span:
-            ticks.append(size)
-    axes.set_xticks(ticks[::-1])
+    ticks, span = {sizes[0], sizes[-1]}, math.log(sizes[-1] / sizes[0])
+    for size in sorted(sizes, key=lambda size: str(size).rstrip("0") != "1"):  # powers of ten first
+        if all(abs(math.log(tick / size)) >= gap * span for tick in ticks):
+            ticks.add(size)
+    axes.set_xticks(sorted(ticks))
     compact_numbers(axes.xaxis)
     axes.set_xlabel(label)
 
@@ -154,7 +154,7 @@ def bars(
                 axes.errorbar(x, estimate, row["sem"], color="#222222", elinewidth=0.6, capsize=1.2, capthick=0.6)
             if counts:
                 top = x, max(hatched, estimate + (row["sem"] or 0))
-                turn = 90 if len(series) > 2 or row["sentences"] > 999 else 0
+                turn = 90 if len(series) * len(f"{row['sentences']:,}") > 6 else 0
                 look: dict[str, Any] = {"ha": "center", "va": "bottom", "size": 5.5, "color": GREY, "rotation": turn}
                 axes.annotate(f"{row['sentences']:,}", top, (0, 1.5), textcoords="offset points", **look)
     axes.set_xticks(range(len(groups)), [str(group).replace("-", "–") for group in groups])

@@ -89,6 +89,16 @@ class Engine:
     @torch.inference_mode()
     def step(self) -> list[Record]:
         """Run one batch, and return the records that it completed."""
+        if not self._try_step():
+            self.batch_size //= 2
+            self._rewind()
+        self._pool.tree.collect()
+        self.counters.slots_used = self.counters.slots - self._pool.tree.free
+        records, self._records = self._records, []
+        return records
+
+    def _try_step(self) -> bool:
+        """False if the device ran out of memory."""
         try:
             self._admit()
             shares = self._select()
@@ -99,12 +109,8 @@ class Engine:
         except torch.OutOfMemoryError:
             if self.batch_size == 1:
                 raise
-            self.batch_size //= 2
-            self._rewind()
-        self._pool.tree.collect()
-        self.counters.slots_used = self.counters.slots - self._pool.tree.free
-        records, self._records = self._records, []
-        return records
+            return False
+        return True
 
     def _admit(self) -> None:
         joining: list[Sentence] = []
@@ -191,4 +197,5 @@ class Engine:
             self._seats.append(sentence.seat)
             self._queue.appendleft(sentence)
         self._active.clear()
+        self._model.allocate(self.counters.slots + 1, len(self._seats))  # drops what it kept for the larger batches
         self._underfilled = False

@@ -44,7 +44,10 @@ class Model(Protocol):
     def slot_bytes(self) -> int: ...
 
     def allocate(self, slots: int, seats: int) -> None:
-        """Make room for this many prefixes, and for `seats` sentences at once. Slot 0 is never a prefix."""
+        """Make room for this many prefixes, and for `seats` sentences at once. Slot 0 is never a prefix.
+
+        A second call drops all that the model holds.
+        """
 
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
         """Read new sentences. Each may keep `context.slots` slots until its seat is given to another."""

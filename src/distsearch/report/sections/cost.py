@@ -91,7 +91,8 @@ SECTION = Section(
             name="lists-solved",
             title="n-best lists proven within a number of states",
             paper="Fig. 8",
-            reading="The share of sentences proven, for each list size n. The distance between two curves is what the longer list costs.",
+            reading="The share of sentences proven, for each list size n. The distance between two curves is what "
+            "the longer list costs.",
             columns=_SOLVED,
             rows=cost.solved,
             draw=_draw_lists,
