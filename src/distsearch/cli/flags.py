@@ -41,14 +41,17 @@ SEARCH_FLAGS: dict[str, tuple[type, str | None, str]] = {
 }
 
 
+def option(metavar: str | None, text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
 def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
 def _parameter(name: str) -> inspect.Parameter:
     kind, metavar, text = SEARCH_FLAGS[name]
-    option = typer.Option(flag_of(name), metavar=metavar, help=text, show_default=False)
-    annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+    annotation = Annotated[kind | None, option(metavar, text, flag_of(name))]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 

@@ -1,7 +1,6 @@
 """The `distsearch` program: its commands, and how their errors end."""
 
 import importlib
-import importlib.util
 import logging
 import os
 import sys
@@ -11,12 +10,11 @@ import typer
 
 from distsearch.records import UserError
 
-COMMANDS = ("search", "run", "status", "export", "report", "uncertainty", "score")
+COMMANDS = ("search", "run", "status", "export", "report", "train", "uncertainty", "score")
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _name in COMMANDS:
-    if importlib.util.find_spec(f"distsearch.cli.{_name}"):
-        app.command(_name)(importlib.import_module(f"distsearch.cli.{_name}").command)
+    app.command(_name)(importlib.import_module(f"distsearch.cli.{_name}").command)
 
 
 @app.callback(invoke_without_command=True)

@@ -2,36 +2,32 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from distsearch.cli.flags import with_search_flags
+from distsearch.cli.flags import option, with_search_flags
 from distsearch.records import UserError
 from distsearch.runs.options import SearchOptions
-
-
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
 
 
 @with_search_flags
 def command(
     job_file: Annotated[Path | None, typer.Argument(metavar="[JOB.yaml]", help="Flags override its keys.")] = None,
-    model: Annotated[str | None, _option("M", "A Hugging Face name, a folder or s3://bucket/prefix.")] = None,
-    source: Annotated[str | None, _option("FILE", "The sentences, one a line.")] = None,
-    reference: Annotated[list[str] | None, _option("FILE", "A reference file. Repeat it for more.")] = None,
-    output: Annotated[str | None, _option("URI", "A folder or s3://bucket/prefix.")] = None,
-    score_reference: Annotated[list[str] | None, _option("FILE", "A reference for the metric alone.")] = None,
-    metric: Annotated[str | None, _option("NAME", "The report's metric: bleu, chrf, gleu or m2.")] = None,
-    bleu_tokenizer: Annotated[str | None, _option("NAME", "sacreBLEU's tokeniser. Default: 13a.")] = None,
-    retokenize: Annotated[bool | None, _option("", "Score outputs tokenised as for GEC.", "--retokenize")] = None,
-    workers: Annotated[int | None, _option("N", "Default: one for each GPU, or else for each core.")] = None,
-    gpus_per_worker: Annotated[float | None, _option("F", "A fraction lets workers share a GPU. Default: 1.")] = None,
-    metrics_port: Annotated[int | None, _option("PORT", "Serve Prometheus metrics on this port.")] = None,
-    metrics_host: Annotated[str | None, _option("HOST", "Serve them on this address. Default: 127.0.0.1.")] = None,
-    storage_timeout: Annotated[float | None, _option("S", "Seconds to wait out an outage. Default: 600.")] = None,
-    placement_timeout: Annotated[float | None, _option("S", "Seconds to wait for a node. Default: 600.")] = None,
+    model: Annotated[str | None, option("M", "A Hugging Face name, a folder or s3://bucket/prefix.")] = None,
+    source: Annotated[str | None, option("FILE", "The sentences, one a line.")] = None,
+    reference: Annotated[list[str] | None, option("FILE", "A reference file. Repeat it for more.")] = None,
+    output: Annotated[str | None, option("URI", "A folder or s3://bucket/prefix.")] = None,
+    score_reference: Annotated[list[str] | None, option("FILE", "A reference for the metric alone.")] = None,
+    metric: Annotated[str | None, option("NAME", "The report's metric: bleu, chrf, gleu or m2.")] = None,
+    bleu_tokenizer: Annotated[str | None, option("NAME", "sacreBLEU's tokeniser. Default: 13a.")] = None,
+    retokenize: Annotated[bool | None, option("", "Score outputs tokenised as for GEC.", "--retokenize")] = None,
+    workers: Annotated[int | None, option("N", "Default: one for each GPU, or else for each core.")] = None,
+    gpus_per_worker: Annotated[float | None, option("F", "A fraction lets workers share a GPU. Default: 1.")] = None,
+    metrics_port: Annotated[int | None, option("PORT", "Serve Prometheus metrics on this port.")] = None,
+    metrics_host: Annotated[str | None, option("HOST", "Serve them on this address. Default: 127.0.0.1.")] = None,
+    storage_timeout: Annotated[float | None, option("S", "Seconds to wait out an outage. Default: 600.")] = None,
+    placement_timeout: Annotated[float | None, option("S", "Seconds to wait for a node. Default: 600.")] = None,
     *,
     options: SearchOptions,
 ) -> None:

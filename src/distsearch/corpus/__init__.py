@@ -2,8 +2,8 @@
 
 from distsearch.corpus.m2 import Edit, M2Sentence, parse_m2
 from distsearch.corpus.names import resolve
-from distsearch.corpus.reading import read_lines, read_references
-from distsearch.corpus.selection import Selection, parse_ranges
+from distsearch.corpus.reading import read_lines, read_references, stream_lines, stream_pairs
+from distsearch.corpus.selection import Selection, lot, parse_ranges
 from distsearch.corpus.testset import METRICS, Corpus, Scoring, read_corpus, read_outputs
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "M2Sentence",
     "Scoring",
     "Selection",
+    "lot",
     "parse_m2",
     "parse_ranges",
     "read_corpus",
@@ -20,4 +21,6 @@ __all__ = [
     "read_outputs",
     "read_references",
     "resolve",
+    "stream_lines",
+    "stream_pairs",
 ]

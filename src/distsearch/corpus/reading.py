@@ -1,12 +1,14 @@
 """From a name to its sentences, whatever the file's form."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+from itertools import zip_longest
 
 from distsearch.corpus.catalogue import sacrebleu_files
 from distsearch.corpus.columns import jsonl_columns, tsv_column
 from distsearch.corpus.m2 import annotators, parse_m2
 from distsearch.corpus.names import Name, parse_name
-from distsearch.corpus.text import MAX_SENTENCE_CHARACTERS, read_text_lines
+from distsearch.corpus.text import MAX_SENTENCE_CHARACTERS, read_text_lines, stream_text_lines
 from distsearch.records import UserError
 
 Named = tuple[str, Sequence[str]]
@@ -18,6 +20,25 @@ def read_lines(name: str) -> list[str]:
     if len(streams) > 1:
         raise UserError(f"{name} has {len(streams)} strings a line, but only references may be lists")
     return streams[0]
+
+
+def stream_lines(name: str) -> Iterator[str]:
+    """For training data. Plain and gzipped text may be of any size; the other forms keep their limits."""
+    return stream_text_lines(name) if parse_name(name).form == "text" else iter(read_lines(name))
+
+
+def stream_pairs(source: str, target: str) -> Iterator[tuple[str, str]]:
+    """As the target, an M2 file or a sacreBLEU test set gives its first reference."""
+    targets = stream_lines(target) if parse_name(target).form == "text" else iter(read_references([target])[0])
+    pairs = zip_longest(stream_lines(source), targets)
+    for count, pair in enumerate(pairs):
+        if None in pair:
+            counts = [count if side is None else count + 1 + sum(1 for _ in pairs) for side in pair]
+            raise UserError(
+                f"{source} has {counts[0]} lines but {target} has {counts[1]}; they must match line by line, "
+                "blank lines included"
+            )
+        yield pair
 
 
 def read_references(names: Sequence[str], beside: Named | None = None) -> list[list[str]]:

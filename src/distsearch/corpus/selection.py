@@ -48,9 +48,10 @@ class Selection:
             raise UserError(f"lines asks for line {numbers[-1]}, but the source has {count} lines")
         numbers = numbers[: self.first]
         if self.sample is not None:
-            numbers = sorted(sorted(numbers, key=self._lot)[: self.sample])
+            numbers = sorted(sorted(numbers, key=lambda line: lot(self.seed, line))[: self.sample])
         return numbers
 
-    def _lot(self, line: int) -> bytes:
-        # A hash, not `random`: a larger sample contains the smaller, in every Python release.
-        return hashlib.sha256(f"{self.seed}:{line}".encode()).digest()
+
+def lot(seed: int, line: int) -> float:
+    """From 0 to 1. A hash, not `random`: a larger sample contains the smaller, in every Python release."""
+    return int.from_bytes(hashlib.sha256(f"{seed}:{line}".encode()).digest()[:6]) / 2**48

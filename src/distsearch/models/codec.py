@@ -57,7 +57,7 @@ class TextCodec:
         self._positions = _stated(config.get_text_config(decoder=True), *positions)
         source_positions = _stated(config, "max_position_embeddings", "max_encoder_position_embeddings", "n_positions")
         stated = source_positions or self._positions or tokenizer.model_max_length
-        self._max_source: int = min(stated, MAX_SOURCE_LENGTH)
+        self.max_source: int = min(stated, MAX_SOURCE_LENGTH)
         limit = self._room_after(self._languages.decoder_ids or (0,))
         self.max_length = decoding.max_length or min(DEFAULT_MAX_LENGTH, limit)
         if (longest := max(self.max_length, decoding.min_length)) > limit:
@@ -69,14 +69,14 @@ class TextCodec:
 
     def encode_source(self, source: str) -> Context:
         ids = self._source_ids(source)
-        if len(ids) > self._max_source:
-            raise Unsearchable(f"the source has {len(ids):,} tokens with its prompt; the limit is {self._max_source:,}")
+        if len(ids) > self.max_source:
+            raise Unsearchable(f"the source has {len(ids):,} tokens with its prompt; the limit is {self.max_source:,}")
         if not ids:
             raise Unsearchable("the source has no tokens")
         if self._embedded is not None and max(ids) >= self._embedded:
             raise Unsearchable(f"the tokenizer gives id {max(ids)}, which the model has no embedding for")
         encoder_ids, decoder_ids = (ids, self._languages.decoder_ids) if self._has_encoder else ((), ids)
-        source_length = len(self._encode(source, add_special_tokens=False)) + 1
+        source_length = self.subwords(source) + 1
         return Context(encoder_ids, decoder_ids, source_length, min(self.max_length, self._room_after(decoder_ids)))
 
     def warnings(self, sources: Sequence[str]) -> list[str]:
@@ -95,7 +95,25 @@ class TextCodec:
         if not self._has_encoder:
             newline = self._encode("\n", add_special_tokens=False)[-1:] if self._newline_ids else ()
             return (*self._continuation_ids(source, text), *(newline or self._eos_ids[:1]))
-        ids = self._encode(text_target=text)
+        return self._as_output(self._encode(text_target=text))
+
+    def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[list[int], tuple[int, ...]]]:
+        """For training a sequence-to-sequence model: the tokens that a search would read, and those it would score."""
+        texts = [self.prompted(source) for source in sources]
+        encoded = self._tokenizer(texts, text_target=list(targets), verbose=False, return_attention_mask=False)
+        return list(zip(encoded["input_ids"], map(self._as_output, map(tuple, encoded["labels"])), strict=True))
+
+    @property
+    def start_ids(self) -> tuple[int, ...]:
+        return self._languages.decoder_ids
+
+    def prompted(self, source: str) -> str:
+        return self._languages.source_prefix + with_prompt(self._decoding.prompt, source)
+
+    def subwords(self, source: str) -> int:
+        return len(self._encode(source, add_special_tokens=False))
+
+    def _as_output(self, ids: tuple[int, ...]) -> tuple[int, ...]:
         forced = self._languages.decoder_ids[1:]
         ids = ids[len(forced) :] if ids[: len(forced)] == forced else ids
         end = max((place for place, token in enumerate(ids) if token in self._eos_ids), default=len(ids))
@@ -107,7 +125,7 @@ class TextCodec:
         return self._decode(token_ids).partition("\n")[0].removesuffix("\r")
 
     def _source_ids(self, source: str) -> tuple[int, ...]:
-        text = self._languages.source_prefix + with_prompt(self._decoding.prompt, source)
+        text = self.prompted(source)
         if not self._decoding.chat:
             return self._encode(text)
         message = {"role": "user", "content": text}

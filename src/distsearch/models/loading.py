@@ -17,6 +17,12 @@ from distsearch.records import Decoding, Tuning, UserError
 
 def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) -> list[str]:
     """Refuse what cannot work, without loading weights, and return what the user should be warned of."""
+    tokenizer, config, generation = load_text_side(folder)
+    return path_warnings(config) + TextCodec(tokenizer, config, generation, decoding).warnings(sources)
+
+
+def load_text_side(folder: str | Path) -> tuple[Any, Any, Any]:
+    """The tokenizer, config and generation config: all that a `TextCodec` needs."""
     with _reading(folder):
         config = _config(folder)
         tokenizer = _tokenizer(folder)
@@ -24,25 +30,33 @@ def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) ->
             generation = transformers.GenerationConfig.from_pretrained(folder)
         else:
             generation = transformers.GenerationConfig.from_pretrained(folder, "config.json", _from_model_config=True)
-    return path_warnings(config) + TextCodec(tokenizer, config, generation, decoding).warnings(sources)
+    return tokenizer, config, generation
 
 
 def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning) -> Checkpoint:
     """Also configures PyTorch for this process."""
     device = choose_device(tuning.device)
     configure_torch(device, dtype, tuning.threads)
+    return Checkpoint(load_weights(folder, dtype).to(device).eval(), load_tokenizer(folder), dtype)
+
+
+def load_tokenizer(folder: str | Path) -> Any:
+    with _reading(folder):
+        return _tokenizer(folder)
+
+
+def load_weights(folder: str | Path, dtype: str, **options: Any) -> Any:
     with _reading(folder):
         config = _config(folder)
         loader: Any = (
             transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
         )
         weights = torch.float32 if dtype == "tf32" else getattr(torch, dtype)
-        model, report = loader.from_pretrained(folder, dtype=weights, output_loading_info=True)
-        tokenizer = _tokenizer(folder)
+        model, report = loader.from_pretrained(folder, dtype=weights, output_loading_info=True, **options)
     if missing := sorted(report["missing_keys"]):
         # transformers would fill them with random numbers, and every proof would be about those.
         raise UserError(f"the checkpoint in {folder} lacks {len(missing)} of its model's weights, such as {missing[0]}")
-    return Checkpoint(model.to(device).eval(), tokenizer, dtype)
+    return model
 
 
 def configure_torch(device: torch.device, dtype: str, threads: int | None) -> None:

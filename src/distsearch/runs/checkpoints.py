@@ -11,6 +11,7 @@ from pathlib import Path
 from distsearch.records import UserError
 from distsearch.runs.storage import Storage, is_remote
 
+TRAINING_RECORD = "training.json"  # what `distsearch train` leaves beside a model
 _CONFIG = ("config.json", "generation_config.json")
 _TOKENIZER = (
     *("tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "chat_template.*"),
@@ -30,6 +31,8 @@ class ModelIdentity:
     revision: str | None
     fingerprint: dict[str, str]
     bytes: int  # of the weights
+    kind: str | None = None  # this and the next from the training record, if there is one
+    train_size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,14 @@ class LocalModel:
             for group, files in groups.items()
         }
         size = sum((self.folder / name).stat().st_size for name in groups["weights"])
-        return ModelIdentity(self.revision, fingerprint, size)
+        return ModelIdentity(self.revision, fingerprint, size, *self._training())
+
+    def _training(self) -> tuple[str | None, int | None]:
+        try:
+            record = json.loads((self.folder / TRAINING_RECORD).read_bytes())
+            return str(record["kind"]), int(record["pairs"])
+        except (OSError, ValueError, LookupError, TypeError):  # none, or another trainer's file of that name
+            return None, None
 
 
 def fetch_model(model: str, revision: str | None = None, patience: float = 3.0) -> LocalModel:
@@ -99,7 +109,7 @@ def _from_hub(model: str, revision: str | None) -> LocalModel:
     from huggingface_hub import snapshot_download
 
     for kind in _WEIGHT_KINDS:
-        wanted = [*_CONFIG, *_TOKENIZER, *kind]
+        wanted = [TRAINING_RECORD, *_CONFIG, *_TOKENIZER, *kind]
         try:
             folder = Path(snapshot_download(model, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"))
         except Exception as error:  # the client raises its HTTP library's errors as well as its own
@@ -123,7 +133,7 @@ def _from_s3(storage: Storage) -> Path:
 
     listing = storage.list()
     _require_checkpoint(storage.uri, list(listing))
-    names = [*_matching(listing, _CONFIG + _TOKENIZER), *_weights(list(listing))]
+    names = [*_matching(listing, (TRAINING_RECORD, *_CONFIG, *_TOKENIZER)), *_weights(list(listing))]
     version = _digest_of({storage.path(name): listing[name]["ETag"] for name in names})
     folder = cached_assets_path("distsearch", "models", version[:32])
     with FileLock(folder / ".lock"):

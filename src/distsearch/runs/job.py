@@ -96,11 +96,17 @@ def _with_required(content: dict[str, Any], overrides: Mapping[str, Any]) -> dic
 def _located(key: str, value: Any, folder: Path) -> Any:
     if key in ("references", "score_references"):
         return [_located("source", name, folder) for name in value]
-    if key == "model" and not (value.startswith(".") or (folder / value).is_dir()):
-        return value  # a Hugging Face name, or a location that needs no base
-    if key in ("output", "model") and "://" not in value:
+    if key == "model":
+        return locate_model(value, folder)
+    if key == "output" and "://" not in value:
         return str((folder / Path(value).expanduser()).resolve())
     return resolve(value, folder) if key == "source" and folder != Path.cwd() else value
+
+
+def locate_model(name: str, folder: Path) -> str:
+    if not (name.startswith(".") or (folder / name).is_dir()):
+        return name  # a Hugging Face name, or a location that needs no base
+    return str((folder / name).resolve())
 
 
 def _setup(name: str, options: SearchOptions) -> Setup:

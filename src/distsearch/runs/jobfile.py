@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -43,11 +43,14 @@ Text = Annotated[str, Field(min_length=1)]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class _Keys(BaseModel):
+class Keys(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class OverridableKeys(_Keys):
+Top = TypeVar("Top", bound=Keys)
+
+
+class OverridableKeys(Keys):
     """Given under `search:` for all setups, or in one setup for itself. None leaves the default."""
 
     beams: Sizes | None = None
@@ -89,7 +92,7 @@ class SetupKeys(OverridableKeys):
     retokenize: bool | None = None
 
 
-class JobKeys(_Keys):
+class JobKeys(Keys):
     output: Text
     setups: Annotated[dict[Annotated[str, Field(min_length=1, max_length=100)], SetupKeys], Field(min_length=1)]
     search: SearchKeys | None = None
@@ -136,22 +139,27 @@ def read_job_file(path: Path) -> dict[str, Any]:
     except RecursionError:
         raise UserError(f"{path} is nested too deeply to be a job file") from None
     if not isinstance(content, dict):
-        raise UserError(f"{path} is not a job file: it needs the keys output and setups")
+        raise UserError(f"{path} is not a job file: it needs keys, such as output")
     return content
 
 
 def check_keys(content: Mapping[str, Any], origin: str) -> JobKeys:
+    return validated(JobKeys, {"under search": SearchKeys, "in a setup": SetupKeys}, content, origin)
+
+
+def validated(top: type[Top], inner: Mapping[str, type[Keys]], content: Mapping[str, Any], origin: str) -> Top:
+    """`inner` describes the places below the top, by rising depth."""
     try:
-        return JobKeys.model_validate(content)
+        return top.model_validate(content)
     except ValidationError as error:
         # A misspelt key also makes the right one missing. The misspelling is the cause.
         problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-        raise UserError(f"{origin}: {_explain(problem)}") from None
+        raise UserError(f"{origin}: {_explain(problem, {'at the top': top, **inner})}") from None
     except UserError as error:
         raise UserError(f"{origin}: a list of sizes is wrong: {error}") from None
 
 
-def _explain(problem: Mapping[str, Any]) -> str:
+def _explain(problem: Mapping[str, Any], places: Mapping[str, type[Keys]]) -> str:
     *parents, key = map(str, problem["loc"])
     where = ".".join([*parents, key])
     if problem["type"] == "missing":
@@ -159,11 +167,11 @@ def _explain(problem: Mapping[str, Any]) -> str:
     if problem["type"] in ("model_type", "dict_type"):
         return f"{where} must hold keys, indented below it"
     if problem["type"] != "extra_forbidden":
-        return f"{where} is wrong: {problem['msg'].lower()}"
-    places: dict[str, type[BaseModel]] = {"at the top": JobKeys, "under search": SearchKeys, "in a setup": SetupKeys}
-    for place, keys in places.items():
-        if key in keys.model_fields:
+        return f"{where} is wrong: {problem['msg'].lower().removeprefix('value error, ')}"
+    names = [[field.alias or name for name, field in keys.model_fields.items()] for keys in places.values()]
+    for place, known in zip(places, names, strict=True):
+        if key in known:
             return f"{where} is in the wrong place; it belongs {place}"
-    known = list((JobKeys, SearchKeys, SetupKeys)[len(parents)].model_fields)
+    known = names[min(len(parents), len(names) - 1)]
     close = difflib.get_close_matches(key, known, n=1)
     return f"unknown key {where}; " + (f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}")
