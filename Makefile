@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint gpu-check
+DATA ?= data
+FRACTIONS := 32 16 8 4 2 1
+
+.PHONY: demo test lint gpu-check challenges replicate data-folder
 
 demo: .venv/installed
 	$(BIN)/distsearch run jobs/demo.yaml
@@ -14,6 +17,26 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The two studies. Each step resumes, or does nothing if it is finished.
+challenges: .venv/installed data-folder $(FRACTIONS:%=multi30k-%)
+	$(BIN)/distsearch run jobs/challenges/search.yaml
+	$(BIN)/distsearch report runs/challenges --to runs/challenges-report
+
+multi30k-%: .venv/installed data-folder
+	$(BIN)/distsearch train jobs/challenges/train.yaml --fraction 1/$* --output runs/models/$@
+
+replicate: .venv/installed data-folder
+	$(BIN)/python jobs/replication/make_pairs.py data runs/gec-pairs
+	$(BIN)/distsearch train jobs/replication/train.yaml
+	$(BIN)/distsearch run jobs/replication/search.yaml
+	$(BIN)/distsearch run jobs/replication/search.yaml --sample 50 --beams 500,1000 --exact 100
+	$(BIN)/distsearch report runs/replication --to runs/replication-report
+
+# Job files look in ./data, so a folder elsewhere is linked there.
+data-folder:
+	@test -d "$(DATA)" || { echo "$(DATA) is not a folder; give DATA=FOLDER (docs/data.md lists its files)"; exit 2; }
+	@test "$(DATA)" -ef data || { rm -f data && ln -s "$$(cd "$(DATA)" && pwd -P)" data; }
 
 # For a GPU host as it is: needs torch, triton, transformers, pytest and hypothesis, but no Ray, data or network.
 gpu-check:

@@ -26,9 +26,10 @@ USER 1000
 WORKDIR /home/ray
 
 FROM base AS cpu
+# Set this to the index of PyTorch's CPU wheels to leave some gigabytes of CUDA libraries out.
+ARG TORCH_INDEX=""
 # hadolint ignore=DL3013
-RUN pip install --no-cache-dir --no-deps --constraint constraints.txt \
-    --index-url https://download.pytorch.org/whl/cpu torch
+RUN pip install --no-cache-dir --no-deps --constraint constraints.txt ${TORCH_INDEX:+"--index-url=$TORCH_INDEX"} torch
 COPY src src
 COPY jobs jobs
 RUN pip install --no-cache-dir --constraint constraints.txt .

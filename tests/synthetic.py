@@ -1,9 +1,10 @@
 """An engine that only sleeps, for testing and measuring everything around the real one.
 
-A source is a number of seconds, perhaps followed by words: "exit" ends the process that searches it, and "raise"
-raises an exception. Results depend on the line and the search alone.
+A source is a number of seconds, perhaps followed by words: "exit" ends the process that searches it, "raise"
+raises an exception, and "warn" logs a warning. Results depend on the line and the search alone.
 """
 
+import logging
 import os
 import random
 import time
@@ -61,6 +62,8 @@ class SleepingEngine:
         seconds = 0 if self._hurried() else float(seconds)
         if "exit" in words:
             os._exit(1)
+        if "warn" in words:
+            logging.getLogger("distsearch.search.engine").warning("a slower path")
         if "raise" in words:
             raise RuntimeError("this sentence breaks the engine")
         if (pause := min(STEP_SECONDS, seconds - self._slept)) > 0:
@@ -93,6 +96,9 @@ class Sleepers:
 
     def preflight(self, setup, sources):
         return []
+
+    def subwords(self, setup, sources):
+        return [len(source.split()) for source in sources]
 
     def engine(self, setup, tuning, gpu_share):
         if setup.model == "unloadable":

@@ -8,8 +8,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 
+from distsearch.runs.annotations import read_annotations
 from distsearch.runs.reader import Run
 from tests.checkpoints import save_checkpoint
 from tests.distributed.checks import expected, finish, plainly_read
@@ -28,7 +30,8 @@ def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start,
     small = start(environment, job, "--first=4", "--exact=1,5", "--budget=2", "--workers=1", module="distsearch")
     finish(small)
     assert "budget" in Run(str(tmp_path / "run")).index()["status"].to_pylist()
-    output = finish(start(environment, job, "--beams=1,2,3", "--exact=1,5", "--workers=2", module="distsearch"))
+    wider = ["--beams=1,2,3", "--exact=1,5", "--workers=2"]
+    output = finish(start(environment, job, *wider, module="distsearch"))
     assert "Modes proven: 5 of 5 (100.0%)" in output and "1 skipped" in output
 
     flags = ["--beams=1,2,3", "--exact=1,5", "--max-length=6", "--pool-mb=8", "--json"]
@@ -45,11 +48,22 @@ def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start,
     assert len(plainly_read(tmp_path / "run")) == 6 * 5
     assert "Nothing to search" in finish(start(environment, job, module="distsearch"))
 
+    finish(start(environment, job, "--attention", "--workers=1", module="distsearch"))
+    run = Run(str(tmp_path / "run"))
+    attended, beams = (list(run.records("a", search, 2)) for search in ("attention", "beam"))
+    assert [(one.status, [h.token_ids for h in one.hypotheses]) for one in attended] == [
+        (one.status, [h.token_ids for h in one.hypotheses[:1]]) for one in beams
+    ]
+    assert np.shape(attended[0].attention.weights) == (2, len(beams[0].hypotheses[0].token_ids), 4)
+    notes = read_annotations(run.storage, "a")
+    assert notes.subwords == {1: 3, 2: 0, 3: 2, 4: 1, 5: 4, 6: 2} and sorted(notes.links) == [1, 3, 4, 5, 6]
+    assert "Nothing to search" in finish(start(environment, job, "--attention", module="distsearch"))
+
 
 def test_local_ray_is_private_and_ctrl_c_saves_the_work(tmp_path, environment, start, write_job):
     # The product must arrange all but the private home by itself. That stays, so that a fault here asks nobody.
     bare = {name: value for name, value in environment.items() if not name.startswith("RAY_")}
-    sources = [0, 0.3, 0.3, 600]
+    sources = [0, "0.3 warn", 0.3, 600]
     driver = start(bare, write_job(sources), "--workers=1")
     eventually(lambda: len(read_journal(tmp_path / "journal", "done")) == 3)
 
@@ -67,7 +81,8 @@ def test_local_ray_is_private_and_ctrl_c_saves_the_work(tmp_path, environment, s
     assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses), addresses
 
     os.killpg(driver.process.pid, signal.SIGINT)  # as a terminal does
-    assert "run the same command to resume" in finish(driver, 130)
+    output = finish(driver, 130)
+    assert "run the same command to resume" in output and output.count("warning: on a worker: a slower path") == 1
     eventually(lambda: not any(map(running, family)), 30)
     assert list(Run(str(tmp_path / "run")).records()) == expected(sources[:3])
     assert not list((tmp_path / "run" / "lease").iterdir())

@@ -45,7 +45,7 @@ def lines(page):
 
 
 def test_every_figure_shows(page):
-    assert page.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * 15
+    assert page.execute_script("return [...document.images].map(image => image.naturalWidth > 0)") == [True] * 17
 
 
 def test_markup_stays_text(page):

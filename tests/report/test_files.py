@@ -16,7 +16,7 @@ from distsearch.report.sections import SECTIONS
 from tests.analysis.made import record
 from tests.stored import store_run
 
-EXHIBITS = [exhibit for section in SECTIONS for exhibit in section.exhibits]
+EXHIBITS = [exhibit for section in SECTIONS if not section.needs for exhibit in section.exhibits]
 
 
 def page(folder):
@@ -24,8 +24,9 @@ def page(folder):
 
 
 def test_every_figure_is_an_svg_and_a_pdf_with_embedded_truetype(study):
-    names = [exhibit.name for exhibit in EXHIBITS if exhibit.draw]
-    assert len(names) == len(list(study.glob("figures/*.svg"))) == 15
+    names = [path.stem for path in study.glob("figures/*.svg")]
+    usual = [exhibit.name for exhibit in EXHIBITS if exhibit.draw]
+    assert sorted(names) == sorted([*usual, "long-sentences", "beam-size"]) and len(usual) == 15
     for name in names:
         assert ElementTree.parse(study / f"figures/{name}.svg").getroot().tag.endswith("svg")
         pdf = (study / f"figures/{name}.pdf").read_bytes()

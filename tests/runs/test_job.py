@@ -8,6 +8,7 @@ from distsearch.corpus import Selection, read_corpus
 from distsearch.records import Decoding, Searches, Tuning, UserError
 from distsearch.runs.job import load_job
 from distsearch.runs.jobfile import JobKeys, SearchKeys, SetupKeys
+from distsearch.training.recipe import load_recipe
 from tests.services import ROOT
 
 JOB = """\
@@ -112,6 +113,78 @@ def test_every_setting_is_a_flag_and_a_documented_key():
     assert settings | {"reference_logprobs"} == SEARCH_FLAGS.keys() == SearchKeys.model_fields.keys()
     documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/jobs.md").read_text(), re.MULTILINE))
     assert documented == {key for keys in (JobKeys, SearchKeys, SetupKeys) for key in keys.model_fields}
+
+
+GRID = """\
+output: out
+systems:
+  small: {model: org/small, prompt: "translate: ", first: 9}
+  large: {model: org/large}
+test_sets:
+  news: {source: news.en, references: news.de, first: 5}
+  law: {source: law.en}
+setups:
+  large@law: {beams: 7}
+  rules@news: {hypotheses: rules.de}
+search: {beams: 4, length_penalty: 1}
+"""
+
+
+def test_every_system_runs_on_every_test_set(load, tmp_path):
+    setups = {setup.name: setup for setup in load(GRID).setups}
+    assert list(setups) == ["small@news", "small@law", "large@news", "large@law", "rules@news"]
+    assert [(s.model, s.selection.first, s.searches.beams) for s in setups.values()] == [
+        ("org/small", 9, (4,)),
+        ("org/small", 9, (4,)),
+        ("org/large", 5, (4,)),
+        ("org/large", None, (7,)),
+        (None, 5, ()),
+    ]
+    rules = setups["rules@news"]
+    assert (rules.hypotheses, rules.source, rules.decoding) == (
+        f"{tmp_path}/rules.de",
+        f"{tmp_path}/news.en",
+        Decoding(),
+    )
+    assert [setup.model for setup in load(GRID, model="org/other").setups] == ["org/other"] * 4 + [None]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("{hypotheses:", "{model: m, hypotheses:", "it is an outside system; leave out model"),
+        ("{hypotheses:", "{attention: true, hypotheses:", "leave out attention"),
+        ("rules@news", "rules@nwes", "setups.rules@nwes.source is missing"),
+        ("{model: org/large}", "{}", "setups.large@news.model is missing"),
+        ("{model: org/large}", "{modle: m}", "unknown key systems.large.modle; did you mean model?"),
+        ("{beams: 7}", "{train_target: t}", "train_target but no train_source"),
+        ("  law:", "  l@w:", "l@w holds an @"),
+        (GRID, "output: o\nsystems: {a: {model: m}}", "add test_sets"),
+        (GRID, "output: o", "setups is missing"),
+        ("test_sets:\n", "test_sets:\n" + "".join(f"  t{n}: {{source: s}}\n" for n in range(500)), "limit is 1,000"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_mistake_in_a_grid(load, old, new, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        load(GRID.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("jobs/**/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
+def test_every_ready_job_is_valid(path):
+    if path.name.startswith("train"):
+        assert all(stage.source and stage.target for stage in load_recipe(path).stages)
+    else:
+        assert all(setup.searches.beams or setup.hypotheses for setup in load_job(path).setups)
+
+
+def test_the_papers_searches_use_the_models_that_its_training_files_write():
+    trained = {load_recipe(path).output for path in ROOT.glob("jobs/paper/train-*.yaml")}
+    setups = [setup for path in ROOT.glob("jobs/paper/search-*.yaml") for setup in load_job(path).setups]
+    assert len(setups) == 6 and {setup.model for setup in setups} == trained
+    assert {(s.searches.beams[-1], s.searches.exact[-1], s.searches.budget) for s in setups} == {(1000, 100, 10**6)}
 
 
 def test_the_demo_job_is_whole():

@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from distsearch.corpus import Corpus
-from distsearch.records import Hypothesis, Record, UserError
+from distsearch.records import Attention, Hypothesis, Record, UserError
 from distsearch.runs import compaction, index, parts
+from distsearch.runs.annotations import read_annotations
 from distsearch.runs.compaction import compact, merge_fresh_parts
 from distsearch.runs.parts import list_parts, write_part
 from distsearch.runs.reader import Run
@@ -133,7 +134,13 @@ def test_a_run_stored_in_format_1_opens_whole():
     assert (run.setup("a").decoding.prompt, run.setup("a").line_numbers()) == ("fix: ", [1, 2])
     assert run.test_set("a") == Corpus(sources=["Gute Nacht.", ""], references=[["Good night.", ""]])
     found = (Hypothesis("Good night.", (11, 12, 1), -0.5, -0.25),)
-    assert list(run.records()) == [
+    attention = Attention([[0, 4], [5, 11]], [[0, 4], [5, 11], [0, 0]], [[[0.75, 0.25], [0, 1], [0.5, 0.5]]])
+    notes = read_annotations(run.storage, "a")
+    assert (notes.subwords, notes.frequencies, notes.links) == ({1: 3}, {"Gute": 2}, {1: ("Good night.", "0-0")})
+    assert (run.setup("b").model, run.setup("b").train_size) == (None, 9)
+    assert [(record.search, record.hypotheses[0].text) for record in run.records("b")] == [("given", "Night.")]
+    assert list(run.records("a")) == [
+        Record("a", 1, "Gute Nacht.", "attention", 4, "done", hypotheses=found, attention=attention),
         Record("a", 1, "Gute Nacht.", "exact", 1, "proven", None, 100, 31, 29, 1, -2.5, False, 0.6, found),
         Record("a", 2, "", "exact", 1, "skipped", "blank line"),
     ]

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from distsearch.records import SEARCH_ERROR_TOLERANCE, Record, Status
 
-_SEARCHES = ("beam", "exact", "length")  # `reference` and `given` records score an output; they find nothing
+_SEARCHES = ("beam", "exact", "length")  # records of other kinds find nothing
 _FINISHED = {"failed": 0, "budget": 1}
 
 
@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     @classmethod
     def of(cls, record: Record) -> Self:
         best = None
-        if record.hypotheses:
+        if record.hypotheses and record.search != "given":
             first = record.hypotheses[0]
             best = Best(first.score, hash(tuple(first.token_ids)), len(first.token_ids))
         counts = record.budget or 0, record.states or 0, record.floor, record.proven or 0

@@ -22,6 +22,14 @@ def command(
     metric: Annotated[str | None, option("NAME", "The report's metric: bleu, chrf, gleu or m2.")] = None,
     bleu_tokenizer: Annotated[str | None, option("NAME", "sacreBLEU's tokeniser. Default: 13a.")] = None,
     retokenize: Annotated[bool | None, option("", "Score outputs tokenised as for GEC.", "--retokenize")] = None,
+    hypotheses: Annotated[str | None, option("FILE", "An outside system's outputs, in place of --model.")] = None,
+    main_beam: Annotated[int | None, option("K", "Whose output the six challenges judge. Default: nearest 4.")] = None,
+    attention: Annotated[bool | None, option("", "Store that output's cross-attention.", "--attention")] = None,
+    train_source: Annotated[str | None, option("FILE", "Training sources, for word frequencies.")] = None,
+    train_target: Annotated[str | None, option("FILE", "Their targets, as further text for the aligner.")] = None,
+    alignment: Annotated[str | None, option("FILE", "Ready word links, in Pharaoh format.")] = None,
+    kind: Annotated[str | None, option("NAME", "The kind of system: one learning curve each.")] = None,
+    train_size: Annotated[int | None, option("N", "Sentence pairs that the system was trained on.")] = None,
     workers: Annotated[int | None, option("N", "Default: one for each GPU, or else for each core.")] = None,
     gpus_per_worker: Annotated[float | None, option("F", "A fraction lets workers share a GPU. Default: 1.")] = None,
     metrics_port: Annotated[int | None, option("PORT", "Serve Prometheus metrics on this port.")] = None,
@@ -32,7 +40,7 @@ def command(
     options: SearchOptions,
 ) -> None:
     """Search a test set. Run it again to resume or extend it."""
-    required = {"--model": model, "--source": source, "--output": output}
+    required = {"--model": model or hypotheses, "--source": source, "--output": output}
     if job_file is None and (missing := [flag for flag, value in required.items() if value is None]):
         raise UserError(f"give a job file, or add {' and '.join(missing)} (see --help)")
 
@@ -48,6 +56,14 @@ def command(
         metric=metric,
         bleu_tokenizer=bleu_tokenizer,
         retokenize=retokenize,
+        hypotheses=hypotheses,
+        main_beam=main_beam,
+        attention=attention,
+        train_source=train_source,
+        train_target=train_target,
+        alignment=alignment,
+        kind=kind,
+        train_size=train_size,
         workers=workers,
         gpus_per_worker=gpus_per_worker,
         metrics_port=metrics_port,

@@ -34,7 +34,7 @@ def command(
     else:
         print(f"{status.output}: {_STATES[status.state]}")
     for name, setup in status.setups.items():
-        print(f"{name} ({setup.model}): {setup.finished:,} of {setup.sentences:,} sentences")
+        print(f"{name} ({setup.model or 'outside system'}): {setup.finished:,} of {setup.sentences:,} sentences")
         for reason, count in list(setup.reasons.items())[:_SHOWN_REASONS]:
             print(f"  {count:,} {reason}")
     print_statistics(setup.statistics for setup in status.setups.values() if setup.statistics)

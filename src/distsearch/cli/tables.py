@@ -30,7 +30,7 @@ def _table(summary: SetupSummary) -> Table:
             _errors(errors.get((found.search, found.size))),
             "" if found.mean_mass is None else f"{found.mean_mass:#.3g}",
             f"{found.proven / found.sentences:.1%}" if provable else "",
-            "" if found.mean_states is None else f"{found.mean_states:,.0f}",
+            f"{found.mean_states:,.0f}" if found.states else "",
             f"{found.capped:,}" if found.search in ("beam", "exact") else "",
         )
     return table

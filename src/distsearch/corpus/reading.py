@@ -1,7 +1,6 @@
 """From a name to its sentences, whatever the file's form."""
 
 from collections.abc import Iterator, Sequence
-
 from itertools import zip_longest
 
 from distsearch.corpus.catalogue import sacrebleu_files

@@ -1,8 +1,10 @@
 """All that a run asks of models. Tests and benchmarks put their own engines behind the same two protocols."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Protocol
 
+from distsearch.distributed.attending import AttendingEngine
 from distsearch.records import Counters, Record, Task, Tuning, UserError
 from distsearch.runs.checkpoints import LocalModel, ModelIdentity, fetch_model
 from distsearch.runs.manifest import StoredSetup
@@ -20,10 +22,11 @@ class SearchEngine(Protocol):
 
 
 class Backend(Protocol):
-    """The driver calls the first two. Each worker gets a copy and calls the third."""
+    """The driver calls the first three. Each worker gets a copy and calls the last."""
 
     def identify(self, model: str, revision: str | None) -> ModelIdentity: ...
     def preflight(self, setup: StoredSetup, sources: Sequence[str]) -> list[str]: ...
+    def subwords(self, setup: StoredSetup, sources: Sequence[str]) -> list[int]: ...
     def engine(self, setup: StoredSetup, tuning: Tuning, gpu_share: float) -> SearchEngine: ...
 
 
@@ -37,8 +40,9 @@ class Checkpoints:
 
     def __init__(self, patience: float) -> None:
         self._patience = patience
-        self._fetched: dict[tuple[str, str | None], tuple[LocalModel, ModelIdentity]] = {}
+        self._fetched: dict[tuple[str | None, str | None], tuple[LocalModel, ModelIdentity]] = {}
         self._loaded: dict[tuple[str | None, ...], Any] = {}
+        self._attention: Any = None  # of the loaded model, once a setup has asked for it
 
     def identify(self, model: str, revision: str | None) -> ModelIdentity:
         if (model, revision) not in self._fetched:
@@ -48,21 +52,40 @@ class Checkpoints:
 
     def preflight(self, setup: StoredSetup, sources: Sequence[str]) -> list[str]:
         from distsearch.models import preflight
+        from distsearch.models.cross_attention import require_cross_attention
+        from distsearch.models.loading import load_text_side
 
-        return preflight(self._fetched[setup.model, setup.revision][0].folder, setup.decoding, sources)
+        folder = self._fetched[setup.model, setup.revision][0].folder
+        if setup.attention:
+            require_cross_attention(load_text_side(folder)[1])
+        return preflight(folder, setup.decoding, sources)
+
+    def subwords(self, setup: StoredSetup, sources: Sequence[str]) -> list[int]:
+        from distsearch.models.loading import load_tokenizer
+
+        tokenizer = load_tokenizer(self._fetched[setup.model, setup.revision][0].folder)
+        return [len(tokenizer(source, add_special_tokens=False, verbose=False)["input_ids"]) for source in sources]
 
     def engine(self, setup: StoredSetup, tuning: Tuning, gpu_share: float) -> SearchEngine:
         import torch
 
         from distsearch.models import load_checkpoint
+        from distsearch.models.cross_attention import CrossAttention
         from distsearch.search import Engine
 
+        assert setup.model
         if loaded_as(setup) not in self._loaded:
-            self._loaded.clear()
+            self._loaded, self._attention = {}, None
             local = fetch_model(setup.model, setup.revision, self._patience)
             if not local.identity().fingerprint.items() <= setup.fingerprint.items():
                 raise UserError(f"model {setup.model} differs from the driver's copy; give every node the same files")
             if 0 < gpu_share < 1 and torch.cuda.is_available():
                 torch.cuda.set_per_process_memory_fraction(gpu_share)
-            self._loaded[loaded_as(setup)] = load_checkpoint(local.folder, setup.decoding.dtype, tuning)
-        return Engine(self._loaded[loaded_as(setup)].bind(setup.decoding), setup.decoding, tuning)
+            self._loaded[loaded_as(setup)] = local.folder, load_checkpoint(local.folder, setup.decoding.dtype, tuning)
+        folder, checkpoint = self._loaded[loaded_as(setup)]
+        model = checkpoint.bind(setup.decoding)
+        if not setup.attention:
+            return Engine(model, setup.decoding, tuning)
+        # Before the engine, whose pool takes what memory is free.
+        self._attention = self._attention or CrossAttention(folder, setup.decoding.dtype, checkpoint.device)
+        return AttendingEngine(Engine(model, setup.decoding, tuning), partial(self._attention, model.codec))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from distsearch.distributed.annotator import Annotator
 from distsearch.distributed.backend import Backend, Checkpoints
 from distsearch.distributed.backlog import Backlog
 from distsearch.distributed.metrics import Exporter
@@ -41,6 +42,7 @@ def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, bac
         checker = backend or Checkpoints(job.storage_timeout)
         revision = Revision(job, storage, checker.identify)
         _preflight(revision, checker)
+        annotator = Annotator(job, revision, storage, checker)
 
         def publish(progress: Progress) -> None:
             exporter.progress = progress
@@ -55,12 +57,14 @@ def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, bac
         with lease:
             storage.patience = job.storage_timeout
             revision.commit()
+            annotator.store_counts()
             if any(plan.missing for plan in revision.plans):
                 stopped = _search(job, revision, storage, lease, backend or Checkpoints(job.storage_timeout), publish)
             else:
                 stopped, exporter.progress = False, Progress(statistics=Statistics(Run(storage)).snapshot())
             if not stopped:
                 compact(storage)
+                annotator.store_links()
             failed = 0 if stopped else _failed_sentences(Run(storage), revision)
         if not stopped:
             exporter.linger()
@@ -77,7 +81,7 @@ def _refuse_temporary_output(storage: Storage) -> None:
 
 def _preflight(revision: Revision, backend: Backend) -> None:
     for plan in revision.plans:
-        if plan.missing:
+        if plan.missing and plan.setup.model:
             which = f"setup {plan.name}: " if len(revision.plans) > 1 else ""
             try:
                 warnings = backend.preflight(plan.setup, [plan.corpus.sources[line - 1] for line in plan.missing])

@@ -46,6 +46,7 @@ class Pool:
         self._capacity = 0
         self._unplaced_since: float | None = None
         self._failed_starts = 0
+        self._warned: set[str] = set()
         self.work = Counters()
         self.deaths = self.failures = self.storage_errors = self.parts = 0
         self.stored: list[Record] = []  # for the reducer, which empties it
@@ -120,6 +121,10 @@ class Pool:
         self.work.states += report.counters.states
         self.work.steps += report.counters.steps
         self.work.offered_rows += report.counters.offered_rows
+        for warning in report.warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                log.warning("on a worker: %s", warning)
         if report.refusal:
             raise UserError(report.refusal + (f" (on node {seat.host})" if self._sizing.cpus else ""))
         if report.crash:

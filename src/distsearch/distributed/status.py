@@ -14,7 +14,7 @@ from distsearch.runs.reader import Run
 
 @dataclass(frozen=True)
 class SetupStatus:
-    model: str
+    model: str | None  # None for an outside system
     sentences: int  # that the latest job chose
     finished: int  # of those, with every record that it asked for, `failed` ones included
     reasons: dict[str, int]  # lines by why they were skipped or failed

@@ -1,6 +1,7 @@
 """The worker actor. One thread searches, one writes parts, and calls from the driver wait on neither."""
 
 import gc
+import logging
 import os
 import socket
 import threading
@@ -40,8 +41,18 @@ class Report:
     room: int = 0
     counters: Counters = field(default_factory=Counters)  # work since the last report; slots as they are now
     storage_errors: int = 0
+    warnings: list[str] = field(default_factory=list)  # of models and engines, such as a fall back to a slower path
     refusal: str | None = None  # ends the run: every worker would meet the same
     crash: str | None = None  # ends this worker
+
+
+class _Relay(logging.Handler):
+    def __init__(self, send: Callable[[str], None]) -> None:
+        super().__init__(logging.WARNING)
+        self._send = send
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._send(record.getMessage())
 
 
 class Worker:
@@ -57,6 +68,8 @@ class Worker:
         self._room = 0
         self._busy = self._starved = self._stopping = False
         self._reported_errors = 0
+        for package in ("models", "search"):
+            logging.getLogger(f"distsearch.{package}").addHandler(_Relay(self._warn))
         for loop in (self._search, self._write):
             threading.Thread(target=self._guard, args=(loop,), daemon=True).start()
 
@@ -93,6 +106,10 @@ class Worker:
             self._stopping = True
             self._changed.notify_all()
             self._changed.wait_for(lambda: not self._unstored)
+
+    def _warn(self, message: str) -> None:
+        with self._changed:
+            self._report.warnings.append(message)
 
     def _has_news(self) -> bool:
         """A starved worker's driver waits to hear what is stored; any other's, to hear of room."""
@@ -165,7 +182,9 @@ class Worker:
             written = time.monotonic()
             with self._changed:
                 del self._unstored[: len(records)]
-                self._report.stored += (replace(one, source="", hypotheses=one.hypotheses[:1]) for one in records)
+                self._report.stored += (
+                    replace(one, source="", hypotheses=one.hypotheses[:1], attention=None) for one in records
+                )
                 self._changed.notify_all()
 
 

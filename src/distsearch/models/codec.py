@@ -110,6 +110,10 @@ class TextCodec:
     def prompted(self, source: str) -> str:
         return self._languages.source_prefix + with_prompt(self._decoding.prompt, source)
 
+    def source_offset(self) -> int:
+        """Where the source starts in `prompted`."""
+        return len(self._languages.source_prefix + self._decoding.prompt.partition("{source}")[0])
+
     def subwords(self, source: str) -> int:
         return len(self._encode(source, add_special_tokens=False))
 

@@ -1,5 +1,7 @@
 """What a search returns. docs/definitions.md defines each field."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +19,20 @@ class Hypothesis:
     token_ids: tuple[int, ...]
     logprob: float
     score: float
+
+
+def given_output(text: str) -> Hypothesis:
+    """An outside system's output. It has no tokens or scores, which are stored and exported as null."""
+    return Hypothesis(text, (), math.nan, math.nan)
+
+
+@dataclass(frozen=True, slots=True)
+class Attention:
+    """Cross-attention for one output. A span is a token's (start, end) in the text, or (0, 0) if it is not there."""
+
+    source_spans: Sequence[Sequence[int]]
+    output_spans: Sequence[Sequence[int]]
+    weights: Sequence[Sequence[Sequence[float]]]  # [layer][output token][source token], the mean over heads
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +54,7 @@ class Record:
     capped: bool | None = None
     mass: float | None = None
     hypotheses: tuple[Hypothesis, ...] = ()
+    attention: Attention | None = None
 
     @property
     def key(self) -> tuple[str, int, str, int]:

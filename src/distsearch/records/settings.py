@@ -103,6 +103,7 @@ class Task:
     searches: Searches
     references: tuple[tuple[int, str], ...] = ()  # (number from 1, text): outputs whose logprob is wanted
     seeds: tuple[Hypothesis, ...] = ()  # from this line's stored beam and exact records; they start γ
+    attention: int | None = None  # the beam size whose best output's cross-attention is wanted
 
     @property
     def wanted(self) -> list[tuple[str, int]]:
@@ -112,4 +113,5 @@ class Task:
             *(("reference", number) for number, _ in self.references),
             *(("exact", size) for size in self.searches.exact),
             *(("length", size) for size in self.searches.lengths),
+            *([("attention", self.attention)] if self.attention else []),
         ]

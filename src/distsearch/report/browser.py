@@ -17,6 +17,7 @@ Entry = dict[str, Any]
 def browser_entry(records: Sequence[Record], sentence: Sentence) -> Entry:
     """One line's records, each cut to LIST_DEPTH hypotheses."""
     counted = [record for record in records if record.status not in ("skipped", "failed")]
+    searched = "outside system" if records[0].search == "given" else "beams only"
     beams = [record for record in counted if record.search == "beam"]
     lists = [record for record in counted if record.search == "exact"]
     ranked, proven = _exact_list(lists)
@@ -27,7 +28,7 @@ def browser_entry(records: Sequence[Record], sentence: Sentence) -> Entry:
     held = {beam.size: {each.token_ids for each in beam.hypotheses} for beam in beams}
     return {
         "line": records[0].line,
-        "status": "proven" if mode else "unproven" if lists else "beams only" if counted else records[0].status,
+        "status": "proven" if mode else "unproven" if lists else searched if counted else records[0].status,
         "reasons": sorted({f"{record.status}: {record.reason}" for record in records if record.reason}),
         "states": cost and (cost.states if cost.floor is None else cost.floor),
         "best": target and target.text,

@@ -31,8 +31,10 @@ def write_report(uris: Sequence[str], folder: str | Path) -> Path:
         for name in ("data", "figures", "tables"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         drawn = {each.exhibit.name: _write_exhibit(each, folder) for filled in sections.values() for each in filled}
+        absent = {s.title: s.needs for s in SECTIONS if s.needs and not any(f.series for f in sections[s.title])}
+        shown = {t: each for t, each in sections.items() if t not in absent and any(f.series or f.notes for f in each)}
         images = {name: image for name, image in drawn.items() if image}
-        (folder / "index.html").write_bytes(render_page(setups, sections, images).encode())
+        (folder / "index.html").write_bytes(render_page(setups, shown, absent, images).encode())
     except OSError as error:
         raise UserError(f"cannot write the report to {folder}: {error.strerror}; choose another --to") from None
     return folder / "index.html"

@@ -10,6 +10,8 @@ from distsearch.analysis.results import Missing
 from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
 
+Rows = Callable[[Setup], Iterable[Row]]  # may raise Missing, also after some rows
+
 
 @dataclass(frozen=True, kw_only=True)
 class Exhibit:
@@ -18,7 +20,9 @@ class Exhibit:
     paper: str | None  # its counterpart in the paper
     reading: str
     columns: str  # of its CSV file, after `setup`
-    rows: Callable[[Setup], Iterable[Row]]  # may raise Missing, also after some rows
+    rows: Rows | None = None
+    compare: Callable[[Sequence[Setup]], Rows] | None = None  # in place of `rows`, if they depend on the other setups
+    outside: bool = False  # whether it needs no model, and so takes outside systems too
     draw: Callable[[list[Series]], Figure] | None = None
     table: Callable[[Row], dict[str, str]] | None = None  # a row as printed, by heading
 
@@ -27,6 +31,7 @@ class Exhibit:
 class Section:
     title: str
     exhibits: Sequence[Exhibit]
+    needs: str | None = None  # if given, a report without data for the section has only this about it
 
 
 @dataclass
@@ -53,12 +58,16 @@ class Filled:
 
 def fill(exhibit: Exhibit, setups: Sequence[Setup]) -> Filled:
     filled = Filled(exhibit)
+    rows_of = exhibit.compare(setups) if exhibit.compare else exhibit.rows
+    assert rows_of
     for number, setup in enumerate(setups):
+        if setup.outside and not exhibit.outside:
+            continue
         rows = []
         try:
             if not setup.sentences:
                 raise Missing("no results yet; run the job again to resume it")
-            for row in exhibit.rows(setup):
+            for row in rows_of(setup):
                 rows.append(row)
         except Missing as missing:
             filled.notes.setdefault(str(missing), []).append(setup.name)

@@ -19,6 +19,8 @@ class Finding(NamedTuple):
 
 
 def _name(search: str, size: int) -> str:
+    if search == "given":
+        return "the given outputs"
     return "the mode" if search == "exact" else "greedy search" if size == 1 else f"beam {size:,}"
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from distsearch.analysis.measures import Row
 
 NOTHING = "–"
+METRIC_NAMES = {"bleu": "BLEU", "chrf": "chrF", "gleu": "GLEU", "m2": "M2 F0.5"}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}

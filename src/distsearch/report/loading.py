@@ -1,5 +1,6 @@
 """One pass over each setup's records, keeping only what the report shows."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,9 +8,11 @@ from functools import cached_property
 from itertools import groupby
 
 from distsearch.analysis import ModeSummary, SetupSummary, Tally
+from distsearch.analysis.attention import Agreement
 from distsearch.analysis.quality import Quality, measure_quality
 from distsearch.analysis.results import Results
 from distsearch.report.browser import LIST_DEPTH, Entry, browser_entry
+from distsearch.runs.annotations import Annotations, read_annotations
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.reader import Run
 
@@ -23,6 +26,21 @@ class Setup(Results):
     versions: dict[str, str]
     entries: list[Entry]
     reasons: Counter[tuple[str, str]]  # records by (skipped or failed, reason)
+    annotations: Annotations
+    agreement: Agreement
+
+    @property
+    def outside(self) -> bool:
+        return self.stored.model is None
+
+    @property
+    def main_outputs(self) -> dict[int, str]:
+        return self.outputs.get(self.stored.main_search or ("", 0), {})
+
+    @cached_property
+    def sources_digest(self) -> str:
+        """Equal for setups on the same test set, whatever its file is called."""
+        return hashlib.sha256("\n".join(self.corpus.sources).encode()).hexdigest()
 
     @cached_property
     def quality(self) -> Quality:
@@ -31,9 +49,7 @@ class Setup(Results):
     @property
     def unfinished_lines(self) -> int:
         """Lines that lack a record which the latest job asked for."""
-        searches = self.stored.searches
-        sizes = {"beam": searches.beams, "exact": searches.exact, "length": searches.lengths}
-        wanted = {(search, size) for search in sizes for size in sizes[search]}
+        wanted = set(self.stored.wanted(len(self.corpus.references)))
         lines = self.stored.line_numbers()
         return sum(line not in self.sentences or not wanted <= self.sentences[line].outcomes.keys() for line in lines)
 
@@ -54,15 +70,19 @@ def load_setups(uris: Sequence[str]) -> list[Setup]:
 
 
 def _load(run: Run, name: str) -> Setup:
-    corpus, tally = run.test_set(name), Tally()
+    corpus, tally, stored = run.test_set(name), Tally(), run.setup(name)
+    annotations = read_annotations(run.storage, name)
+    agreement = Agreement(annotations)
     outputs: defaultdict[tuple[str, int], dict[int, str]] = defaultdict(dict)
     entries, reasons = [], Counter[tuple[str, str]]()
     for line, group in groupby(run.records(name, top=LIST_DEPTH), lambda record: record.line):
         records = list(group)
         for record in records:
             tally.add(record)
-            if record.search in ("beam", "exact"):
+            if record.search in ("beam", "exact", "given"):
                 outputs[record.search, record.size][line] = record.hypotheses[0].text if record.hypotheses else ""
+            if (record.search, record.size) == ("attention", stored.main_beam):
+                agreement.add(record)
             if record.status in ("skipped", "failed"):
                 reasons[record.status, record.reason or "no reason stored"] += 1
         entries.append(browser_entry(records, tally.sentences[name][line]))
@@ -73,8 +93,10 @@ def _load(run: Run, name: str) -> Setup:
         sentences=tally.sentences[name],
         outputs=dict(outputs),
         run=run.uri,
-        stored=run.setup(name),
+        stored=stored,
         versions=run.manifest.versions,
         entries=entries,
         reasons=reasons,
+        annotations=annotations,
+        agreement=agreement,
     )

@@ -15,9 +15,12 @@ from distsearch.report.plotting import COLOURS, COLUMN
 
 
 def render_page(
-    setups: Sequence[Setup], sections: dict[str, list[Filled]], images: dict[str, tuple[bytes, float]]
+    setups: Sequence[Setup],
+    sections: dict[str, list[Filled]],
+    absent: dict[str, str],
+    images: dict[str, tuple[bytes, float]],
 ) -> str:
-    """`images` holds each drawn exhibit's SVG and its width in inches."""
+    """`absent` holds what each omitted section needs, and `images` each drawn exhibit's SVG and its width in inches."""
     style, script, template = (
         resources.files("distsearch.report").joinpath("templates", name).read_text(encoding="utf-8")
         for name in ("page.css", "browser.js", "page.html")
@@ -28,6 +31,7 @@ def render_page(
     return environment.from_string(template).render(
         setups=setups,
         sections=sections,
+        absent=absent,
         images={name: base64.b64encode(svg).decode() for name, (svg, _) in images.items()},
         narrow={name for name, (_, width) in images.items() if width <= COLUMN},
         colours=COLOURS,

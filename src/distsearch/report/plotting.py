@@ -14,6 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from distsearch.analysis.measures import Row
+from distsearch.report.formats import METRIC_NAMES
 
 COLUMN, PAGE = 3.3, 6.8
 # Okabe and Ito's colours, which the colour-blind can tell apart, and then three more.
@@ -86,8 +87,22 @@ def panels(count: int = 1, across: int = 4, height: float = 2.2, share: bool = T
     return figure, axes
 
 
+def grid(down: int, across: int, height: float = 1.9) -> tuple[Figure, list[list[Axes]]]:
+    figure = Figure(figsize=(COLUMN if across == 1 else PAGE, height * down), layout="constrained")
+    return figure, [list(row) for row in figure.subplots(down, across, squeeze=False)]
+
+
 def values_of(series: Iterable[Series], column: str) -> list[Any]:
     return sorted({row[column] for each in series for row in each.rows})
+
+
+def in_order(series: Iterable[Series], column: str) -> list[Any]:
+    """A column's values in the order of the job."""
+    return list(dict.fromkeys(row[column] for each in series for row in each.rows))
+
+
+def metric_label(series: Iterable[Series]) -> str:
+    return " / ".join(METRIC_NAMES[metric] for metric in in_order(series, "metric"))
 
 
 def percent(axis: Axis) -> None:
@@ -108,7 +123,7 @@ def compact_numbers(axis: Axis) -> None:
 
 
 def compact(value: float) -> str:
-    return f"{value / 1e6:g}M" if value >= 1e6 else f"{value / 1e3:g}k" if value >= 1e3 else f"{value:g}"
+    return f"{value / 1e6:.3g}M" if value >= 1e6 else f"{value / 1e3:.3g}k" if value >= 1e3 else f"{value:g}"
 
 
 def size_axis(axes: Axes, sizes: Sequence[int], label: str, gap: float = 0.08) -> None:

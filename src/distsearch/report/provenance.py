@@ -18,7 +18,8 @@ def provenance(setup: Setup) -> dict[str, str]:
     }
     facts = {
         "Run": re.sub(r"(?<=://)[^/]*@", "", setup.run),  # a URI may hold a password
-        "Model": stored.model + (f" at {stored.revision}" if stored.revision else ""),
+        "Model": (stored.model or "none: an outside system's outputs")
+        + (f" at {stored.revision}" if stored.revision else ""),
         "Decoding": ", ".join(f"{name} = {value!r}" for name, value in settings.items()),
         "Lines": f"{len(setup.sentences):,} of {len(setup.corpus.sources):,}",
         "References": str(len(setup.references)),
@@ -28,6 +29,10 @@ def provenance(setup: Setup) -> dict[str, str]:
         "Fingerprint": ", ".join(f"{part} {digest[:12]}" for part, digest in stored.fingerprint.items()),
         "Searched with": ", ".join(f"{name} {version}" for name, version in setup.versions.items()),
     }
+    if setup.outside:
+        facts["Decoding"] = facts["Budget (states)"] = facts["Searched with"] = ""
+    if setup.annotations.links:
+        facts["Word links"] = "eflomal, grow-diag-final-and" if setup.annotations.aligned_with else "given"
     with suppress(Missing):
         facts["Metric"] = f"{setup.quality.metric}, {setup.quality.signature}"
     return {name: text for name, text in facts.items() if text}

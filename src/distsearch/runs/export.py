@@ -4,28 +4,22 @@ import json
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import fields
 
 import pyarrow.compute as pc
 
 from distsearch.records import Record, UserError
 from distsearch.runs.manifest import format_ranges
+from distsearch.runs.parts import to_row
 from distsearch.runs.reader import Run
 
 log = logging.getLogger(__name__)
 
 FORMATS = ("jsonl", "text", "moses")
-_FIELDS = [field.name for field in fields(Record)]
 
 
 def to_json(record: Record) -> str:
     """One line. Characters that some readers take for line ends are escaped."""
-    content = {name: getattr(record, name) for name in _FIELDS}
-    content["hypotheses"] = [
-        {"text": found.text, "token_ids": found.token_ids, "logprob": found.logprob, "score": found.score}
-        for found in record.hypotheses
-    ]
-    line = json.dumps(content, ensure_ascii=False, allow_nan=False)
+    line = json.dumps(to_row(record), ensure_ascii=False, allow_nan=False)
     return re.sub("[\x7f-\x9f\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", line)
 
 
@@ -38,6 +32,8 @@ def export(run: Run, form: str, setup: str | None, search: str | None, size: int
     names = list(run.manifest.setups) if setup is None else [setup]
     if form != "jsonl" and len(names) > 1:
         raise UserError(f"--format {form} holds one setup; add --setup with one of {', '.join(names)}")
+    if form == "text" and search is None and run.setup(names[0]).model is None:
+        return _text(run, names[0], run.records(names[0]))
     lists = _lists(run, names)
     choices = ", ".join(f"--{kind} {number}" for kind, number in lists) or "no beam or exact list"
     if search is None and len(lists) != 1:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,17 @@ from distsearch.records import Decoding, Searches, Tuning, UserError
 from distsearch.runs.jobfile import JobKeys, SearchKeys, SetupKeys, check_keys, read_job_file
 from distsearch.runs.options import SearchOptions
 
+MAX_SETUPS = 1000
+_FILES = ("source", "hypotheses", "train_source", "train_target", "alignment")
+_FOR_MODELS = {"model", "attention", "main_beam"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    """A model, a test set, and the searches to run on it."""
+    """A model, a test set and the searches to run on it; or an outside system's `hypotheses` and their test set."""
 
     name: str
-    model: str
+    model: str | None
     source: str
     references: tuple[str, ...]
     score_references: tuple[str, ...]
@@ -26,6 +30,14 @@ class Setup:
     searches: Searches
     reference_logprobs: bool
     selection: Selection
+    hypotheses: str | None = None
+    main_beam: int | None = None
+    attention: bool = False
+    train_source: str | None = None
+    train_target: str | None = None
+    alignment: str | None = None
+    kind: str | None = None
+    train_size: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,22 +63,25 @@ def load_job(job: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) 
     else:
         content, origin, base = read_job_file(Path(job)), str(job), Path(job).absolute().parent
     overrides = {key: value for key, value in overrides.items() if value is not None}
-    # Overrides are checked as the keys of a job of their own, which lends the required keys to the real one.
-    given = check_keys(_as_job(overrides), "the options")
-    keys = check_keys(_with_required(content, overrides), origin)
+    given = check_keys(_as_job(overrides), "the options")  # checked as the keys of a job of their own
+    keys = check_keys(content | {key: overrides[key] for key in overrides.keys() & {"output"}}, origin)
 
     def chosen(source: JobKeys | SetupKeys, folder: Path, names: Any) -> dict[str, Any]:
         values = source.model_dump(include=set(names), exclude_none=True)
         return {key: _located(key, value, folder) for key, value in values.items()}
 
-    on_top = chosen(given.setups["options"], Path.cwd(), overrides)
+    def setup(name: str, levels: list[SetupKeys]) -> Setup:
+        options = shared
+        for level in levels:
+            options = options.overridden_by(chosen(level, base, SetupKeys.model_fields))
+        apart = _FOR_MODELS if "hypotheses" in options.given else set()
+        on_top = chosen((given.setups or {})["options"], Path.cwd(), overrides.keys() - apart)
+        return _setup(name, options.overridden_by(on_top), origin)
+
     shared = SearchOptions(keys.search.model_dump(exclude_none=True) if keys.search else {})
-    setups = tuple(
-        _setup(name, shared.overridden_by(chosen(setup, base, SetupKeys.model_fields)).overridden_by(on_top))
-        for name, setup in keys.setups.items()
-    )
+    setups = tuple(setup(name, levels) for name, levels in _levels(keys, origin).items())
     tuning = shared.overridden_by(given.search.model_dump(exclude_none=True) if given.search else {}).tuning()
-    top = JobKeys.model_fields.keys() - {"setups", "search"}
+    top = JobKeys.model_fields.keys() - {"setups", "systems", "test_sets", "search"}
     settings = chosen(keys, base, top) | chosen(given, Path.cwd(), top & overrides.keys())
     if "gpus_per_worker" in settings and tuning.device == "cpu":
         raise UserError("gpus_per_worker asks for GPUs, but device is cpu; leave out one of them")
@@ -74,7 +89,7 @@ def load_job(job: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) 
 
 
 def _as_job(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    setup: dict[str, Any] = {"model": "-", "source": "-"}
+    setup: dict[str, Any] = {}
     search: dict[str, Any] = {}
     job = {"output": "-", "setups": {"options": setup}, "search": search}
     for key, value in overrides.items():
@@ -83,14 +98,23 @@ def _as_job(overrides: Mapping[str, Any]) -> dict[str, Any]:
     return job
 
 
-def _with_required(content: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    def filled(keys: Any, *required: str) -> Any:
-        lent = {key: overrides[key] for key in required if key in overrides}
-        return {**(keys or {}), **lent} if isinstance(keys, Mapping | None) else keys
-
-    if isinstance(setups := content.get("setups"), Mapping):
-        content = {**content, "setups": {name: filled(keys, "model", "source") for name, keys in setups.items()}}
-    return dict(filled(content, "output"))
+def _levels(keys: JobKeys, origin: str) -> dict[str, list[SetupKeys]]:
+    """Each setup's keys, weakest first. SYSTEM@TEST_SET takes those of the test set, of the system, and its own."""
+    systems, test_sets, setups = keys.systems or {}, keys.test_sets or {}, keys.setups or {}
+    if (count := len(systems) * len(test_sets) + len(setups)) > MAX_SETUPS:
+        raise UserError(f"{origin} has {count:,} setups, and the limit is {MAX_SETUPS:,}; split it")
+    if systems and not test_sets:
+        raise UserError(f"{origin}: systems has nothing to run on; add test_sets")
+    if not count:
+        raise UserError(f"{origin}: setups is missing; add it, or systems and test_sets")
+    if name := next((name for name in (*systems, *test_sets) if "@" in name), None):
+        raise UserError(f"{origin}: {name} holds an @, which joins a system's name to a test set's; rename it")
+    levels = {}
+    for name in [*(f"{system}@{test_set}" for system in systems for test_set in test_sets), *setups]:
+        system, _, test_set = name.rpartition("@")
+        found = (test_sets.get(test_set) if system else None, systems.get(system), setups.get(name))
+        levels[name] = [level for level in found if level]
+    return levels
 
 
 def _located(key: str, value: Any, folder: Path) -> Any:
@@ -100,7 +124,7 @@ def _located(key: str, value: Any, folder: Path) -> Any:
         return locate_model(value, folder)
     if key == "output" and "://" not in value:
         return str((folder / Path(value).expanduser()).resolve())
-    return resolve(value, folder) if key == "source" and folder != Path.cwd() else value
+    return resolve(value, folder) if key in _FILES and folder != Path.cwd() else value
 
 
 def locate_model(name: str, folder: Path) -> str:
@@ -109,22 +133,32 @@ def locate_model(name: str, folder: Path) -> str:
     return str((folder / name).resolve())
 
 
-def _setup(name: str, options: SearchOptions) -> Setup:
+def _setup(name: str, options: SearchOptions, origin: str) -> Setup:
     given = options.given
+    if "source" not in given:
+        raise UserError(f"{origin}: setups.{name}.source is missing; add it")
+    if "hypotheses" not in given and "model" not in given:
+        raise UserError(f"{origin}: setups.{name}.model is missing; add it, or hypotheses for an outside system")
+    if "hypotheses" in given and (clash := [key for key in sorted(_FOR_MODELS) if given.get(key)]):
+        raise UserError(f"setup {name} has hypotheses, so it is an outside system; leave out {clash[-1]}")
+    if "train_target" in given and "train_source" not in given:
+        raise UserError(f"setup {name} has train_target but no train_source; add it")
+    outside = "hypotheses" in given
     if not name.isprintable():
         raise UserError(f"the setup name {name!r} holds a control character; rename it")
     try:
         return Setup(
             name=name,
-            model=given["model"],
+            model=given.get("model"),
             source=given["source"],
             references=tuple(given.get("references", ())),
             score_references=tuple(given.get("score_references", ())),
             scoring=Scoring(**{key.name: given[key.name] for key in fields(Scoring) if key.name in given}),
-            decoding=options.decoding(),
-            searches=options.searches(),
-            reference_logprobs=options.reference_logprobs,
+            decoding=Decoding() if outside else options.decoding(),
+            searches=Searches() if outside else options.searches(),
+            reference_logprobs=options.reference_logprobs and not outside,
             selection=options.selection(),
+            **{key.name: given[key.name] for key in fields(Setup) if key.default is not MISSING and key.name in given},
         )
     except UserError as error:
         raise UserError(f"setup {name}: {error}") from None

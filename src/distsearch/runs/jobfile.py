@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from distsearch.corpus import parse_ranges
 from distsearch.records import UserError
+from distsearch.records.settings import MAX_LIST_SIZE
 
 MAX_JOB_FILE_BYTES = 2**20
 MAX_WORKERS = 4096
@@ -83,18 +84,34 @@ class SearchKeys(OverridableKeys):
 
 
 class SetupKeys(OverridableKeys):
-    model: Text
-    source: Text
+    model: Text | None = None
+    hypotheses: Text | None = None
+    source: Text | None = None
     references: Names | None = None
     score_references: Names | None = None
     metric: str | None = None
     bleu_tokenizer: str | None = None
     retokenize: bool | None = None
+    main_beam: Annotated[int, Field(ge=1, le=MAX_LIST_SIZE)] | None = None
+    attention: bool | None = None
+    train_source: Text | None = None
+    train_target: Text | None = None
+    alignment: Text | None = None
+    kind: Text | None = None
+    train_size: Annotated[Whole, Field(ge=1, le=10**15)] | None = None
+
+
+Setups = dict[
+    Annotated[str, Field(min_length=1, max_length=100)],
+    Annotated[SetupKeys, BeforeValidator(lambda keys: {} if keys is None else keys)],
+]
 
 
 class JobKeys(Keys):
     output: Text
-    setups: Annotated[dict[Annotated[str, Field(min_length=1, max_length=100)], SetupKeys], Field(min_length=1)]
+    setups: Setups | None = None
+    systems: Setups | None = None
+    test_sets: Setups | None = None
     search: SearchKeys | None = None
     workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] | None = None
     gpus_per_worker: Annotated[float, Field(ge=0.01, le=1)] | None = None

@@ -21,7 +21,7 @@ _LIBRARIES = ("distsearch", "torch", "transformers", "tokenizers", "ray", "pyarr
 class StoredSetup(BaseModel):
     """`fingerprint` and `decoding` are fixed by the first record. The rest is what the latest job asked for."""
 
-    model: str
+    model: str | None  # None for an outside system
     revision: str | None = None
     fingerprint: dict[str, str] = {}  # weights, tokenizer, config and source
     decoding: Decoding = Decoding()
@@ -29,6 +29,31 @@ class StoredSetup(BaseModel):
     reference_logprobs: bool = False
     lines: str  # such as "1-200,305"
     test_set: str  # a file in the run's folder
+    main_beam: int | None = None
+    attention: bool = False
+    source_name: str = ""  # the source's folder and file; this and the rest only label the report
+    kind: str | None = None
+    train_size: int | None = None
+
+    @property
+    def main_search(self) -> tuple[str, int] | None:
+        """Whose output stands for the setup where the report compares systems."""
+        if self.model is None:
+            return "given", 1
+        beams = [("beam", size) for size in ([self.main_beam] if self.main_beam else self.searches.beams)]
+        return next(iter([*beams, *(("exact", size) for size in self.searches.exact)]), None)
+
+    def wanted(self, references: int) -> list[tuple[str, int]]:
+        """The (search, size) of each record that the latest job asked of a line."""
+        kinds: dict[str, Iterable[int]] = {
+            "given": [1] if self.model is None else [],
+            "beam": self.searches.beams,
+            "reference": range(1, references + 1) if self.reference_logprobs else [],
+            "exact": self.searches.exact,
+            "length": self.searches.lengths,
+            "attention": [self.main_beam] if self.attention and self.main_beam else [],
+        }
+        return [(search, size) for search, sizes in kinds.items() for size in sizes]
 
     def line_numbers(self) -> list[int]:
         return parse_ranges(self.lines)

@@ -5,12 +5,13 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from distsearch.records import Hypothesis, Record, UserError
+from distsearch.records import Attention, Hypothesis, Record, UserError
+from distsearch.records.results import given_output
 from distsearch.runs.storage import Storage
 
 T = TypeVar("T")
@@ -19,6 +20,10 @@ FOLDER = "records"
 KEY = ["setup", "line", "search", "size"]
 HYPOTHESIS = pa.struct(
     {"text": pa.string(), "token_ids": pa.list_(pa.int32()), "logprob": pa.float64(), "score": pa.float64()}
+)
+_SPANS = pa.list_(pa.list_(pa.int32()))
+ATTENTION = pa.struct(
+    {"source_spans": _SPANS, "output_spans": _SPANS, "weights": pa.list_(pa.list_(pa.list_(pa.float64())))}
 )
 SCHEMA = pa.schema(
     {
@@ -37,11 +42,12 @@ SCHEMA = pa.schema(
         "capped": pa.bool_(),
         "mass": pa.float64(),
         "hypotheses": pa.list_(HYPOTHESIS),
+        "attention": ATTENTION,
     }
 )
 ROW_GROUP_BYTES = 8 * 2**20  # a reader holds one row group of each part that overlaps its position
 _WHOLE_READ_BYTES = 2**20  # one request fetches a smaller part sooner than several ranged ones
-_SCALARS = SCHEMA.names[:-1]
+SCALARS = SCHEMA.names[:-2]
 
 
 @dataclass(frozen=True, order=True)
@@ -79,12 +85,21 @@ def list_parts(storage: Storage) -> list[Part]:
         earlier = parts
 
 
-def to_table(records: Sequence[Record]) -> pa.Table:
-    columns = {name: [getattr(record, name) for record in records] for name in _SCALARS}
-    columns["hypotheses"] = [
-        [(found.text, found.token_ids, found.logprob, found.score) for found in record.hypotheses] for record in records
+def to_row(record: Record) -> dict[str, Any]:
+    """A record as it is stored and exported."""
+    row = {name: getattr(record, name) for name in SCALARS}
+    row["hypotheses"] = [
+        {"text": found.text, "token_ids": found.token_ids, "logprob": found.logprob, "score": found.score}
+        if found.token_ids
+        else {"text": found.text, "token_ids": None, "logprob": None, "score": None}
+        for found in record.hypotheses
     ]
-    return pa.table(columns, schema=SCHEMA)
+    row["attention"] = record.attention and {name: getattr(record.attention, name) for name in ATTENTION.names}
+    return row
+
+
+def to_table(records: Sequence[Record]) -> pa.Table:
+    return pa.Table.from_pylist([to_row(record) for record in records], SCHEMA)
 
 
 def to_records(table: pa.Table) -> Iterator[Record]:
@@ -93,8 +108,11 @@ def to_records(table: pa.Table) -> Iterator[Record]:
         for row in batch.to_pylist():
             row["hypotheses"] = tuple(
                 Hypothesis(found.get("text", ""), tuple(found["token_ids"]), found["logprob"], found["score"])
+                if found["token_ids"]
+                else given_output(found.get("text", ""))
                 for found in row["hypotheses"]
             )
+            row["attention"] = Attention(**row["attention"]) if row.get("attention") else None
             yield Record(**{"source": "", **row})
 
 

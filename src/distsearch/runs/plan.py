@@ -25,10 +25,7 @@ class SetupPlan(NamedTuple):
 
 def plan_setup(name: str, setup: StoredSetup, corpus: Corpus, index: pa.Table, retry_failed: bool = True) -> SetupPlan:
     """A record is wanted if it is absent, failed, or ran out of a smaller budget than today's."""
-    searches = setup.searches
-    references = range(1, len(corpus.references) + 1) if setup.reference_logprobs else ()
-    kinds = {"beam": searches.beams, "reference": references, "exact": searches.exact, "length": searches.lengths}
-    wants = [(search, size) for search, sizes in kinds.items() for size in sizes]
+    searches, wants = setup.searches, setup.wanted(len(corpus.references))
     stored = index.filter(pc.field("setup") == name)
     settled = stored.filter((pc.field("status") != "budget") | (pc.field("budget") >= searches.budget))
     if retry_failed:
@@ -65,6 +62,7 @@ def make_task(plan: SetupPlan, line: int, wants: tuple[Want, ...], seeds: tuple[
         searches=Searches(beams=sizes("beam"), exact=sizes("exact"), lengths=sizes("length"), budget=budget),
         references=tuple((number, plan.corpus.references[number - 1][line - 1]) for number in sizes("reference")),
         seeds=seeds,
+        attention=min(sizes("attention"), default=None),
     )
 
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import math
+import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import reduce
@@ -10,8 +12,10 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from distsearch.corpus import Corpus, Scoring, read_corpus
-from distsearch.records import Decoding, UserError
+from distsearch.corpus import Corpus, Scoring, read_corpus, read_lines
+from distsearch.corpus.reading import require_parallel
+from distsearch.records import Decoding, Record, UserError
+from distsearch.records.results import given_output
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 from distsearch.runs.checkpoints import ModelIdentity
 from distsearch.runs.compaction import compact
@@ -26,11 +30,12 @@ from distsearch.runs.manifest import (
     write_manifest,
     write_test_set,
 )
-from distsearch.runs.parts import list_parts
+from distsearch.runs.parts import list_parts, write_part
 from distsearch.runs.plan import SetupPlan, plan_setup
 from distsearch.runs.reader import Run
 from distsearch.runs.storage import Storage
 
+USUAL_BEAM = 4
 Identify = Callable[[str, str | None], ModelIdentity]  # from a model's name and the revision to hold it to
 
 
@@ -43,6 +48,11 @@ class Revision:
             setup.name: read_corpus(setup.source, setup.references, setup.score_references, setup.scoring)
             for setup in job.setups
         }
+        self.outside_outputs = {
+            setup.name: _read_outputs(setup.hypotheses, setup.source, corpora[setup.name])
+            for setup in job.setups
+            if setup.hypotheses
+        }
         lines = {setup.name: setup.selection.choose(len(corpora[setup.name].sources)) for setup in job.setups}
         self._before = read_manifest(storage)
         if self._before is None and list_parts(storage):
@@ -51,15 +61,20 @@ class Revision:
         # A setup without records has nothing to protect, so a first attempt with a wrong prompt can simply be redone.
         searched = set(pc.unique(index["setup"]).to_pylist())
         fixed = {name: old for name, old in (self._before.setups if self._before else {}).items() if name in searched}
+        self.continued = set(fixed)
 
         stale = []
         for setup in job.setups:
             if old := fixed.get(setup.name):
+                if (old.model is None) != (setup.model is None):
+                    self._refuse(setup, ["a model and an outside system's hypotheses changed places"])
                 old_corpus = read_test_set(storage, old)
                 self._refuse(setup, _decoding_changes(old.decoding, setup.decoding))
                 self._refuse(setup, _source_changes(old_corpus.sources, corpora[setup.name].sources))
                 corpora[setup.name] = _keeping_references(old_corpus, corpora[setup.name])
                 stale += _stale_references(setup.name, old_corpus, corpora[setup.name])
+                if outputs := self.outside_outputs.get(setup.name):
+                    stale += _stale_outputs(Run(storage), setup.name, outputs)
             if setup.reference_logprobs and not corpora[setup.name].references:
                 raise UserError(f"setup {setup.name} asks for reference logprobs but has no references; add them")
         self._stale = reduce(or_, stale) if stale and len(index.filter(reduce(or_, stale))) else None
@@ -70,11 +85,12 @@ class Revision:
         self.largest_model_bytes = 0
         for setup in job.setups:
             old, corpus = fixed.get(setup.name), corpora[setup.name]
-            model = identify(setup.model, old.revision if old and old.model == setup.model else None)
+            revision = old.revision if old and old.model == setup.model else None
+            model = identify(setup.model, revision) if setup.model else ModelIdentity(None, {}, 0)
             self.largest_model_bytes = max(self.largest_model_bytes, model.bytes)
             if old:
                 self._refuse(setup, _model_changes(old, setup.model, model))
-            stored = _describe(setup, model, corpus, lines[setup.name])
+            stored = _describe(setup, model, corpus, lines[setup.name], old)
             self.plans.append(plan_setup(setup.name, stored, corpus, index))
 
     def _refuse(self, setup: Setup, changes: list[str]) -> None:
@@ -98,18 +114,54 @@ class Revision:
             manifest.versions = self._before.versions  # they describe the latest job that searched
         if manifest != self._before:
             write_manifest(self._storage, manifest)
+        for plan in self.plans:
+            if plan.missing and (outputs := self.outside_outputs.get(plan.name)):
+                write_part(self._storage, [_given(plan, line, outputs[line - 1]) for line in plan.missing])
+                plan.missing.clear()
 
 
-def _describe(setup: Setup, model: ModelIdentity, corpus: Corpus, lines: list[int]) -> StoredSetup:
+def _read_outputs(name: str, source: str, corpus: Corpus) -> list[str]:
+    outputs = read_lines(name)
+    require_parallel((source, corpus.sources), (name, outputs))
+    return outputs
+
+
+def _given(plan: SetupPlan, line: int, text: str) -> Record:
+    return Record(plan.name, line, plan.corpus.sources[line - 1], "given", 1, "done", hypotheses=(given_output(text),))
+
+
+def _stale_outputs(run: Run, name: str, outputs: list[str]) -> list[pc.Expression]:
+    lines = [record.line for record in run.records(name) if record.hypotheses[0].text != outputs[record.line - 1]]
+    return [(pc.field("setup") == name) & pc.field("line").isin(lines)] if lines else []
+
+
+def _main_beam(setup: Setup, old: StoredSetup | None) -> int | None:
+    """The size nearest to the usual one. It stays when a later job names other sizes."""
+    sizes = {*setup.searches.beams, *([old.main_beam] if old and old.main_beam else [])}
+    nearest = min(sorted(sizes), key=lambda size: abs(math.log2(size / USUAL_BEAM)), default=None)
+    return setup.main_beam or nearest or (USUAL_BEAM if setup.attention else None)
+
+
+def _describe(
+    setup: Setup, model: ModelIdentity, corpus: Corpus, lines: list[int], old: StoredSetup | None
+) -> StoredSetup:
+    searches, main_beam = setup.searches, _main_beam(setup, old)
+    if main_beam and (setup.main_beam or setup.attention):
+        searches = replace(searches, beams=(*searches.beams, main_beam))
     return StoredSetup(
         model=setup.model,
         revision=model.revision,
         fingerprint={**model.fingerprint, "source": hashlib.sha256(json.dumps(corpus.sources).encode()).hexdigest()},
         decoding=setup.decoding,
-        searches=setup.searches,
+        searches=searches,
         reference_logprobs=setup.reference_logprobs,
         lines=format_ranges(lines),
         test_set="",  # named when it is stored
+        main_beam=main_beam,
+        attention=setup.attention,
+        source_name="/".join(re.sub(r".*://[^/]*|\?.*", "", setup.source).split("/")[-2:]),  # a URI may hold a secret
+        kind=setup.kind or model.kind or (old.kind if old else None),
+        train_size=setup.train_size or model.train_size or (old.train_size if old else None),
     )
 
 
@@ -128,7 +180,7 @@ def _source_changes(old: list[str], new: list[str]) -> list[str]:
     return [f"the source changed, first at line {line}"] if (line := next(changed, None)) else []
 
 
-def _model_changes(old: StoredSetup, name: str, model: ModelIdentity) -> list[str]:
+def _model_changes(old: StoredSetup, name: str | None, model: ModelIdentity) -> list[str]:
     changed = [part for part, digest in model.fingerprint.items() if old.fingerprint.get(part) != digest]
     renamed = "" if name == old.model else f" (it was {old.model})"
     return [f"the model's {' and '.join(changed)} changed{renamed}"] if changed else []

@@ -35,8 +35,10 @@ def codec_for(recipe: Recipe, folder: Path) -> TextCodec:
     tokenizer, config, generation = load_text_side(folder)
     if not config.is_encoder_decoder:
         raise UserError(f"{recipe.start} is a decoder-only model, but train takes sequence-to-sequence models")
-    longest = min(max(stage.max_length for stage in recipe.stages), getattr(config, "max_position_embeddings", 2**20) - 1)
-    languages = {"source_lang": recipe.source_lang, "target_lang": recipe.target_lang}
+    longest = min(
+        max(stage.max_length for stage in recipe.stages), getattr(config, "max_position_embeddings", 2**20) - 1
+    )
+    languages: dict[str, Any] = {"source_lang": recipe.source_lang, "target_lang": recipe.target_lang}
     return TextCodec(tokenizer, config, generation, Decoding(prompt=recipe.prompt, max_length=longest, **languages))
 
 
@@ -52,7 +54,7 @@ def fit(recipe: Recipe, stage: Stage, start: Path, folder: Path) -> None:
     train, dev = (
         Batches(TokenPairs(folder / part), start_ids, model.config.pad_token_id, **plan) for part in ("train", "dev")
     )
-    optimizer = {"lamb": Lamb, "adamw": partial(torch.optim.AdamW, fused=True)}[stage.optimizer]
+    optimizer, options = (Lamb, {}) if stage.optimizer == "lamb" else (torch.optim.AdamW, {"fused": True})
     trainer = _Trainer(
         model,
         _arguments(recipe, stage, folder),
@@ -60,7 +62,7 @@ def fit(recipe: Recipe, stage: Stage, start: Path, folder: Path) -> None:
         train_dataset=train,
         eval_dataset=dev,
         compute_loss_func=partial(_mean_loss, stage.label_smoothing),
-        optimizer_cls_and_kwargs=(optimizer, {"lr": stage.learning_rate, "betas": (0.9, 0.98)}),
+        optimizer_cls_and_kwargs=(optimizer, {"lr": stage.learning_rate, "betas": (0.9, 0.98), **options}),
         callbacks=[transformers.EarlyStoppingCallback(stage.patience), _Progress()],
     )
     trainer.remove_callback(transformers.PrinterCallback)

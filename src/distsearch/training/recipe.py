@@ -113,7 +113,7 @@ def load_recipe(job: Path | None, **flags: Any) -> Recipe:
         keys = DEFAULTS[top.get("preset")] | top | _located(stage, base, stage.model_fields_set) | on_top
         stages.append(Stage(**{key: keys[key] for key in keys.keys() & Stage.model_fields.keys()}))
         _require_whole(stages[-1], f"stage {number}: " if written.stages else "")
-    return Recipe(**top | {"stages": stages})
+    return Recipe.model_validate(top | {"stages": stages})
 
 
 def _checked(content: Mapping[str, Any], origin: str) -> Recipe:

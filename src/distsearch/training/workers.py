@@ -35,7 +35,7 @@ class _Config(ray.train.torch.TorchConfig):
 
 
 def fit_on_workers(recipe: Recipe, stage: Stage, start: Path, folder: Path, local: bool) -> None:
-    resources = ray.cluster_resources()  # type: ignore[no-untyped-call]
+    resources = ray.cluster_resources()
     gpus = int(resources.get("GPU", 0))
     on_gpu = recipe.device == "cuda" or (recipe.device == "auto" and gpus > 0)
     if local and on_gpu and gpus < recipe.workers:

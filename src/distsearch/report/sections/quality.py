@@ -10,18 +10,17 @@ from distsearch.analysis.measures import Row
 from distsearch.analysis.results import Missing
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
-from distsearch.report.formats import fixed, percent
+from distsearch.report.formats import METRIC_NAMES, fixed, percent
 from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
 
 _COLUMNS = "search size metric score low high sentences unproven length_ratio empty change change_low change_high"
-_METRICS = {"bleu": "BLEU", "chrf": "chrF", "gleu": "GLEU", "m2": "M2 F0.5"}
 
 
 def _printed(row: Row) -> dict[str, str]:
     return {
-        "Search": f"{row['search']} {row['size']:,}",
-        "Metric": _METRICS[row["metric"]],
+        "Search": "given" if row["search"] == "given" else f"{row['search']} {row['size']:,}",
+        "Metric": METRIC_NAMES[row["metric"]],
         "Score": fixed(row["score"]),
         "95% interval": f"{fixed(row['low'])}–{fixed(row['high'])}",
         "Length ratio": fixed(row["length_ratio"]),
@@ -100,6 +99,7 @@ SECTION = Section(
             "failed lines are scored as empty outputs.",
             columns=_COLUMNS,
             rows=lambda setup: setup.quality.rows,
+            outside=True,
             table=_printed,
         ),
     ],

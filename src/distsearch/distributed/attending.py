@@ -1,0 +1,52 @@
+"""Attention records, made around the search engine from the beam outputs that leave it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from distsearch.records import Attention, Counters, Hypothesis, Record, Task
+
+if TYPE_CHECKING:
+    from distsearch.distributed.backend import SearchEngine
+
+
+class AttendingEngine:
+    def __init__(self, engine: "SearchEngine", attend: Callable[[str, Hypothesis], Attention | None]) -> None:
+        self._engine, self._attend = engine, attend
+        self._waiting: dict[tuple[str, int, str, int], bool] = {}  # by a beam's key: whether its record is wanted too
+
+    @property
+    def room(self) -> int:
+        return self._engine.room
+
+    @property
+    def busy(self) -> bool:
+        return self._engine.busy
+
+    @property
+    def counters(self) -> Counters:
+        return self._engine.counters
+
+    def add(self, task: Task) -> None:
+        if size := task.attention:
+            beams = task.searches.beams
+            self._waiting[task.setup, task.line, "beam", size] = size in beams
+            task = replace(task, attention=None, searches=replace(task.searches, beams=(*beams, size)))
+        self._engine.add(task)
+
+    def step(self) -> list[Record]:
+        records = []
+        for record in self._engine.step():
+            if record.key in self._waiting:
+                records.append(self._attention(record))
+            if self._waiting.pop(record.key, True):
+                records.append(record)
+        return records
+
+    def _attention(self, beam: Record) -> Record:
+        record = Record(beam.setup, beam.line, beam.source, "attention", beam.size, beam.status, beam.reason)
+        if not beam.hypotheses:
+            return record
+        if attention := self._attend(beam.source, beam.hypotheses[0]):
+            return replace(record, hypotheses=beam.hypotheses[:1], attention=attention)
+        return replace(record, status="failed", reason="the attention weights are not finite")

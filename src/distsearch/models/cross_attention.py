@@ -1,0 +1,83 @@
+"""Where a decoder looks in the source as it writes a given output, by `transformers`' own teacher-forced pass."""
+
+from collections.abc import Callable, Sequence
+from difflib import SequenceMatcher
+from os.path import commonprefix
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from distsearch.models.codec import TextCodec
+from distsearch.models.loading import load_tokenizer, load_weights
+from distsearch.records import Attention, Hypothesis, UserError
+
+Span = tuple[int, int]
+NOWHERE = (0, 0)
+DIGITS = 5
+
+
+def require_cross_attention(config: Any) -> None:
+    if not config.is_encoder_decoder:
+        raise UserError("a decoder-only model has no cross-attention; leave out attention")
+
+
+class CrossAttention:
+    """A second copy of the model, since the search's fused attention never forms the weights."""
+
+    def __init__(self, folder: Path, dtype: str, device: torch.device) -> None:
+        self._model = load_weights(folder, dtype, attn_implementation="eager").to(device).eval()
+        self._tokenizer = load_tokenizer(folder)
+        self._special = set(self._tokenizer.all_special_ids) - {self._tokenizer.unk_token_id}
+
+    @torch.inference_mode()
+    def __call__(self, codec: TextCodec, source: str, output: Hypothesis) -> Attention | None:
+        """None if a weight is not finite."""
+        context, device = codec.encode_source(source), self._model.device
+        layers = self._model(
+            input_ids=torch.tensor([context.encoder_ids], device=device),
+            decoder_input_ids=torch.tensor([context.decoder_ids + output.token_ids[:-1]], device=device),
+            output_attentions=True,
+            use_cache=False,
+        ).cross_attentions
+        # [layer, output token, source token], each row from the step that wrote its token
+        weights = torch.cat(layers).double().mean(1)[:, len(context.decoder_ids) - 1 :].round(decimals=DIGITS)
+        if not weights.isfinite().all():
+            return None
+        start, prompted = codec.source_offset(), codec.prompted(source)
+        in_source = [
+            (max(0, low - start), min(len(source), high - start))
+            for low, high in self._spans(context.encoder_ids, prompted)
+        ]
+        return Attention(
+            source_spans=[span if span[0] < span[1] else NOWHERE for span in in_source],
+            output_spans=self._spans(output.token_ids, output.text),
+            weights=weights.tolist(),
+        )
+
+    def _spans(self, ids: Sequence[int], text: str) -> list[Span]:
+        def decode(tokens: Sequence[int]) -> str:
+            return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+
+        spans = iter(token_spans([token for token in ids if token not in self._special], decode, text))
+        return [NOWHERE if token in self._special else next(spans) for token in ids]
+
+
+def token_spans(ids: Sequence[int], decode: Callable[[Sequence[int]], str], text: str) -> list[Span]:
+    """The characters of `text` that each token stands for. Many tokenizers keep no offsets, but all can decode.
+
+    A token that is a bare space, or part of a character, belongs to the character that follows.
+    """
+    decoded = decode(ids)
+    places: list[Span | None] = []  # of each decoded character, which normalisation or <unk> may have changed
+    for kind, low, high, start, end in SequenceMatcher(None, decoded, text, autojunk=False).get_opcodes():
+        changed = [(start, end) if start < end else None] * (high - low)
+        places += [(at, at + 1) for at in range(start, end)] if kind == "equal" else changed
+    spans, low = [], 0
+    for count in range(1, len(ids) + 1):
+        high = max(low, len(commonprefix([decode(ids[:count]), decoded])))  # noqa: RUF071 (not paths)
+        own = [at for at in range(low, high) if not decoded[at].isspace()] or range(high, min(high + 1, len(decoded)))
+        found = [place for at in own if (place := places[at])]
+        spans.append((found[0][0], found[-1][1]) if found else NOWHERE)
+        low = high
+    return spans

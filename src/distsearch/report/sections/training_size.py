@@ -1,0 +1,83 @@
+"""What does more training data buy?"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from matplotlib.figure import Figure
+
+from distsearch.analysis.measures import Row
+from distsearch.report import plotting
+from distsearch.report.exhibit import Exhibit, Rows, Section
+from distsearch.report.labels import domain_labels, penalty_suffix
+from distsearch.report.loading import Setup
+from distsearch.report.plotting import Series
+
+
+def _compare(setups: Sequence[Setup]) -> Rows:
+    domains, sizes = domain_labels(setups), defaultdict(set)
+    for setup in setups:
+        if setup.stored.train_size:
+            sizes[setup.sources_digest].add(setup.stored.train_size)
+
+    def rows(setup: Setup) -> Iterator[Row]:
+        if not setup.stored.train_size or len(sizes[setup.sources_digest]) < 2:
+            return
+        quality = setup.quality.of(setup.stored.main_search)
+        row = {name: quality[name] for name in ("search", "size", "sentences", "metric", "score", "low", "high")}
+        kind = (setup.stored.kind or ("outside system" if setup.outside else "model")) + penalty_suffix(setup)
+        row |= {"test_set": domains[setup.name], "kind": kind, "train_size": setup.stored.train_size}
+        for errors in setup.summary.search_errors:
+            if ("beam", errors.beam) == setup.stored.main_search and setup.summary.modes.sentences:
+                row |= {"errors_low": errors.low, "errors_high": errors.high}
+        masses = {(each.search, each.size): each.mean_mass for each in setup.summary.lists}
+        yield row | {"mass": masses[row["search"], row["size"]]}
+
+    return rows
+
+
+def _draw(series: list[Series]) -> Figure:
+    rows = sorted((row for each in series for row in each.rows), key=lambda row: row["train_size"])
+    kinds = [
+        Series(kind, number, rows).where(kind=kind) for number, kind in enumerate(plotting.in_order(series, "kind"))
+    ]
+    domains = plotting.in_order(series, "test_set")
+    figure, panels = plotting.grid(len(domains), 3, height=2.0)
+    for domain, (quality, errors, mass) in zip(domains, panels, strict=True):
+        curves = [curve for kind in kinds if (curve := kind.where(test_set=domain)).rows]
+        for curve in curves:
+            x = curve["train_size"]
+            for axes, column in ((quality, "score"), (errors, "errors_low"), (mass, "mass")):
+                plotting.line(axes, curve, x, column)
+            quality.vlines(x, curve["low"], curve["high"], color=curve.colour, linewidth=0.6)
+            errors.fill_between(x, curve["errors_low"], curve["errors_high"], color=curve.colour, alpha=0.14, lw=0)
+        searches = " / ".join(
+            {f"{r['search']} {r['size']}": 0 for c in curves for r in c.rows if r["search"] != "given"}
+        )
+        titles = f"{plotting.metric_label(curves)} on {domain}", f"Search errors, {searches}", f"Mass, {searches}"
+        for axes, title in zip((quality, errors, mass), titles, strict=True):
+            plotting.size_axis(axes, plotting.values_of(curves, "train_size"), "Training pairs", gap=0.18)
+            axes.set_title(title.removesuffix(", "))
+            axes.set_ylim(bottom=0)
+        plotting.share_axis(errors)
+    plotting.legend(figure, kinds)
+    return figure
+
+
+SECTION = Section(
+    "Training data",
+    [
+        Exhibit(
+            name="training-size",
+            title="Quality, search errors and mass by training size",
+            paper="K&K §3.2",
+            reading="One curve for each kind of system. A quality curve that still climbs steeply at its right end "
+            "says that the system lacks data. Whiskers are 95% bootstrap intervals. Search errors need an exact "
+            "search, and where proofs are lacking the true rate lies in the band.",
+            columns="test_set kind train_size search size sentences metric score low high errors_low errors_high mass",
+            compare=_compare,
+            outside=True,
+            draw=_draw,
+        )
+    ],
+    needs="references, and setups of two or more sizes on one test set (--train-size, or models from distsearch train)",
+)
