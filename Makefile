@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 DATA ?= data
+TRAIN_FLAGS ?=
 FRACTIONS := 32 16 8 4 2 1
 
 .PHONY: demo test lint gpu-check challenges replicate data-folder
@@ -24,11 +25,11 @@ challenges: .venv/installed data-folder $(FRACTIONS:%=multi30k-%)
 	$(BIN)/distsearch report runs/challenges --to runs/challenges-report
 
 multi30k-%: .venv/installed data-folder
-	$(BIN)/distsearch train jobs/challenges/train.yaml --fraction 1/$* --output runs/models/$@
+	$(BIN)/distsearch train jobs/challenges/train.yaml --fraction 1/$* --output runs/models/$@ $(TRAIN_FLAGS)
 
 replicate: .venv/installed data-folder
 	$(BIN)/python jobs/replication/make_pairs.py data runs/gec-pairs
-	$(BIN)/distsearch train jobs/replication/train.yaml
+	$(BIN)/distsearch train jobs/replication/train.yaml $(TRAIN_FLAGS)
 	$(BIN)/distsearch run jobs/replication/search.yaml
 	$(BIN)/distsearch run jobs/replication/search.yaml --sample 50 --beams 500,1000 --exact 100
 	$(BIN)/distsearch report runs/replication --to runs/replication-report

@@ -10,4 +10,3 @@ max_length: 72
 steps: 600
 learning_rate: 0.001
 check_every: 200
-dtype: bfloat16
