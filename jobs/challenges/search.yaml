@@ -39,15 +39,22 @@ setups:
 
   # Rare words and attention. Only the small model was trained on this text; for the others it just ranks the words.
   captions@multi30k:
-    <<: [*words, &proofs {exact: 1, budget: 2000}]
+    <<: [*words, &proofs {exact: 1, budget: 1000}, &wide {beams: [1, 2, 4, 10, 20, 50]}]
     attention: true
   t5-small@multi30k:
-    <<: *words
+    <<: [*words, *wide, &few {sample: 150}]
     attention: true
-    sample: 300
   t5-small@news:
     <<: *words
     attention: true
+
+  # Beam size.
+  captions, normalised@multi30k: {<<: *wide, model: ../../runs/models/multi30k-1, length_penalty: 1}
+  t5-small, normalised@multi30k:
+    <<: [*wide, *few]
+    model: google-t5/t5-small
+    prompt: "translate English to German: "
+    length_penalty: 1
 
   # The learning curve.
   captions 1/2@multi30k: {<<: *proofs, model: ../../runs/models/multi30k-2}

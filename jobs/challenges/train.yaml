@@ -6,6 +6,6 @@ source: ../../data/multi30k/train.en
 target: ../../data/multi30k/train.de
 dev_source: ../../data/multi30k/val.en
 dev_target: ../../data/multi30k/val.de
-steps: 3000
+steps: 2250
 check_every: 150
 patience: 2

@@ -8,7 +8,7 @@ from distsearch.cli.main import main
 from distsearch.records import Hypothesis, Record
 from tests.checkpoints import save_checkpoint
 
-FIELDS = "setup line source search size status reason budget states floor proven bound capped mass hypotheses"
+FIELDS = "setup line source search size status reason budget states floor proven bound capped mass hypotheses attention"
 
 
 @pytest.fixture

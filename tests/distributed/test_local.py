@@ -50,7 +50,7 @@ def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start,
 
     finish(start(environment, job, "--attention", "--workers=1", module="distsearch"))
     run = Run(str(tmp_path / "run"))
-    attended, beams = (list(run.records("a", search, 2)) for search in ("attention", "beam"))
+    attended, beams = (list(run.records("a", search, 3)) for search in ("attention", "beam"))  # the nearest to 4
     assert [(one.status, [h.token_ids for h in one.hypotheses]) for one in attended] == [
         (one.status, [h.token_ids for h in one.hypotheses[:1]]) for one in beams
     ]

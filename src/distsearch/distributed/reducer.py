@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 from typing import Any
 
 import ray
@@ -11,7 +12,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from distsearch.distributed.statistics import Snapshot, Statistics
 from distsearch.records import Record, UserError
 from distsearch.runs.reader import Run
-from distsearch.runs.storage import Storage
+from distsearch.runs.storage import Storage, StorageError
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,10 @@ class Reducer:
         self._statistics: Statistics | None = None
 
     def fold(self, records: list[Record]) -> Snapshot:
-        self._statistics = self._statistics or Statistics(Run(self._storage))
+        try:
+            self._statistics = self._statistics or Statistics(Run(self._storage))
+        except StorageError as error:  # it has its node's credentials, which may not be the driver's
+            raise UserError(f"node {socket.gethostname()} cannot reach the output: {error}") from None
         self._statistics.add(records)
         return self._statistics.snapshot()
 
