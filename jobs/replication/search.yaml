@@ -1,4 +1,4 @@
-# Translation beside grammar correction, with one architecture. `make replicate` runs it, and then widens a part of it.
+# Translation beside grammar correction, with one architecture. `make replicate` runs it, after a wider part of it.
 output: ../../runs/replication
 setups:
   mt-ende:
