@@ -21,11 +21,14 @@ def duration(seconds: float) -> str:
 
 
 def describe_progress(progress: Progress) -> str:
-    facts = [f"{progress.finished:,}/{progress.sentences:,} sentences", f"{progress.states_per_second:,.0f} states/s"]
+    facts = [f"{progress.finished:,}/{progress.sentences:,} sentences"]
+    if progress.states_per_second:
+        facts.append(f"{progress.states_per_second:,.0f} states/s")
     modes = [setup.modes for setup in progress.statistics.setups.values()]
     if searched := sum(mode.sentences for mode in modes):
         facts.append(f"{sum(mode.proven for mode in modes):,}/{searched:,} modes proven")
-    facts.append(f"{progress.workers} worker(s)")
+    if progress.finished < progress.sentences:
+        facts.append(f"{progress.workers} worker(s)")
     if progress.seconds_left:
         facts.append(f"about {duration(progress.seconds_left)} left")
     return ", ".join(facts)

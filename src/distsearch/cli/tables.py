@@ -23,6 +23,8 @@ def _table(summary: SetupSummary) -> Table:
         table.add_column(column, justify="right")
     errors = {("beam", beam.beam): beam for beam in summary.search_errors}
     for found in summary.lists:
+        if found.search == "attention":
+            continue
         provable = found.search in ("exact", "length") and found.sentences
         table.add_row(
             f"{found.search} {found.size}",

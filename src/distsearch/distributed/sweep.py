@@ -68,8 +68,8 @@ class Sweep:
 
     def _progress(self) -> Progress:
         pool, backlog, now = self._pool, self._backlog, time.monotonic()
-        if not pool.work.states:
-            self._recent.clear()
+        if self._recent and not self._recent[0][1]:
+            self._recent.clear()  # the first count holds work from an unknown time before it
         self._recent.append((now, pool.work.states))
         then, states_then = self._recent[0]
         return Progress(
