@@ -60,8 +60,8 @@ def line_table(line):
                 row |= {"status": "budget", "states": budget, "floor": None, "proven": 0, "bound": 0.0}
         rows.append(row)
     offsets = np.cumsum([0, *map(len, lists)], dtype=np.int32)
-    table = pa.Table.from_pylist(rows, SCHEMA).drop_columns("hypotheses")
-    return table.append_column("hypotheses", pa.ListArray.from_arrays(offsets, pa.concat_arrays(lists)))
+    table, place = pa.Table.from_pylist(rows, SCHEMA), SCHEMA.get_field_index("hypotheses")
+    return table.set_column(place, "hypotheses", pa.ListArray.from_arrays(offsets, pa.concat_arrays(lists)))
 
 
 def write_run(folder, count):
