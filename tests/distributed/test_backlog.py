@@ -1,6 +1,7 @@
 """Who gets which sentence, and how large workers are. No Ray."""
 
 import random
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from distsearch.corpus import Corpus
 from distsearch.distributed.backlog import Backlog, Hand
 from distsearch.distributed.sizing import size_workers
-from distsearch.records import Searches, UserError
+from distsearch.records import Hypothesis, Searches, UserError
 from distsearch.runs.job import load_job
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.plan import SetupPlan, stream_tasks
@@ -55,6 +56,17 @@ def test_only_unstored_searches_are_retried_and_lost_nodes_blame_nobody():
     for _ in range(20):
         assert backlog.requeue(hand, None) == []
         assert backlog.deal(hand, 1, hands)[0].wanted == [("exact", 1)]
+
+
+def test_a_sentence_that_changes_hands_is_seeded_by_its_stored_searches():
+    backlog = backlog_of(1)
+    (hand,) = hands = seated(backlog, 1)
+    best, second = Hypothesis("a", (5, 1), -1.0, -1.0), Hypothesis("b", (6, 1), -2.0, -2.0)
+    beam = result(backlog.deal(hand, 1, hands)[0], "beam", 1)
+    backlog.settle(hand, [replace(beam, hypotheses=(best, second))])
+    for _ in range(2):
+        backlog.requeue(hand, None)
+        assert backlog.deal(hand, 1, hands)[0].seeds == (best,)
 
 
 def test_a_late_worker_takes_the_younger_half_and_either_may_finish_it():

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from distsearch.distributed.backend import loaded_as
-from distsearch.records import Record, Task
+from distsearch.records import Hypothesis, Record, Task
 from distsearch.runs.plan import SetupPlan, Want, make_task
 
 # A sentence that was on two dead workers runs alone from then on, and fails once three more have died of it.
@@ -22,6 +22,7 @@ class Sentence:
     hand: "Hand | None" = None
     dealt_at: float = 0
     deaths: int = 0
+    found: list[Hypothesis] = field(default_factory=list)  # by its stored searches, to seed the rest on another worker
 
     @property
     def suspect(self) -> bool:
@@ -139,8 +140,8 @@ class Backlog:
             sentence.hand, sentence.dealt_at = hand, self._clock()
             hand.sentences[sentence.task.line] = sentence
             if len(sentence.unstored) < len(sentence.task.wanted):
-                task = sentence.task
-                sentence.task = make_task(queue.plan, task.line, tuple(sorted(sentence.unstored)), task.seeds)
+                task, wants = sentence.task, tuple(sorted(sentence.unstored))
+                sentence.task = make_task(queue.plan, task.line, wants, (*task.seeds, *sentence.found))
         return [sentence.task for sentence in dealt]
 
     def settle(self, hand: Hand, stored: Iterable[Record]) -> None:
@@ -149,6 +150,8 @@ class Backlog:
             queue = self._queues[record.setup]
             if sentence := queue.begun.get(record.line):
                 sentence.unstored.discard((record.search, record.size))
+                if record.search in ("beam", "exact"):
+                    sentence.found += record.hypotheses
                 if sentence.hand and sentence.hand is not hand:
                     sentence.hand.stale = True
                 if not sentence.unstored:

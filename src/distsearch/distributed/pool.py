@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import ray
@@ -114,7 +114,7 @@ class Pool:
 
     def _reported(self, seat: _Seat, report: Report) -> Any:
         self._backlog.settle(seat.hand, report.stored)
-        self.stored += report.stored
+        self.stored += (replace(record, hypotheses=record.hypotheses[:1]) for record in report.stored)
         self.parts += bool(report.stored)
         self.storage_errors += report.storage_errors
         seat.counters = report.counters

@@ -37,7 +37,7 @@ class WorkerSettings:
 class Report:
     """What happened since the last report."""
 
-    stored: list[Record] = field(default_factory=list)  # safe in the store; cut down to what statistics need
+    stored: list[Record] = field(default_factory=list)  # safe in the store; cut down to what statistics and seeds need
     room: int = 0
     counters: Counters = field(default_factory=Counters)  # work since the last report; slots as they are now
     storage_errors: int = 0
@@ -66,6 +66,7 @@ class Worker:
         self._unstored: list[Record] = []
         self._report = Report()
         self._room = 0
+        self._seed_count = 1  # the longest exact list of any setup so far
         self._busy = self._starved = self._stopping = False
         self._reported_errors = 0
         for package in ("models", "search"):
@@ -94,6 +95,7 @@ class Worker:
         with self._changed:
             if setup:
                 self._next_setup, self._inbox, self._room = setup, [], 0
+                self._seed_count = max((self._seed_count, *setup.searches.exact))
             self._inbox += tasks
             self._starved = starved
             self._changed.notify_all()
@@ -183,7 +185,8 @@ class Worker:
             with self._changed:
                 del self._unstored[: len(records)]
                 self._report.stored += (
-                    replace(one, source="", hypotheses=one.hypotheses[:1], attention=None) for one in records
+                    replace(one, source="", hypotheses=one.hypotheses[: self._seed_count], attention=None)
+                    for one in records
                 )
                 self._changed.notify_all()
 

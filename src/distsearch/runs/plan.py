@@ -1,6 +1,6 @@
 """What a run still lacks, worked out from its index alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -50,18 +50,18 @@ def plan_setup(name: str, setup: StoredSetup, corpus: Corpus, index: pa.Table, r
     return SetupPlan(name, setup, corpus, missing, seeded)
 
 
-def make_task(plan: SetupPlan, line: int, wants: tuple[Want, ...], seeds: tuple[Hypothesis, ...] = ()) -> Task:
+def make_task(plan: SetupPlan, line: int, wants: tuple[Want, ...], seeds: Iterable[Hypothesis] = ()) -> Task:
     def sizes(kind: str) -> tuple[int, ...]:
         return tuple(size for search, size in wants if search == kind)
 
-    budget = plan.setup.searches.budget
+    budget, distinct = plan.setup.searches.budget, {seed.token_ids: seed for seed in seeds}.values()
     return Task(
         setup=plan.name,
         line=line,
         source=plan.corpus.sources[line - 1],
         searches=Searches(beams=sizes("beam"), exact=sizes("exact"), lengths=sizes("length"), budget=budget),
         references=tuple((number, plan.corpus.references[number - 1][line - 1]) for number in sizes("reference")),
-        seeds=seeds,
+        seeds=tuple(sorted(distinct, key=lambda seed: -seed.score)[: max(sizes("exact"), default=1)]),
         attention=min(sizes("attention"), default=None),
     )
 
@@ -72,12 +72,11 @@ def stream_tasks(run: Run, plan: SetupPlan) -> Iterator[Task]:
     stored = run.records(plan.name, lines=plan.seeded, top=longest) if plan.seeded else iter(())
     record = None
     for line, wants in plan.missing.items():
-        found: dict[tuple[int, ...], Hypothesis] = {}
+        found: list[Hypothesis] = []
         if line in plan.seeded:
             record = record or next(stored, None)
             while record and record.line <= line:
                 if record.line == line and record.search in ("beam", "exact"):
-                    found.update((hypothesis.token_ids, hypothesis) for hypothesis in record.hypotheses)
+                    found += record.hypotheses
                 record = next(stored, None)
-        best = sorted(found.values(), key=lambda hypothesis: -hypothesis.score)[:longest]
-        yield make_task(plan, line, wants, tuple(best))
+        yield make_task(plan, line, wants, found)
