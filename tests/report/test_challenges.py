@@ -94,6 +94,23 @@ def test_the_matrix_and_the_learning_curve(report):
     assert read(report, "quality", "setup search size score")[0] == ("rules@news", "given", 1, NEWS)
 
 
+def test_the_matrix_leaves_out_variants_on_one_test_set(tmp_path):
+    setups = [
+        ("whole@news", "whole", "small"),
+        ("whole@law", "whole", "small"),
+        ("half@news", "half", "small"),
+        ("normalised@news", "whole", None),
+        ("rival@law", "rival", None),
+    ]
+    for name, model, kind in setups:
+        test_set = name.partition("@")[2]
+        corpus = Corpus(sources=FILES[f"{test_set}.src"][:1], references=[FILES[f"{test_set}.ref"][:1]])
+        records = [record(1, "beam", 1, ("der Hund", -1.0), setup=name)]
+        store_run(tmp_path / name, {name: corpus}, records, model=model, kind=kind, main_beam=1)
+    report = write_report([str(tmp_path / name) for name, _, _ in setups], tmp_path / "report").parent
+    assert read(report, "domains", "system test_set") == [("whole", "news"), ("whole", "law"), ("rival", "law")]
+
+
 def test_long_sentences(report):
     assert read(report, "long-sentences", "unit min_length max_length sentences score length_ratio")[:2] == [
         ("words", 1, 9, 2, bleu(FILES["news.hyp"][:2], FILES["news.ref"][:2]), 7 / 6),
