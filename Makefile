@@ -27,13 +27,13 @@ challenges: .venv/installed data-folder $(FRACTIONS:%=multi30k-%)
 multi30k-%: .venv/installed data-folder
 	$(BIN)/distsearch train jobs/challenges/train.yaml --fraction 1/$* --output runs/models/$@ $(TRAIN_FLAGS)
 
-# The wide searches come first, so that their sentences' narrow beams share one tree with them.
 replicate: .venv/installed data-folder
 	$(BIN)/python jobs/replication/make_pairs.py data runs/gec-pairs
 	$(BIN)/distsearch train jobs/replication/train.yaml $(TRAIN_FLAGS)
-	$(BIN)/distsearch run jobs/replication/search.yaml --sample 50 --beams 1,2,4,10,20,50,100,500,1000 --exact 1,10,100
 	$(BIN)/distsearch run jobs/replication/search.yaml
 	$(BIN)/distsearch report runs/replication --to runs/replication-report
+	$(BIN)/distsearch run jobs/replication/wide.yaml
+	$(BIN)/distsearch report runs/replication-wide --to runs/replication-wide-report
 
 # Job files look in ./data, so a folder elsewhere is linked there.
 data-folder:

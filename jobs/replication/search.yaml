@@ -1,4 +1,4 @@
-# Translation beside grammar correction, with one architecture. `make replicate` runs it, after a wider part of it.
+# Translation beside grammar correction, with one architecture. `make replicate` first trains the model of train.yaml.
 output: ../../runs/replication
 setups:
   mt-ende:
