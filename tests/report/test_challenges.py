@@ -201,3 +201,14 @@ def test_beam_sizes_with_and_without_normalisation_beside_an_outside_system(tmp_
     setups = load_setups(runs)
     assert list(system_labels(setups).values())[:3] == ["synthetic", "synthetic, length penalty 1", "rules"]
     assert list(domain_labels(setups).values()) == ["news", "news", "news", "law", "news"]
+
+
+def test_a_setup_with_no_verdict_is_in_the_data_of_search_errors_but_not_their_figure(tmp_path):
+    corpus = Corpus(sources=FILES["law.src"], references=[FILES["law.ref"]])
+    records = [record(1, "beam", 1, ("a", -1.0), setup=name) for name in ("judged", "unjudged")]
+    records.append(record(1, "exact", 1, ("a", -1.0), setup="judged"))
+    store_run(tmp_path / "run", {"judged": corpus, "unjudged": corpus}, records)
+    report = write_report([str(tmp_path / "run")], tmp_path / "report").parent
+    assert read(report, "search-errors", "setup unknown") == [("judged", 0), ("unjudged", 1)]
+    figure = (report / "figures" / "search-errors.svg").read_text()
+    assert "judged" in figure and "unjudged" not in figure

@@ -12,6 +12,8 @@ from distsearch.report.plotting import Series
 
 
 def _draw(series: list[Series]) -> Figure:
+    # A band from 0% to 100% says nothing, and would hide the others.
+    series = [each for each in series if each["unknown"] != each["sentences"]] or series
     figure, (axes,) = plotting.panels()
     for each in series:
         plotting.line(axes, each, each["beam"], "low")
