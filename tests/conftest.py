@@ -1,11 +1,16 @@
-import sys
+import os
 from pathlib import Path
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+# Triton reads this as it is imported, and transformers may import it in any test.
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(scope="session")
@@ -20,5 +25,4 @@ def shared_data():
 @pytest.fixture(scope="session", autouse=True)
 def _one_thread():
     """Tiny models gain nothing from threads, and PyTorch's spin when the cores are shared."""
-    if torch := sys.modules.get("torch"):
-        torch.set_num_threads(1)
+    torch.set_num_threads(1)

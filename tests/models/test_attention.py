@@ -1,6 +1,5 @@
 """The attention backends and the GPU path's other parts. With no GPU, Triton's interpreter runs the kernel."""
 
-import os
 from functools import partial
 
 import pytest
@@ -22,8 +21,6 @@ GPU = torch.cuda.is_available()
 def backend_on_device(name):
     if name != "triton":
         return getattr(attention, name), "cpu"
-    if not GPU:
-        os.environ["TRITON_INTERPRET"] = "1"
     pytest.importorskip("triton")
     from distsearch.models.triton_attention import fused
 
