@@ -12,7 +12,7 @@ demo: .venv/installed
 	$(BIN)/distsearch report runs/demo --to runs/demo-report
 
 test: .venv/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/ruff check .
