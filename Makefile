@@ -5,7 +5,7 @@ DATA ?= data
 TRAIN_FLAGS ?=
 FRACTIONS := 32 16 8 4 2 1
 
-.PHONY: demo test lint gpu-check challenges replicate data-folder
+.PHONY: demo test lint gpu-check challenges replicate replicate-wide data-folder
 
 demo: .venv/installed
 	$(BIN)/distsearch run jobs/demo.yaml
@@ -32,7 +32,11 @@ replicate: .venv/installed data-folder
 	$(BIN)/distsearch train jobs/replication/train.yaml $(TRAIN_FLAGS)
 	$(BIN)/distsearch run jobs/replication/search.yaml
 	$(BIN)/distsearch report runs/replication --to runs/replication-report
-	$(BIN)/distsearch run jobs/replication/wide.yaml
+
+# A run of its own, so that every point of a curve has the same sentences.
+replicate-wide: replicate
+	$(BIN)/distsearch run jobs/replication/search.yaml --output runs/replication-wide \
+		--sample 50 --beams 1,2,4,10,20,50,100,500,1000 --exact 1,10,100
 	$(BIN)/distsearch report runs/replication-wide --to runs/replication-wide-report
 
 # Job files look in ./data, so a folder elsewhere is linked there.

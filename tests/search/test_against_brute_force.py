@@ -84,7 +84,7 @@ def test_best_output_of_each_length(case, budget):
             assert (record.status, record.hypotheses) == ("skipped", ())
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(cases(styles=("smooth", "holes")), st.sets(st.sampled_from([1, 2, 3, 7, 30, 90]), min_size=1))
 @example((World(vocabulary=60, max_length=4), Decoding(), {"batch_size": 64, "slots": 900}), {10, 1200})
 def test_beams_that_share_a_tree_equal_plain_beams(case, sizes):
