@@ -106,12 +106,14 @@ def _file_digest(path: Path) -> str:
 
 
 def _from_hub(model: str, revision: str | None) -> LocalModel:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
     for kind in _WEIGHT_KINDS:
         wanted = [TRAINING_RECORD, *_CONFIG, *_TOKENIZER, *kind]
         try:
-            folder = Path(snapshot_download(model, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"))
+            # The commit that transformers would load. A mirror's model API may name one whose files it lacks.
+            commit = Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
+            folder = Path(snapshot_download(model, revision=commit, allow_patterns=wanted, ignore_patterns="*/*"))
         except Exception as error:  # the client raises its HTTP library's errors as well as its own
             status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
             status = status or getattr(getattr(error, "response", None), "status_code", None)

@@ -1,0 +1,39 @@
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+HELD, NEWER = "a" * 40, "b" * 40
+FILES = ("config.json", "model.safetensors")
+
+
+class StaleMirror(BaseHTTPRequestHandler):
+    """Its model API names a newer commit than the one whose files it holds."""
+
+    def do_GET(self):
+        path = self.path.partition("?")[0]
+        pages = {f"/org/model/resolve/{revision}/{name}": {} for revision in ("main", HELD) for name in FILES}
+        pages["/api/models/org/model/revision/main"] = {"id": "org/model", "sha": NEWER}
+        pages[f"/api/models/org/model/tree/{HELD}"] = [{"type": "file", "path": n, "size": 2, "oid": n} for n in FILES]
+        if path not in pages:
+            return self.send_error(404)
+        body = json.dumps(pages[path]).encode()
+        self.send_response(200)
+        for header in {"X-Repo-Commit": HELD, "ETag": path.rpartition("/")[2], "Content-Length": len(body)}.items():
+            self.send_header(*header)
+        self.end_headers()
+        return self.wfile.write(body if self.command == "GET" else b"")
+
+    do_HEAD = do_GET
+
+
+def test_a_model_comes_from_the_commit_that_a_mirror_holds(tmp_path):
+    program = "from distsearch.runs.checkpoints import fetch_model; print(fetch_model('org/model').revision)"
+    with HTTPServer(("127.0.0.1", 0), StaleMirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        endpoint = f"http://127.0.0.1:{server.server_port}"
+        environment = {"HF_ENDPOINT": endpoint, "HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
+        result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+        server.shutdown()
+    assert result.stdout.strip() == HELD, result.stderr
