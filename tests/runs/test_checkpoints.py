@@ -5,7 +5,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 HELD, NEWER = "a" * 40, "b" * 40
-FILES = ("config.json", "model.safetensors")
+FILES = {"config.json": "c" * 40, "model.safetensors": "d" * 40}  # with their ETags
 
 
 class StaleMirror(BaseHTTPRequestHandler):
@@ -15,12 +15,13 @@ class StaleMirror(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         pages = {f"/org/model/resolve/{revision}/{name}": {} for revision in ("main", HELD) for name in FILES}
         pages["/api/models/org/model/revision/main"] = {"id": "org/model", "sha": NEWER}
-        pages[f"/api/models/org/model/tree/{HELD}"] = [{"type": "file", "path": n, "size": 2, "oid": n} for n in FILES]
+        tree = [{"type": "file", "path": name, "size": 2, "oid": tag} for name, tag in FILES.items()]
+        pages[f"/api/models/org/model/tree/{HELD}"] = tree
         if path not in pages:
             return self.send_error(404)
-        body = json.dumps(pages[path]).encode()
+        body, tag = json.dumps(pages[path]).encode(), FILES.get(path.rpartition("/")[2], "")
         self.send_response(200)
-        for header in {"X-Repo-Commit": HELD, "ETag": path.rpartition("/")[2], "Content-Length": len(body)}.items():
+        for header in {"X-Repo-Commit": HELD, "ETag": tag, "Content-Length": len(body)}.items():
             self.send_header(*header)
         self.end_headers()
         return self.wfile.write(body if self.command == "GET" else b"")
