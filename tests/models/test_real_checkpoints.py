@@ -7,7 +7,7 @@ import transformers
 
 from benchmarks.speed.plain import PlainSearch
 from distsearch.models import load_checkpoint, preflight
-from distsearch.records import Decoding, Tuning, UserError
+from distsearch.records import Decoding, Tuning
 from distsearch.runs.checkpoints import fetch_model
 from tests.models.reference import forced_logprob, generated, search
 
@@ -18,12 +18,7 @@ SOURCES = ["The house is wonderful.", "Good night.", "She did not answer my last
 
 @cache
 def load(name):
-    try:
-        folder = fetch_model(name).folder
-    except UserError as error:
-        if name != T5 and "Hugging Face answers" in str(error):
-            pytest.skip(f"the hub, or its mirror, does not serve {name}")
-        raise
+    folder = fetch_model(name).folder
     seq2seq = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
     loader = transformers.AutoModelForSeq2SeqLM if seq2seq else transformers.AutoModelForCausalLM
     model = loader.from_pretrained(folder, dtype="float32")

@@ -108,24 +108,24 @@ def _file_digest(path: Path) -> str:
 def _from_hub(model: str, revision: str | None) -> LocalModel:
     from huggingface_hub import hf_hub_download, snapshot_download
 
-    for kind in _WEIGHT_KINDS:
-        wanted = [TRAINING_RECORD, *_CONFIG, *_TOKENIZER, *kind]
-        try:
-            # The commit that transformers would load. A mirror's model API may name one whose files it lacks.
-            commit = Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
+    try:
+        # The commit that transformers would load. A mirror's model API may name one whose files it lacks.
+        commit = Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
+        for kind in _WEIGHT_KINDS:
+            wanted = [TRAINING_RECORD, *_CONFIG, *_TOKENIZER, *kind]
             folder = Path(snapshot_download(model, revision=commit, allow_patterns=wanted, ignore_patterns="*/*"))
-        except Exception as error:  # the client raises its HTTP library's errors as well as its own
-            status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
-            status = status or getattr(getattr(error, "response", None), "status_code", None)
-            if status in (401, 403, 404):
-                raise UserError(
-                    f"unknown model {model}: it is not a folder, and Hugging Face answers {status}; "
-                    "check the name, or set HF_TOKEN if the model is private or gated"
-                ) from error
-            cause = str(error).strip().partition("\n")[0]
-            raise UserError(f"model {model} is not a folder and cannot be downloaded: {cause}") from error
-        if folder.is_dir() and _weights([path.name for path in folder.iterdir()]):
-            return LocalModel(folder, folder.name)
+            if _weights([path.name for path in folder.iterdir()]):
+                return LocalModel(folder, commit)
+    except Exception as error:  # the client raises its HTTP library's errors as well as its own
+        status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
+        status = status or getattr(getattr(error, "response", None), "status_code", None)
+        if status in (401, 403, 404):
+            raise UserError(
+                f"unknown model {model}: it is not a folder, and Hugging Face answers {status}; "
+                "check the name, or set HF_TOKEN if the model is private or gated"
+            ) from error
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"model {model} is not a folder and cannot be downloaded: {cause}") from error
     raise UserError(f"model {model} has no PyTorch weights on Hugging Face; give a transformers checkpoint")
 
 
