@@ -9,9 +9,11 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from http.server import HTTPServer
 from pathlib import Path
 
 import psutil
@@ -45,6 +47,22 @@ def quiet_environment(home):
         "RAY_AUTH_TOKEN": secrets.token_hex(16),
         "AWS_EC2_METADATA_DISABLED": "true",
     }
+
+
+def hub_environment(endpoint, home):
+    """For a process that should know no model hub but `endpoint`, and start with an empty cache."""
+    return {"HF_ENDPOINT": endpoint, "HOME": str(home), "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+@contextmanager
+def serving(handler):
+    """The address of an HTTP server that answers with `handler`."""
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def free_port():

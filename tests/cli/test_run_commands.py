@@ -5,15 +5,15 @@ import logging
 import socket
 import subprocess
 import sys
-import threading
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 
 import pytest
 
 from distsearch.cli.main import main
 from distsearch.corpus import Corpus
 from distsearch.records import Searches
+from tests.services import hub_environment, serving
 from tests.stored import record, store_run
 
 
@@ -27,10 +27,8 @@ def empty_server():
 
         do_HEAD = do_GET
 
-    with HTTPServer(("127.0.0.1", 0), NotFound) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(NotFound) as address:
+        yield address
 
 
 @pytest.fixture
@@ -101,7 +99,7 @@ def test_a_mistake_gets_one_line_and_writes_nothing(distsearch, tmp_path, flags,
 def test_an_unknown_model_gets_one_line(tmp_path, empty_server):
     (tmp_path / "source").write_text("a\n")
     command = [sys.executable, "-m", "distsearch", "run", "--model=org/typo", "--source=source", "--output=new"]
-    environment = {"HF_ENDPOINT": empty_server, "HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
+    environment = hub_environment(empty_server, tmp_path)
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1), result.stderr
     assert result.stderr.startswith("error: unknown model org/typo")

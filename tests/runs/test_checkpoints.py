@@ -1,8 +1,9 @@
 import json
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.services import hub_environment, serving
 
 HELD, NEWER = "a" * 40, "b" * 40
 FILES = {"config.json": "c" * 40, "model.safetensors": "d" * 40}  # with their ETags
@@ -31,10 +32,7 @@ class StaleMirror(BaseHTTPRequestHandler):
 
 def test_a_model_comes_from_the_commit_that_a_mirror_holds(tmp_path):
     program = "from distsearch.runs.checkpoints import fetch_model; print(fetch_model('org/model').revision)"
-    with HTTPServer(("127.0.0.1", 0), StaleMirror) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        endpoint = f"http://127.0.0.1:{server.server_port}"
-        environment = {"HF_ENDPOINT": endpoint, "HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
+    with serving(StaleMirror) as endpoint:
+        environment = hub_environment(endpoint, tmp_path)
         result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
-        server.shutdown()
     assert result.stdout.strip() == HELD, result.stderr
