@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from distsearch.distributed.backlog import Backlog
 from distsearch.distributed.pool import Pool
-from distsearch.distributed.progress import Progress
+from distsearch.distributed.progress import Forecast, Progress
 from distsearch.distributed.reducer import ReducerHandle
 from distsearch.distributed.sizing import Sizing
 from distsearch.distributed.worker import WorkerSettings
@@ -29,6 +29,7 @@ class Sweep:
         self._pool = Pool(settings, sizing, backlog, storage)
         self._reducer = ReducerHandle(settings.output, settings.storage_timeout, settings.environment)
         self._started: float | None = None
+        self._forecast = Forecast()
         self._recent: deque[tuple[float, int]] = deque(maxlen=_RATE_TICKS)  # (time, states)
         self._merging: Future[None] | None = None
         self._merged_at = 0
@@ -72,11 +73,13 @@ class Sweep:
             self._recent.clear()  # the first count holds work from an unknown time before it
         self._recent.append((now, pool.work.states))
         then, states_then = self._recent[0]
+        finished = backlog.total - backlog.unfinished
         return Progress(
             sentences=backlog.total,
-            finished=backlog.total - backlog.unfinished,
+            finished=finished,
             queued=backlog.queued,
             seconds=now - (self._started or now),
+            seconds_left=self._forecast.seconds_left(now, finished, backlog.unfinished),
             states_per_second=(pool.work.states - states_then) / (now - then) if now > then else 0,
             workers=pool.live,
             work=replace(pool.counters()),
