@@ -38,4 +38,4 @@ search:
   sample: 200
   beams: [1, 2, 4, 10, 20, 50, 100]
   exact: [1, 10]
-  budget: 2000
+  budget: 10000

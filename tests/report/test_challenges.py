@@ -3,6 +3,7 @@
 import csv
 import html
 import json
+import re
 
 import pytest
 import sacrebleu
@@ -116,6 +117,11 @@ def test_long_sentences(report):
         ("words", 1, 9, 2, bleu(FILES["news.hyp"][:2], FILES["news.ref"][:2]), 7 / 6),
         ("words", 10, 19, 1, bleu(FILES["news.hyp"][3:], [LONG]), 9 / 11),
     ]
+
+
+def test_a_system_has_one_colour_on_all_its_test_sets(report):
+    texts = re.findall("<!-- (.*) -->", (report / "figures" / "long-sentences.svg").read_text())
+    assert [text for text in texts if text.startswith(("rules", "oracle"))] == ["rules", "oracle"]
 
 
 def test_sections_without_data_are_left_out_and_say_what_they_need(report):

@@ -101,6 +101,12 @@ def in_order(series: Iterable[Series], column: str) -> list[Any]:
     return list(dict.fromkeys(row[column] for each in series for row in each.rows))
 
 
+def regroup(series: Sequence[Series], column: str) -> list[Series]:
+    """One series for each of a column's values, in place of one for each setup."""
+    rows = [row for each in series for row in each.rows]
+    return [Series(name, number, rows).where(**{column: name}) for number, name in enumerate(in_order(series, column))]
+
+
 def metric_label(series: Iterable[Series]) -> str:
     return " / ".join(METRIC_NAMES[metric] for metric in in_order(series, "metric"))
 

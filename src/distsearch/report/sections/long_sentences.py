@@ -8,13 +8,13 @@ from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import LAST_BUCKET, by_source_length
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
-from distsearch.report.labels import domain_labels
+from distsearch.report.labels import domain_labels, system_labels
 from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
 
 
 def _compare(setups: Sequence[Setup]) -> Rows:
-    domains = domain_labels(setups)
+    domains, systems = domain_labels(setups), system_labels(setups)
 
     def rows(setup: Setup) -> Iterator[Row]:
         setup.quality.of(setup.stored.main_search)
@@ -25,13 +25,15 @@ def _compare(setups: Sequence[Setup]) -> Rows:
             lengths, unit = ruler.annotations.subwords, "subwords"
         else:
             lengths, unit = {line: len(setup.corpus.sources[line - 1].split()) for line in outputs}, "words"
-        labels = {"test_set": domains[setup.name], "unit": unit, "tokenizer_of": ruler and ruler.name}
+        labels: Row = {"system": systems[setup.name], "test_set": domains[setup.name]}
+        labels |= {"unit": unit, "tokenizer_of": ruler and ruler.name}
         return (labels | row for row in by_source_length(setup, setup.quality.scorer, outputs, lengths))
 
     return rows
 
 
-def _draw(series: list[Series]) -> Figure:
+def _draw(setups: list[Series]) -> Figure:
+    series = plotting.regroup(setups, "system")
     groups = list(dict.fromkeys((row["test_set"], row["unit"]) for each in series for row in each.rows))
     figure, panels = plotting.grid(len(groups), 2, height=1.8)
     for (domain, unit), (quality, ratio) in zip(groups, panels, strict=True):
@@ -71,7 +73,8 @@ SECTION = Section(
             reading="Each bucket is scored as a corpus of its own, with a 95% bootstrap interval. If the length ratio "
             "falls with the quality, the system stops too early on long sentences. All systems on a test set share "
             "the buckets of the first model's tokenizer; with no model, lengths are in words.",
-            columns="test_set unit tokenizer_of min_length max_length sentences metric score low high length_ratio",
+            columns="test_set unit tokenizer_of min_length max_length sentences metric score low high length_ratio "
+            "system",
             compare=_compare,
             outside=True,
             draw=_draw,

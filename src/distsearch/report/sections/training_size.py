@@ -36,10 +36,9 @@ def _compare(setups: Sequence[Setup]) -> Rows:
 
 
 def _draw(series: list[Series]) -> Figure:
-    rows = sorted((row for each in series for row in each.rows), key=lambda row: row["train_size"])
-    kinds = [
-        Series(kind, number, rows).where(kind=kind) for number, kind in enumerate(plotting.in_order(series, "kind"))
-    ]
+    kinds = plotting.regroup(series, "kind")
+    for kind in kinds:
+        kind.rows.sort(key=lambda row: row["train_size"])
     domains = plotting.in_order(series, "test_set")
     figure, panels = plotting.grid(len(domains), 3, height=2.0)
     for domain, (quality, errors, mass) in zip(domains, panels, strict=True):
