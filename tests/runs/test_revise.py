@@ -4,7 +4,10 @@ import shutil
 
 import pytest
 
+from distsearch.distributed.status import read_status
 from distsearch.records import UserError
+from distsearch.report.findings import cautions
+from distsearch.report.loading import load_setups
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.job import load_job
 from distsearch.runs.parts import write_part
@@ -76,6 +79,16 @@ def test_moved_and_resaved_inputs_are_the_same_job(revise, tmp_path):
     (tmp_path / "copy/trainer_state.json").write_text("{}")
     (tmp_path / "windows").write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\nthree\r\nfour")
     assert list(revise(model="copy", source="windows", max_length=256).missing) == [2, 3, 4]
+
+
+@pytest.mark.parametrize(("lines", "warned"), [("1-3", False), ("1-4", False), ("3-4", True)])
+def test_lines_of_an_earlier_job_are_not_counted_silently(revise, caplog, lines, warned):
+    revise(*(record(line) for line in (1, 2, 3)), lines="1-3")
+    revise(lines=lines)
+    (setup,) = load_setups(["run"])
+    said = [caplog.text, read_status(Run("run")).setups["a"].warning or "", " ".join(cautions(setup))]
+    assert ["include 2 line(s) that an earlier job chose" in text for text in said] == [warned] * 3
+    assert list(setup.sentences) == [1, 2, 3]
 
 
 def test_a_setup_without_records_may_change(revise):

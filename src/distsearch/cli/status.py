@@ -37,4 +37,6 @@ def command(
         print(f"{name} ({setup.model or 'outside system'}): {setup.finished:,} of {setup.sentences:,} sentences")
         for reason, count in list(setup.reasons.items())[:_SHOWN_REASONS]:
             print(f"  {count:,} {reason}")
+        if setup.warning:
+            print(f"  {setup.warning}")
     print_statistics(setup.statistics for setup in status.setups.values() if setup.statistics)

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from distsearch.analysis import SetupSummary, summarise
+from distsearch.runs.index import lines_of
 from distsearch.runs.lease import live_driver
 from distsearch.runs.plan import plan_setup
 from distsearch.runs.reader import Run
@@ -19,6 +20,7 @@ class SetupStatus:
     finished: int  # of those, with every record that it asked for, `failed` ones included
     reasons: dict[str, int]  # lines by why they were skipped or failed
     statistics: SetupSummary | None
+    warning: str | None
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ def read_status(run: Run) -> RunStatus:
         failed |= len(plan_setup(name, setup, corpus, index).missing) > untried
         unsearched = index.filter((pc.field("setup") == name) & pc.field("status").isin(["skipped", "failed"]))
         reasons = _reasons(run, name, set(unsearched["line"].to_pylist()))
-        setups[name] = SetupStatus(setup.model, chosen, chosen - untried, reasons, summaries.get(name))
+        warning = setup.mixed_lines_warning(lines_of(index, name))
+        setups[name] = SetupStatus(setup.model, chosen, chosen - untried, reasons, summaries.get(name), warning)
     complete = all(setup.finished == setup.sentences for setup in setups.values())
     state = "running" if lease else "stopped" if not complete else "failed" if failed else "finished"
     driver = lease and {"host": lease["host"], "pid": lease["pid"], **lease["progress"]}

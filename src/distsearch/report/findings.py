@@ -66,6 +66,8 @@ def cautions(setup: Setup) -> Iterator[str]:
             f"The run is unfinished: {unfinished:,} of {len(setup.stored.line_numbers()):,} lines lack results. Easy "
             "sentences finish first, so these numbers may flatter the model. Run the job again to resume it."
         )
+    if mixed := setup.stored.mixed_lines_warning(setup.sentences):
+        yield mixed
     for status in ("failed", "skipped"):
         if lines := sum(any(o.status == status for o in each.outcomes.values()) for each in setup.sentences.values()):
             reasons = [reason for (kind, reason), _ in setup.reasons.most_common() if kind == status]

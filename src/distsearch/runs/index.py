@@ -60,6 +60,10 @@ def build_index(storage: Storage, parts: Sequence[Part]) -> pa.Table:
     return table.filter(np.concatenate([[True], new_key.to_numpy()]))
 
 
+def lines_of(index: pa.Table, setup: str) -> list[int]:
+    return list(pc.unique(index.filter(pc.field("setup") == setup)["line"]).to_pylist())
+
+
 def fetch(storage: Storage, parts: Sequence[Part], index: pa.Table, columns: Sequence[str]) -> Iterator[pa.Table]:
     """The records of `index`, in its order. Parts are sorted too, so few row groups are open at a time."""
     paths = [column.replace("hypotheses.", "hypotheses.list.element.") for column in columns]

@@ -58,6 +58,15 @@ class StoredSetup(BaseModel):
     def line_numbers(self) -> list[int]:
         return parse_ranges(self.lines)
 
+    def mixed_lines_warning(self, searched: Iterable[int]) -> str | None:
+        """Nothing stored is dropped, so a job with another seed or fewer lines does not get statistics of its own."""
+        if others := len(set(searched).difference(self.line_numbers())):
+            return (
+                f"Statistics include {others:,} line(s) that an earlier job chose and the latest did not. "
+                "For the latest job's lines alone, use a new output or setup name."
+            )
+        return None
+
 
 def _library_versions() -> dict[str, str]:
     installed = {name: found.version for name in _LIBRARIES for found in metadata.distributions(name=name)}

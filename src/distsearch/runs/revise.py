@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import math
 import re
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from distsearch.records.results import given_output
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 from distsearch.runs.checkpoints import ModelIdentity
 from distsearch.runs.compaction import compact
-from distsearch.runs.index import build_index
+from distsearch.runs.index import build_index, lines_of
 from distsearch.runs.job import Job, Setup
 from distsearch.runs.manifest import (
     Manifest,
@@ -34,6 +35,8 @@ from distsearch.runs.parts import list_parts, write_part
 from distsearch.runs.plan import SetupPlan, plan_setup
 from distsearch.runs.reader import Run
 from distsearch.runs.storage import Storage
+
+log = logging.getLogger(__name__)
 
 USUAL_BEAM = 4
 Identify = Callable[[str, str | None], ModelIdentity]  # from a model's name and the revision to hold it to
@@ -91,6 +94,8 @@ class Revision:
             if old:
                 self._refuse(setup, _model_changes(old, setup.model, model))
             stored = _describe(setup, model, corpus, lines[setup.name], old)
+            if warning := stored.mixed_lines_warning(lines_of(index, setup.name)):
+                log.warning("setup %s: %s", setup.name, warning)
             self.plans.append(plan_setup(setup.name, stored, corpus, index))
 
     def _refuse(self, setup: Setup, changes: list[str]) -> None:
