@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -20,6 +21,14 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real test sets are not in ../shared/data")
     return folder
+
+
+@pytest.fixture(autouse=True)
+def _restore_logging(monkeypatch):
+    """The program's entry point takes over its logger, which would hide later tests' warnings from `caplog`."""
+    log = logging.getLogger("distsearch")
+    for name in ("handlers", "propagate", "level"):
+        monkeypatch.setattr(log, name, getattr(log, name))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,7 +1,6 @@
 """`run`'s refusals, `status` and `export`, through the program's entry point. Nothing here starts Ray."""
 
 import json
-import logging
 import socket
 import subprocess
 import sys
@@ -36,8 +35,6 @@ def distsearch(tmp_path, monkeypatch, capsys, empty_server):
     monkeypatch.setenv("AWS_ENDPOINT_URL", empty_server)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("distsearch.distributed.driver._search", lambda *_: pytest.fail("Ray was about to start"))
-    for name in ("handlers", "propagate", "level"):  # main() sets them
-        monkeypatch.setattr(logging.getLogger("distsearch"), name, getattr(logging.getLogger("distsearch"), name))
 
     def call(command):
         monkeypatch.setattr(sys, "argv", ["distsearch", *command.split()])
