@@ -15,6 +15,8 @@ from distsearch.records import Decoding, Searches, UserError
 from distsearch.report import write_report
 from distsearch.report.labels import domain_labels, system_labels
 from distsearch.report.loading import load_setups
+from distsearch.report.plotting import Series
+from distsearch.report.sections import beam_size
 from distsearch.runs.annotations import Annotations, write_annotations
 from distsearch.runs.export import export
 from distsearch.runs.reader import Run
@@ -184,6 +186,14 @@ def test_a_bad_file_is_refused_before_anything_is_stored(tmp_path, name, text, m
     with pytest.raises(UserError, match=message):
         run_job(job)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_trifling_change_with_beam_size_looks_small():
+    common = {"group": 0, "test_set": "news", "search": "beam", "length_penalty": 0, "metric": "bleu", "sentences": 9}
+    points = [(1, 58.4, 1.0068, 1), (4, 57.6, 1.006, 0)]
+    rows = [common | dict(zip(("size", "score", "length_ratio", "best"), point, strict=True)) for point in points]
+    quality, ratio = beam_size.SECTION.exhibits[0].draw([Series("a", 0, rows)]).axes
+    assert (quality.get_ylim(), ratio.get_ylim()) == (approx((55.5, 60.5)), approx((0.9564, 1.0564)))
 
 
 def test_beam_sizes_with_and_without_normalisation_beside_an_outside_system(tmp_path, report):

@@ -123,6 +123,14 @@ def share_axis(axes: Axes) -> None:
     percent(axes.yaxis)
 
 
+def span_at_least(axes: Axes, span: float) -> None:
+    """Keeps a trifling difference from filling the panel. The axis is for values that cannot be negative."""
+    low, high = axes.get_ylim()
+    if high - low < span:
+        bottom = max(0, (low + high - span) / 2)
+        axes.set_ylim(bottom, bottom + span)
+
+
 def compact_numbers(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: compact(value)))
     axis.set_minor_locator(NullLocator())

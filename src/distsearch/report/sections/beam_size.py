@@ -67,6 +67,8 @@ def _draw(series: list[Series]) -> Figure:
             best = each.where(search="beam", best=1)
             quality.scatter(best["size"], best["score"], 70, facecolors="none", edgecolors=each.colour, linewidths=0.9)
         quality.margins(y=0.12)
+        plotting.span_at_least(quality, 5)
+        plotting.span_at_least(ratio, 0.1)
         quality.set_title(f"{plotting.metric_label(shown)} on {shown[0]['test_set'][0]}")
         ratio.set_title("Output / reference length")
     keys = [plotting.line_key("best size", marker="o", markersize=8, markerfacecolor="none", linestyle="")]
