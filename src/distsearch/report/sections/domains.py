@@ -20,13 +20,13 @@ def _compare(setups: Sequence[Setup]) -> Rows:
         if setup.corpus.metric:
             tested[systems[setup.name]].add(domains[setup.name])
 
-    compared = {setup.name: setup.stored for setup in setups if len(tested[systems[setup.name]]) > 1}
-    models, kinds = {stored.model for stored in compared.values()}, {stored.kind for stored in compared.values()}
+    compared = [setup for setup in setups if len(tested[systems[setup.name]]) > 1]
+    models, kinds = {setup.stored.model for setup in compared}, {setup.stored.kind for setup in compared}
 
     def is_variant(setup: Setup) -> bool:
         """A point of a learning curve, or another decoding of a model, would only add a row with one cell."""
         related = setup.stored.model in models or (bool(setup.stored.kind) and setup.stored.kind in kinds)
-        return related and not setup.outside and setup.name not in compared
+        return related and not setup.outside and len(tested[systems[setup.name]]) == 1
 
     def rows(setup: Setup) -> Iterator[Row]:
         if compared and not is_variant(setup):
