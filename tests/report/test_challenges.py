@@ -13,10 +13,11 @@ from distsearch import read_run, run_job
 from distsearch.corpus import Corpus
 from distsearch.records import Decoding, Searches, UserError
 from distsearch.report import write_report
+from distsearch.report.exhibit import fill
 from distsearch.report.labels import domain_labels, system_labels
 from distsearch.report.loading import load_setups
 from distsearch.report.plotting import Series
-from distsearch.report.sections import beam_size
+from distsearch.report.sections import beam_size, domains
 from distsearch.runs.annotations import Annotations, write_annotations
 from distsearch.runs.export import export
 from distsearch.runs.reader import Run
@@ -112,6 +113,17 @@ def test_the_matrix_leaves_out_variants_on_one_test_set(tmp_path):
         store_run(tmp_path / name, {name: corpus}, records, model=model, kind=kind, main_beam=1)
     report = write_report([str(tmp_path / name) for name, _, _ in setups], tmp_path / "report").parent
     assert read(report, "domains", "system test_set") == [("whole", "news"), ("whole", "law"), ("rival", "law")]
+
+
+def test_the_matrix_names_a_test_set_without_references(tmp_path):
+    for test_set, references in {"news": [["der Hund"]], "law": [["das Recht"]], "chat": []}.items():
+        name = f"{'other' if test_set == 'chat' else 'whole'}@{test_set}"
+        corpus = Corpus(sources=[f"some {test_set}"], references=references)
+        records = [record(1, "beam", 1, ("der Hund", -1.0), setup=name)]
+        store_run(tmp_path / test_set, {name: corpus}, records, model=name[:5], kind="small", main_beam=1)
+    setups = load_setups([str(tmp_path / test_set) for test_set in ("news", "law", "chat")])
+    ((note, names),) = fill(domains.SECTION.exhibits[0], setups).notes.items()
+    assert "reference" in note and names == ["other@chat"]
 
 
 def test_long_sentences(report):
