@@ -116,12 +116,13 @@ def test_the_matrix_leaves_out_variants_on_one_test_set(tmp_path):
 
 
 def test_the_matrix_names_a_test_set_without_references(tmp_path):
-    for test_set, references in {"news": [["der Hund"]], "law": [["das Recht"]], "chat": []}.items():
-        name = f"{'other' if test_set == 'chat' else 'whole'}@{test_set}"
+    references_of = {"whole@news": [["der Hund"]], "whole@law": [["das Recht"]], "other@chat": []}
+    for name, references in references_of.items():
+        model, test_set = name.split("@")
         corpus = Corpus(sources=[f"some {test_set}"], references=references)
         records = [record(1, "beam", 1, ("der Hund", -1.0), setup=name)]
-        store_run(tmp_path / test_set, {name: corpus}, records, model=name[:5], kind="small", main_beam=1)
-    setups = load_setups([str(tmp_path / test_set) for test_set in ("news", "law", "chat")])
+        store_run(tmp_path / name, {name: corpus}, records, model=model, kind="small", main_beam=1)
+    setups = load_setups([str(tmp_path / name) for name in references_of])
     ((note, names),) = fill(domains.SECTION.exhibits[0], setups).notes.items()
     assert "reference" in note and names == ["other@chat"]
 
