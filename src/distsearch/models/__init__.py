@@ -1,6 +1,17 @@
 """From a `transformers` checkpoint to a decoder step over a pool of key/value slots."""
 
-from distsearch.models.checkpoint import Checkpoint
-from distsearch.models.loading import load_checkpoint, preflight
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from distsearch.models.checkpoint import Checkpoint, load_checkpoint, preflight
 
 __all__ = ["Checkpoint", "load_checkpoint", "preflight"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on demand, so that `audit` can read a checkpoint without importing our decoder."""
+    if name not in __all__:
+        raise AttributeError(name)
+    from distsearch.models import checkpoint
+
+    return getattr(checkpoint, name)

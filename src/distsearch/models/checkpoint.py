@@ -1,46 +1,68 @@
 """A loaded model, on the fastest path that agrees with `transformers`."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from distsearch.models import attention
+from distsearch.models.alterations import first_alteration
 from distsearch.models.codec import TextCodec
-from distsearch.models.families import decoder_of, has_fast_path
-from distsearch.models.generic import GenericLogits
+from distsearch.models.families import decoder_of, has_fast_path, path_warnings, positions_skip_a_word
+from distsearch.models.generic import GenericLogits, generic_logits
+from distsearch.models.loading import (
+    choose_device,
+    configure_torch,
+    load_text_side,
+    load_tokenizer,
+    load_weights,
+    quietly,
+)
 from distsearch.models.model import BoundModel, Slots
 from distsearch.models.pooled import Network, Pool
 from distsearch.models.prefixes import PrefixPool
-from distsearch.models.probe import STEPS, TOLERANCE, Probe
-from distsearch.records import Decoding, UserError
+from distsearch.models.probe import STEPS, TOLERANCE, Probe, check_greedy
+from distsearch.records import Decoding, Tuning, UserError
+from distsearch.records.errors import first_line
 
 log = logging.getLogger(__name__)
+
+
+def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) -> list[str]:
+    """Refuse what cannot work, without loading weights, and return what the user should be warned of."""
+    tokenizer, config, generation = load_text_side(folder)
+    codec = TextCodec(tokenizer, config, generation, decoding)
+    return path_warnings(config) + codec.notices + codec.warnings(sources)
+
+
+def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning) -> "Checkpoint":
+    """Also configures PyTorch for this process."""
+    device = choose_device(tuning.device)
+    configure_torch(device, dtype, tuning.threads)
+    return Checkpoint(load_weights(folder, dtype).to(device).eval(), load_tokenizer(folder), dtype)
 
 
 class Checkpoint:
     """Weights and a tokenizer. `model` must be in evaluation mode; it is neither changed nor moved."""
 
-    @torch.inference_mode()
-    def __init__(self, model: Any, tokenizer: Any, dtype: str) -> None:
+    def __init__(self, model: Any, tokenizer: Any, dtype: str, warn: Callable[[str], None] = log.warning) -> None:
+        if any(getattr(adapter, "is_prompt_learning", False) for adapter in getattr(model, "peft_config", {}).values()):
+            raise UserError("a model with prompt or prefix tuning cannot be searched: use LoRA, or the base model")
         self.device: torch.device = model.device
+        self._model = model
         self._text = (tokenizer, model.config, model.generation_config)
-        probe = Probe(model, tokenizer)
-        if probe.overflows:
-            # Nothing can be compared, so only the model's own pass is trusted. Its searches will say if they overflow.
-            log.warning("the model's scores overflow on a short probe, so it takes the generic path")
-            self._path: Network | GenericLogits = GenericLogits(model)
-            return
-        tolerance = TOLERANCE.get(dtype, TOLERANCE["float32"])
-        fast = _checked_network(model, probe, tolerance) if has_fast_path(model.config) else None
-        self._path = fast or GenericLogits(model)
-        if not fast and not probe.error(partial(self._make_slots, STEPS)) <= tolerance:
-            raise UserError(
-                f"this {model.config.model_type} model scores a token by those after it, so no search over it can be "
-                "exact: use a sequence-to-sequence or causal language model"
-            )
+        self._tolerance = TOLERANCE.get(dtype, TOLERANCE["float32"])
+        self._warn = warn
+        with _trying(model):
+            probe = Probe(model, tokenizer)
+            self._width, self._comparable = probe.width, not probe.overflows
+            self._path: Network | GenericLogits = self._fast_path(probe) or generic_logits(model, probe.contexts[0])
+            if self._comparable and not self.is_fast:
+                self._check_generic_path(probe)
 
     @property
     def is_fast(self) -> bool:
@@ -52,32 +74,69 @@ class Checkpoint:
             slot_bytes = Pool.slot_bytes(self._path.decoder, codec.max_length)
         else:
             slot_bytes = PrefixPool.slot_bytes(codec.max_length)
-        return BoundModel(codec, self.device, slot_bytes, partial(self._make_slots, codec.max_length), codec.banned_ids)
+        bans = ([i for i in ids if 0 <= i < self._width] for ids in (codec.banned_ids, codec.banned_first_ids))
+        bound = BoundModel(codec, self.device, slot_bytes, partial(self._make_slots, codec.max_length), *bans)
+        if self._comparable:
+            with _trying(self._model):
+                check_greedy(self._model, bound, self._width, self._tolerance)
+        return bound
 
     def _make_slots(self, max_length: int, slots: int, seats: int) -> Slots:
         if isinstance(self._path, Network):
             return Pool(self._path, max_length, slots, seats)
         return PrefixPool(self._path, slots)
 
+    def _fast_path(self, probe: Probe) -> Network | None:
+        model = self._model
+        if probe.overflows:
+            # Nothing can be compared, so only the model's own pass is trusted. Its searches will say if they overflow.
+            self._warn("the model's scores overflow on a short probe, so it takes the generic path")
+            return None
+        if not has_fast_path(model.config):
+            return None
+        if change := first_alteration(model) or positions_skip_a_word(model.config, self._text[0]):
+            self._warn(
+                f"this model differs from transformers' usual {model.config.model_type} ({change}), "
+                "so it takes the generic path, which is just as exact but much slower"
+            )
+            return None
+        encoder = model.get_encoder() if model.config.is_encoder_decoder else None
+        decoder = None
+        for name, backend, use_graphs in _ways(model.device):
+            try:
+                decoder = decoder or decoder_of(model)
+                network = Network(encoder, decoder, backend, use_graphs)
+                error = probe.error(partial(Pool, network, STEPS))
+            except torch.OutOfMemoryError:
+                raise
+            except Exception as failure:  # a missing compiler, a kernel that this build lacks
+                problem = f"failed ({type(failure).__name__}: {first_line(failure)})"
+            else:
+                if error <= self._tolerance:
+                    return network
+                problem = f"differs from transformers by {error:.2g} in logprob"
+            self._warn(f"{name} {problem}; falling back to a slower path that is just as exact")
+        return None
 
-def _checked_network(model: Any, probe: Probe, tolerance: float) -> Network | None:
-    encoder = model.get_encoder() if model.config.is_encoder_decoder else None
-    decoder = None
-    for name, backend, use_graphs in _ways(model.device):
-        try:
-            decoder = decoder or decoder_of(model)
-            network = Network(encoder, decoder, backend, use_graphs)
-            error = probe.error(partial(Pool, network, STEPS))
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as failure:  # a replaced layer, a missing compiler, a kernel that this build lacks
-            problem = f"failed ({type(failure).__name__}: {str(failure).partition(chr(10))[0]})"
-        else:
-            if error <= tolerance:
-                return network
-            problem = f"differs from transformers by {error:.2g} in logprob"
-        log.warning("%s %s; falling back to a slower path that is just as exact", name, problem)
-    return None
+    def _check_generic_path(self, probe: Probe) -> None:
+        if not probe.error(partial(self._make_slots, STEPS)) <= self._tolerance:
+            raise UserError(
+                f"this {self._model.config.model_type} model scores a token by those after it, or by the rest of its "
+                "batch, so no search over it can be exact: use a sequence-to-sequence or causal language model"
+            )
+
+
+@contextmanager
+def _trying(model: Any) -> Iterator[None]:
+    """A model that cannot run a few tokens is refused in one line."""
+    try:
+        with quietly(), torch.inference_mode():
+            yield
+    except (UserError, MemoryError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:  # each architecture fails in its own way
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        raise UserError(f"this {model.config.model_type} model fails on a short text ({cause})") from error
 
 
 def _ways(device: torch.device) -> Iterator[tuple[str, attention.Backend, bool]]:

@@ -1,27 +1,23 @@
 """One setup's text conventions: the prompt, the tokens that start and stop an output, and the limits on length."""
 
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
+from distsearch.models import sizes
+from distsearch.models.chat import Chat
+from distsearch.models.framing import Frame, frame_of
+from distsearch.models.generation import banned_everywhere, ignored_rules, listed_ids
 from distsearch.models.languages import choose_languages
+from distsearch.models.vocabulary import Ids, output_vocabulary
 from distsearch.records import Context, Decoding, Unsearchable, UserError
 from distsearch.records.settings import DEFAULT_MAX_LENGTH, MAX_OUTPUT_LENGTH, MAX_SOURCE_LENGTH
 
 
 def with_prompt(prompt: str, source: str) -> str:
     return prompt.replace("{source}", source) if "{source}" in prompt else prompt + source
-
-
-def _ids(*values: int | Iterable[int] | None) -> list[int]:
-    """Token ids from settings that may each be one id, several or none; in order, without repeats."""
-    lists = ([value] if isinstance(value, int) else value or () for value in values)
-    return list(dict.fromkeys(token for tokens in lists for token in tokens))
-
-
-def _stated(config: Any, *names: str) -> int | None:
-    return next((value for name in names if isinstance(value := getattr(config, name, None), int) and value > 0), None)
 
 
 class TextCodec:
@@ -32,40 +28,43 @@ class TextCodec:
         self._has_encoder: bool = config.is_encoder_decoder
         if decoding.chat and (self._has_encoder or not tokenizer.chat_template):
             raise UserError("this model has no chat template: leave out --chat")
+        self.languages = choose_languages(tokenizer, generation, decoding)
+        self._tokenizer = self.languages.tokenizer
+        self.vocabulary = vocabulary = output_vocabulary(self._tokenizer, config)
+        self.chat = Chat(self._tokenizer) if decoding.chat else None
+        self.frame = frame_of(vocabulary, config, generation, self.languages) if self._has_encoder else Frame()
+        self.notices = list(self.frame.warnings)  # what the user should know of this checkpoint
+        if ignored := ignored_rules(generation, self._has_encoder):
+            self.notices.append(f"the search ignores these rules of the generation config: {'; '.join(ignored)}")
 
-        start = _ids(generation.decoder_start_token_id, generation.bos_token_id)[:1]
-        if self._has_encoder and not start:
-            raise UserError("the checkpoint names no first decoder token: set decoder_start_token_id in its config")
-        forced = (*start, *_ids(generation.forced_bos_token_id)) if self._has_encoder else ()
-        self._languages = choose_languages(tokenizer, generation, forced, decoding)
-        self._tokenizer = self._languages.tokenizer
-        self._vocabulary = len(getattr(tokenizer, "target_encoder", tokenizer))
-        self._embedded = _stated(config, "vocab_size")
-
-        self._eos_ids = _ids(generation.eos_token_id) or _ids(tokenizer.eos_token_id)
-        if decoding.chat:
-            self._eos_ids = _ids(tokenizer.eos_token_id, self._eos_ids)
+        self._eos_ids = self._find_ends(generation)
         self._newline_ids = self._find_newlines() if decoding.stop_at_newline else []
-        self.stop_ids = _ids(self._eos_ids, self._newline_ids)
+        self.stop_ids = listed_ids(self._eos_ids, self._newline_ids)
         if not self.stop_ids:
             raise UserError("the checkpoint names no end-of-sentence token: set eos_token_id in its config")
-        single_bans = [tokens[0] for tokens in generation.bad_words_ids or () if len(tokens) == 1]
-        self.banned_ids = [i for i in _ids(single_bans, generation.suppress_tokens) if i not in self._eos_ids]
-        self._padding_ids = [i for i in _ids(tokenizer.pad_token_id, generation.pad_token_id) if i not in self.stop_ids]
+        self.banned_ids = [i for i in banned_everywhere(generation) if i not in self._eos_ids]
+        if (pad := generation.pad_token_id) in self.banned_ids and not vocabulary.is_padding(pad):
+            self.notices.append(
+                f"the generation config bans its padding id, which is {vocabulary.name(pad)} in outputs"
+            )
+        self.banned_first_ids = listed_ids(generation.begin_suppress_tokens)
+        named = listed_ids(vocabulary.own_id(tokenizer.pad_token_id), generation.pad_token_id)
+        padding = {i for i in named if vocabulary.is_padding(i)}.difference(self.frame.opening)
+        self.output_ids = (vocabulary.tokens.keys() - padding) | set(self.stop_ids)
 
-        positions = ("max_position_embeddings", "max_decoder_position_embeddings")
-        self._positions = _stated(config.get_text_config(decoder=True), *positions)
-        source_positions = _stated(config, "max_position_embeddings", "max_encoder_position_embeddings", "n_positions")
-        stated = source_positions or self._positions or tokenizer.model_max_length
+        self._embedded = sizes.source_width(config)
+        self._positions = sizes.output_positions(config)
+        self._rotation_switches = sizes.rotation_switches(config)
+        stated = sizes.source_positions(config) or self._positions or tokenizer.model_max_length
         self.max_source: int = min(stated, MAX_SOURCE_LENGTH)
-        limit = self._room_after(self._languages.decoder_ids or (0,))
+        limit = self._room_after(self.frame.start or (0,))
         self.max_length = decoding.max_length or min(DEFAULT_MAX_LENGTH, limit)
         if (longest := max(self.max_length, decoding.min_length)) > limit:
             raise UserError(f"this model's outputs have at most {limit} tokens, not {longest}: lower the length limits")
+        self._check_labels()
 
     def proposable(self, width: int) -> torch.Tensor:
-        ids = torch.arange(width)
-        return (ids < self._vocabulary) & ~torch.isin(ids, torch.tensor(self._padding_ids, dtype=torch.long))
+        return torch.isin(torch.arange(width), torch.tensor(list(self.output_ids)))
 
     def encode_source(self, source: str) -> Context:
         ids = self._source_ids(source)
@@ -75,9 +74,15 @@ class TextCodec:
             raise Unsearchable("the source has no tokens")
         if self._embedded is not None and max(ids) >= self._embedded:
             raise Unsearchable(f"the tokenizer gives id {max(ids)}, which the model has no embedding for")
-        encoder_ids, decoder_ids = (ids, self._languages.decoder_ids) if self._has_encoder else ((), ids)
-        source_length = self.subwords(source) + 1
-        return Context(encoder_ids, decoder_ids, source_length, min(self.max_length, self._room_after(decoder_ids)))
+        encoder_ids, decoder_ids = (ids, self.frame.start) if self._has_encoder else ((), ids)
+        max_length = min(self.max_length, self._room_after(decoder_ids))
+        for switch in self._rotation_switches:
+            if len(decoder_ids) <= switch < len(decoder_ids) + max_length:
+                raise Unsearchable(
+                    f"past {switch:,} tokens, longrope rescores all earlier ones, so no search can be exact; "
+                    "lower --max-length until the prompt and output stay within that"
+                )
+        return Context(encoder_ids, decoder_ids, self.subwords(source) + 1, max_length)
 
     def warnings(self, sources: Sequence[str]) -> list[str]:
         unknown = self._tokenizer.unk_token_id
@@ -90,53 +95,94 @@ class TextCodec:
         )
         return [warning] if count else []
 
-    def encode_output(self, source: str, text: str) -> tuple[int, ...]:
+    def encode_output(self, source: str, text: str) -> Ids:
         """`text` as the model would have been trained to write it, without the forced tokens and with a stop."""
-        if not self._has_encoder:
+        if self._has_encoder:
+            ids = self._as_output(self.vocabulary.labels([text])[0])
+        else:
             newline = self._encode("\n", add_special_tokens=False)[-1:] if self._newline_ids else ()
-            return (*self._continuation_ids(source, text), *(newline or self._eos_ids[:1]))
-        return self._as_output(self._encode(text_target=text))
+            ids = (*self._continuation_ids(source, text), *(newline or self.stop_ids[:1]))
+        if lacking := [token for token in ids if not self.vocabulary.can_write(token)]:
+            raise Unsearchable(f"the tokenizer gives id {lacking[0]}, which the model cannot write")
+        return ids
 
-    def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[list[int], tuple[int, ...]]]:
+    def encode_pairs(self, sources: Sequence[str], targets: Sequence[str]) -> list[tuple[list[int], Ids]]:
         """For training a sequence-to-sequence model: the tokens that a search would read, and those it would score."""
         texts = [self.prompted(source) for source in sources]
-        encoded = self._tokenizer(texts, text_target=list(targets), verbose=False, return_attention_mask=False)
-        return list(zip(encoded["input_ids"], map(self._as_output, map(tuple, encoded["labels"])), strict=True))
-
-    @property
-    def start_ids(self) -> tuple[int, ...]:
-        return self._languages.decoder_ids
+        encoded = self._tokenizer(texts, verbose=False, return_attention_mask=False)["input_ids"]
+        return list(zip(encoded, map(self._as_output, self.vocabulary.labels(targets)), strict=True))
 
     def prompted(self, source: str) -> str:
-        return self._languages.source_prefix + with_prompt(self._decoding.prompt, source)
+        return self.languages.source_prefix + with_prompt(self._decoding.prompt, source)
 
     def source_offset(self) -> int:
         """Where the source starts in `prompted`."""
-        return len(self._languages.source_prefix + self._decoding.prompt.partition("{source}")[0])
+        return len(self.languages.source_prefix + self._decoding.prompt.partition("{source}")[0])
 
     def subwords(self, source: str) -> int:
         return len(self._encode(source, add_special_tokens=False))
 
-    def _as_output(self, ids: tuple[int, ...]) -> tuple[int, ...]:
-        forced = self._languages.decoder_ids[1:]
-        ids = ids[len(forced) :] if ids[: len(forced)] == forced else ids
-        end = max((place for place, token in enumerate(ids) if token in self._eos_ids), default=len(ids))
-        return (*ids[:end], self.stop_ids[0])
-
     def decode(self, token_ids: Sequence[int]) -> str:
-        if token_ids[-1] in self._eos_ids:
-            return self._decode(token_ids[:-1])
-        return self._decode(token_ids).partition("\n")[0].removesuffix("\r")
+        opening = self.frame.opening
+        shown = token_ids[len(opening) :] if tuple(token_ids[: len(opening)]) == opening else token_ids
+        if shown[-1] in self._eos_ids:
+            return self.vocabulary.decode(shown[:-1])
+        return self.vocabulary.decode(shown).partition("\n")[0].removesuffix("\r")
 
-    def _source_ids(self, source: str) -> tuple[int, ...]:
+    def _as_output(self, labels: Ids) -> Ids:
+        before, after = self.frame.label_margins
+        return (*self.frame.opening, *labels[before : len(labels) - after], self.stop_ids[0])
+
+    def _find_ends(self, generation: Any) -> list[int]:
+        """The first is the one that training puts after a text."""
+        own = self.vocabulary.own_id(self._tokenizer.eos_token_id)
+        configured = [i for i in listed_ids(generation.eos_token_id) if self.vocabulary.can_write(i)]
+        if self.chat:
+            turn_end = self.chat.turn_end()
+            is_marker = turn_end in configured or turn_end in self.vocabulary.special_ids - {
+                self._tokenizer.unk_token_id
+            }
+            ends = listed_ids(turn_end if is_marker else None, own, configured)
+        else:
+            ends = listed_ids(self.frame.end, configured) or listed_ids(own)
+        if configured and (end := self.frame.end) is not None and end not in configured:
+            self.notices.append(
+                f"outputs also end at {self.vocabulary.name(end)}, as labels do; `generate` would not stop there"
+            )
+        return [i for i in ends if self.vocabulary.can_write(i)]
+
+    def _find_newlines(self) -> list[int]:
+        return [token for token in sorted(self.vocabulary.tokens) if "\n" in self.vocabulary.decode([token])]
+
+    def _check_labels(self) -> None:
+        """Refuse a checkpoint whose own training targets the search could not find, or would show as other text."""
+        for place, token in enumerate(self.frame.opening):
+            banned = token in self.banned_ids or (place == 0 and token in self.banned_first_ids)
+            if banned or token in self.stop_ids or token not in self.output_ids:
+                why = "the generation config bans" if banned else "ends an output or cannot be written"
+                raise UserError(
+                    f"this checkpoint's labels start with {self.vocabulary.name(token)}, which {why}, so the search "
+                    "could never find what it was trained to write: mend its tokenizer or generation config"
+                )
+        words = self.vocabulary.sample_words
+        labels = self.vocabulary.labels(words, special_tokens=False)
+        wrong = [
+            word
+            for word, ids in zip(words, labels, strict=True)
+            if not self.output_ids.issuperset(ids) or _letters(self.vocabulary.decode(ids)) != _letters(word)
+        ]
+        # A piece of a word need not survive on its own, but most do.
+        if len(wrong) > len(words) / 2:
+            raise UserError(
+                f"this checkpoint's tokenizer does not turn text such as {wrong[0]!r} into tokens that the model can "
+                "write and that decode to it: save the right tokenizer with the model"
+            )
+
+    def _source_ids(self, source: str) -> Ids:
         text = self.prompted(source)
-        if not self._decoding.chat:
-            return self._encode(text)
-        message = {"role": "user", "content": text}
-        chat = self._tokenizer.apply_chat_template([message], add_generation_prompt=True, tokenize=False)
-        return self._encode(chat, add_special_tokens=False)
+        return self._encode(self.chat.prompt(text), add_special_tokens=False) if self.chat else self._encode(text)
 
-    def _continuation_ids(self, source: str, text: str) -> tuple[int, ...]:
+    def _continuation_ids(self, source: str, text: str) -> Ids:
         """After a prompt such as "German:", a language model starts its answer with a space."""
         prompt = with_prompt(self._decoding.prompt, source)
         if text and not self._decoding.chat and not prompt[-1].isspace():
@@ -148,11 +194,10 @@ class TextCodec:
     def _room_after(self, decoder_ids: Sequence[int]) -> int:
         return MAX_OUTPUT_LENGTH if self._positions is None else self._positions - len(decoder_ids) + 1
 
-    def _find_newlines(self) -> list[int]:
-        return [token for token in range(self._vocabulary) if "\n" in self._decode([token])]
-
-    def _encode(self, text: str | None = None, **options: Any) -> tuple[int, ...]:
+    def _encode(self, text: str, **options: Any) -> Ids:
         return tuple(self._tokenizer(text, verbose=False, **options)["input_ids"])
 
-    def _decode(self, token_ids: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(token_ids, skip_special_tokens=False, clean_up_tokenization_spaces=False))
+
+def _letters(text: str) -> str:
+    """Tokenizers may change case, accents and spacing."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))

@@ -1,6 +1,6 @@
 """Where a decoder looks in the source as it writes a given output, by `transformers`' own teacher-forced pass."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from difflib import SequenceMatcher
 from os.path import commonprefix
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from distsearch.models.codec import TextCodec
-from distsearch.models.loading import load_tokenizer, load_weights
+from distsearch.models.loading import load_weights
 from distsearch.records import Attention, Hypothesis, UserError
 
 Span = tuple[int, int]
@@ -27,8 +27,6 @@ class CrossAttention:
 
     def __init__(self, folder: Path, dtype: str, device: torch.device) -> None:
         self._model = load_weights(folder, dtype, attn_implementation="eager").to(device).eval()
-        self._tokenizer = load_tokenizer(folder)
-        self._special = set(self._tokenizer.all_special_ids) - {self._tokenizer.unk_token_id}
 
     @torch.inference_mode()
     def __call__(self, codec: TextCodec, source: str, output: Hypothesis) -> Attention | None:
@@ -45,22 +43,22 @@ class CrossAttention:
         if not weights.isfinite().all():
             return None
         start, prompted = codec.source_offset(), codec.prompted(source)
-        in_source = [
-            (max(0, low - start), min(len(source), high - start))
-            for low, high in self._spans(context.encoder_ids, prompted)
-        ]
+        tokenizer, vocabulary = codec.vocabulary.tokenizer, codec.vocabulary
+        hidden = set(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+        source_spans = _spans(context.encoder_ids, hidden, vocabulary.decode_source, prompted)
+        in_source = [(max(0, low - start), min(len(source), high - start)) for low, high in source_spans]
         return Attention(
             source_spans=[span if span[0] < span[1] else NOWHERE for span in in_source],
-            output_spans=self._spans(output.token_ids, output.text),
+            output_spans=_spans(output.token_ids, set(map(vocabulary.own_id, hidden)), vocabulary.decode, output.text),
             weights=weights.tolist(),
         )
 
-    def _spans(self, ids: Sequence[int], text: str) -> list[Span]:
-        def decode(tokens: Sequence[int]) -> str:
-            return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
-        spans = iter(token_spans([token for token in ids if token not in self._special], decode, text))
-        return [NOWHERE if token in self._special else next(spans) for token in ids]
+def _spans(
+    ids: Sequence[int], hidden: Set[int | None], decode: Callable[[Sequence[int]], str], text: str
+) -> list[Span]:
+    spans = iter(token_spans([token for token in ids if token not in hidden], decode, text))
+    return [NOWHERE if token in hidden else next(spans) for token in ids]
 
 
 def token_spans(ids: Sequence[int], decode: Callable[[Sequence[int]], str], text: str) -> list[Span]:

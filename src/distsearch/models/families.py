@@ -6,6 +6,7 @@ import torch
 
 from distsearch.models.decoder import Decoder
 from distsearch.models.layers import CrossAttention, FeedForward, Head, Layer, Norm, SelfAttention, linear
+from distsearch.models.vocabulary import output_vocabulary
 from distsearch.records.settings import MAX_OUTPUT_LENGTH, MAX_SOURCE_LENGTH
 
 MAX_POSITIONS = MAX_SOURCE_LENGTH + MAX_OUTPUT_LENGTH
@@ -23,6 +24,15 @@ def has_fast_path(config: Any) -> bool:
     rotation_depends_on_length = config.rope_parameters["rope_type"] not in ("default", "linear", "llama3", "yarn")
     window = getattr(config, "sliding_window", None) or MAX_POSITIONS
     return not rotation_depends_on_length and window >= min(config.max_position_embeddings, MAX_POSITIONS)
+
+
+def positions_skip_a_word(config: Any, tokenizer: Any) -> str | None:
+    """M2M-100 gives its padding id no position. Our decoder counts every token, so that id must never reach it."""
+    if config.model_type != "m2m_100":
+        return None
+    padding = config.pad_token_id
+    is_unused = padding != config.decoder_start_token_id and output_vocabulary(tokenizer, config).is_padding(padding)
+    return None if is_unused else "its padding id is also a token in use"
 
 
 def path_warnings(config: Any) -> list[str]:

@@ -1,16 +1,22 @@
-"""A model that its owner still uses, and may train between searches."""
+"""A model that its owner still uses, and may train or alter between searches."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from distsearch.models.alterations import first_alteration
 from distsearch.models.checkpoint import Checkpoint
 from distsearch.models.codec import TextCodec
 from distsearch.models.loading import configure_torch
 from distsearch.models.model import BoundModel
 from distsearch.records import Decoding
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -27,24 +33,47 @@ def evaluating(model: object) -> Iterator[None]:
 
 
 class LiveCheckpoint:
-    """Our decoder holds packed copies of the weights, so it is built again whenever those have changed."""
+    """Our decoder holds packed copies of the weights, so it is built again whenever anything has changed.
+
+    What an adapter or a hook does can change unseen, so the generic path keeps nothing from one use to the next.
+    """
 
     def __init__(self, model: Any, tokenizer: Any, decoding: Decoding, threads: int | None) -> None:
-        self._model = model
+        self._model = getattr(model, "_orig_mod", model)  # from inside `torch.compile`
         self._tokenizer = tokenizer
         self._decoding = decoding
         self._threads = threads
-        self._built_from: list[tuple[int, float, float]] | None = None
+        self._fast_for: list[Any] | None = None  # the state that the fast path was built from
+        self._warn_once = cache(log.warning)
 
     @contextmanager
     def use(self) -> Iterator[BoundModel[TextCodec]]:
         dtype = str(self._model.dtype).removeprefix("torch.")
         configure_torch(self._model.device, dtype, self._threads)
         with evaluating(self._model):
-            # Sums see what version counters miss: fused optimisers and writes through `.data`.
-            weights = [weight.detach() for weight in self._model.parameters()]
-            state = [(w.data_ptr(), w.sum(dtype=torch.float32).item(), w.norm().item()) for w in weights]
-            if state != self._built_from:
-                self._bound = Checkpoint(self._model, self._tokenizer, dtype).bind(self._decoding)
-                self._built_from = state
+            if self._fast_for is None or first_alteration(self._model) or self._state() != self._fast_for:
+                self._fast_for = None
+                checkpoint = Checkpoint(self._model, self._tokenizer, dtype, self._warn_once)
+                self._bound = checkpoint.bind(self._decoding)
+                self._fast_for = self._state() if checkpoint.is_fast else None
+                for notice in self._bound.codec.notices:
+                    self._warn_once(notice)
             yield self._bound
+
+    def _state(self) -> list[Any]:
+        model, tokenizer = self._model, self._tokenizer
+        return [
+            *map(_checksum, (*model.parameters(), *model.buffers())),
+            *(repr(vars(config)) for config in (model.config, model.generation_config)),
+            *(repr(getattr(tokenizer, key, None)) for key in ("special_tokens_map", "chat_template")),
+            *(repr(getattr(tokenizer, key, None)) for key in ("src_lang", "tgt_lang", "legacy_behaviour")),
+            len(tokenizer),
+            tokenizer("a", verbose=False)["input_ids"],
+        ]
+
+
+def _checksum(weight: Tensor) -> tuple[Any, ...]:
+    """Sums see what version counters miss: fused optimisers and writes through `.data`."""
+    table = torch.atleast_2d(weight.detach())
+    sums = (table.sum(side, dtype=torch.float32).cpu().numpy().tobytes() for side in (0, -1))
+    return weight.data_ptr(), weight.dtype, *map(hash, sums)

@@ -1,6 +1,8 @@
 """Reading a `transformers` folder, with each thing that can go wrong as one plain line."""
 
-from collections.abc import Iterator, Sequence
+import tempfile
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,16 +11,10 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
-from distsearch.models.checkpoint import Checkpoint
-from distsearch.models.codec import TextCodec
-from distsearch.models.families import path_warnings
-from distsearch.records import Decoding, Tuning, UserError
+from distsearch.records import UserError
+from distsearch.records.errors import first_line
 
-
-def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) -> list[str]:
-    """Refuse what cannot work, without loading weights, and return what the user should be warned of."""
-    tokenizer, config, generation = load_text_side(folder)
-    return path_warnings(config) + TextCodec(tokenizer, config, generation, decoding).warnings(sources)
+ADAPTER_CONFIG = "adapter_config.json"
 
 
 def load_text_side(folder: str | Path) -> tuple[Any, Any, Any]:
@@ -33,30 +29,43 @@ def load_text_side(folder: str | Path) -> tuple[Any, Any, Any]:
     return tokenizer, config, generation
 
 
-def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning) -> Checkpoint:
-    """Also configures PyTorch for this process."""
-    device = choose_device(tuning.device)
-    configure_torch(device, dtype, tuning.threads)
-    return Checkpoint(load_weights(folder, dtype).to(device).eval(), load_tokenizer(folder), dtype)
-
-
 def load_tokenizer(folder: str | Path) -> Any:
     with _reading(folder):
         return _tokenizer(folder)
 
 
 def load_weights(folder: str | Path, dtype: str, **options: Any) -> Any:
-    with _reading(folder):
+    with _reading(folder), _without_adapter(folder) as base:
         config = _config(folder)
         loader: Any = (
             transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
         )
         weights = torch.float32 if dtype == "tf32" else getattr(torch, dtype)
-        model, report = loader.from_pretrained(folder, dtype=weights, output_loading_info=True, **options)
-    if missing := sorted(report["missing_keys"]):
+        model, report = loader.from_pretrained(base, dtype=weights, output_loading_info=True, **options)
+        missing = sorted(report["missing_keys"])
+        if has_adapter(folder) and not missing:
+            missing = sorted(model.load_adapter(str(folder)).missing_keys)
+    if missing:
         # transformers would fill them with random numbers, and every proof would be about those.
         raise UserError(f"the checkpoint in {folder} lacks {len(missing)} of its model's weights, such as {missing[0]}")
     return model
+
+
+def has_adapter(folder: str | Path) -> bool:
+    return Path(folder, ADAPTER_CONFIG).exists()
+
+
+@contextmanager
+def _without_adapter(folder: str | Path) -> Iterator[str | Path]:
+    """Loaded together with an adapter, a model no longer reports which of its own weights are missing."""
+    if not has_adapter(folder):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as base:
+        for path in Path(folder).absolute().iterdir():
+            if path.name != ADAPTER_CONFIG:
+                Path(base, path.name).symlink_to(path)
+        yield base
 
 
 def configure_torch(device: torch.device, dtype: str, threads: int | None) -> None:
@@ -80,6 +89,8 @@ def choose_device(name: str) -> torch.device:
 
 
 def _config(folder: str | Path) -> Any:
+    if has_adapter(folder) and not transformers.utils.is_peft_available():
+        raise UserError(f"the checkpoint in {folder} has an adapter, which needs PEFT: pip install peft")
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if config.is_encoder_decoder:
         writes_text = config.model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
@@ -105,19 +116,28 @@ def _tokenizer(folder: str | Path) -> Any:
 
 
 @contextmanager
-def _reading(folder: str | Path) -> Iterator[None]:
-    """Keeps `transformers` quiet, and names the folder in whatever it raises."""
+def quietly() -> Iterator[None]:
+    """Keeps the warnings and progress bars of `transformers` from the user."""
     settings = transformers.utils.logging
     verbosity, bars = settings.get_verbosity(), settings.is_progress_bar_enabled()
     settings.set_verbosity_error()
     settings.disable_progress_bar()
     try:
-        yield
-    except (UserError, MemoryError):
-        raise
-    except Exception as error:  # the loaders raise a dozen types for a damaged folder
-        raise UserError(f"cannot load the model in {folder}: {str(error).strip().partition(chr(10))[0]}") from error
+        with warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         settings.set_verbosity(verbosity)
         if bars:
             settings.enable_progress_bar()
+
+
+@contextmanager
+def _reading(folder: str | Path) -> Iterator[None]:
+    """Names the folder in whatever `transformers` raises."""
+    try:
+        with quietly():
+            yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:  # the loaders raise a dozen types for a damaged folder
+        raise UserError(f"cannot load the model in {folder}: {first_line(error)}") from error

@@ -27,12 +27,14 @@ class BoundModel(Generic[CodecType]):
         slot_bytes: int,
         make_slots: Callable[[int, int], Slots],
         banned_ids: Sequence[int] = (),
+        banned_first_ids: Sequence[int] = (),
     ) -> None:
         self.codec = codec
         self.device = device
         self.slot_bytes = slot_bytes
         self._make_slots = make_slots
         self._banned_ids = torch.tensor(banned_ids, dtype=torch.long, device=device)
+        self._banned_first_ids = torch.tensor(banned_first_ids, dtype=torch.long, device=device)
 
     def allocate(self, slots: int, seats: int) -> None:
         vars(self).pop("_slots", None)  # there may not be room for two pools
@@ -42,4 +44,8 @@ class BoundModel(Generic[CodecType]):
         self._slots.start(seats, contexts, slots)
 
     def step(self, rows: Tensor) -> Tensor:
-        return self._slots.step(rows).index_fill_(1, self._banned_ids, -torch.inf)
+        logits = self._slots.step(rows).index_fill_(1, self._banned_ids, -torch.inf)
+        if len(self._banned_first_ids):
+            roots = (rows[4] == 0).nonzero().to(self.device, non_blocking=True)
+            logits[roots, self._banned_first_ids] = -torch.inf
+        return logits

@@ -7,3 +7,8 @@ class UserError(Exception):
 
 class Unsearchable(Exception):
     """One sentence cannot be searched. The message becomes the reason of its `skipped` records."""
+
+
+def first_line(error: BaseException) -> str:
+    """What a library's error says, cut to fit one of our messages."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

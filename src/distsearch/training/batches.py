@@ -67,6 +67,7 @@ class Batches(torch.utils.data.Dataset[Batch]):
         return {
             "input_ids": sources.masked_fill(sources == IGNORED, self._pad_id),
             "attention_mask": (sources != IGNORED).long(),
-            "decoder_input_ids": pad((start + target[:-1] for _, target in pairs), self._pad_id),
+            # No scored step sees what follows an output, and the source's padding id may be no id of the decoder's.
+            "decoder_input_ids": pad((start + target[:-1] for _, target in pairs), start[0]),
             "labels": pad(([IGNORED] * (len(start) - 1) + target for _, target in pairs), IGNORED),
         }

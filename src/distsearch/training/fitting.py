@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from distsearch.models.codec import TextCodec
-from distsearch.models.loading import load_text_side, load_weights
+from distsearch.models.loading import has_adapter, load_text_side, load_weights
 from distsearch.records import Decoding, UserError
 from distsearch.training.batches import IGNORED, Batches
 from distsearch.training.pairs import TokenPairs
@@ -35,6 +35,8 @@ def codec_for(recipe: Recipe, folder: Path) -> TextCodec:
     tokenizer, config, generation = load_text_side(folder)
     if not config.is_encoder_decoder:
         raise UserError(f"{recipe.start} is a decoder-only model, but train takes sequence-to-sequence models")
+    if has_adapter(folder):
+        raise UserError(f"{recipe.start} has an adapter: merge it into the weights first, with PEFT's merge_and_unload")
     longest = min(
         max(stage.max_length for stage in recipe.stages), getattr(config, "max_position_embeddings", 2**20) - 1
     )
@@ -48,7 +50,7 @@ def fit(recipe: Recipe, stage: Stage, start: Path, folder: Path) -> None:
     transformers.utils.logging.disable_progress_bar()
     if recipe.threads:
         torch.set_num_threads(recipe.threads)
-    model, start_ids = load_weights(start, "float32"), codec_for(recipe, start).start_ids
+    model, start_ids = load_weights(start, "float32"), codec_for(recipe, start).frame.start
     pieces = recipe.workers * recipe.micro_batches
     plan = {"size": stage.batch_size, "pieces": pieces, "steps": stage.steps, "seed": recipe.seed}
     train, dev = (
