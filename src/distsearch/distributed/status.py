@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from distsearch.analysis import SetupSummary, summarise
+from distsearch.audit.outdated import outdated_warning
 from distsearch.runs.index import lines_of
 from distsearch.runs.lease import live_driver
 from distsearch.runs.plan import plan_setup
@@ -45,7 +46,8 @@ def read_status(run: Run) -> RunStatus:
         failed |= len(plan_setup(name, setup, corpus, index).missing) > untried
         unsearched = index.filter((pc.field("setup") == name) & pc.field("status").isin(["skipped", "failed"]))
         reasons = _reasons(run, name, set(unsearched["line"].to_pylist()))
-        warning = setup.mixed_lines_warning(lines_of(index, name))
+        warnings = outdated_warning(run, name), setup.mixed_lines_warning(lines_of(index, name))
+        warning = " ".join(filter(None, warnings)) or None
         setups[name] = SetupStatus(setup.model, chosen, chosen - untried, reasons, summaries.get(name), warning)
     complete = all(setup.finished == setup.sentences for setup in setups.values())
     state = "running" if lease else "stopped" if not complete else "failed" if failed else "finished"

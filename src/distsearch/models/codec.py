@@ -37,12 +37,12 @@ class TextCodec:
         if ignored := ignored_rules(generation, self._has_encoder):
             self.notices.append(f"the search ignores these rules of the generation config: {'; '.join(ignored)}")
 
-        self._eos_ids = self._find_ends(generation)
+        self.eos_ids = self._find_ends(generation)
         self._newline_ids = self._find_newlines() if decoding.stop_at_newline else []
-        self.stop_ids = listed_ids(self._eos_ids, self._newline_ids)
+        self.stop_ids = listed_ids(self.eos_ids, self._newline_ids)
         if not self.stop_ids:
             raise UserError("the checkpoint names no end-of-sentence token: set eos_token_id in its config")
-        self.banned_ids = [i for i in banned_everywhere(generation) if i not in self._eos_ids]
+        self.banned_ids = [i for i in banned_everywhere(generation) if i not in self.eos_ids]
         if (pad := generation.pad_token_id) in self.banned_ids and not vocabulary.is_padding(pad):
             self.notices.append(
                 f"the generation config bans its padding id, which is {vocabulary.name(pad)} in outputs"
@@ -86,7 +86,7 @@ class TextCodec:
 
     def warnings(self, sources: Sequence[str]) -> list[str]:
         unknown = self._tokenizer.unk_token_id
-        if unknown is None or unknown in self._eos_ids:  # byte-level tokenizers lack no character
+        if unknown is None or unknown in self.eos_ids:  # byte-level tokenizers lack no character
             return []
         count = sum(unknown in self._encode(source, add_special_tokens=False) for source in sources)
         warning = (
@@ -125,7 +125,7 @@ class TextCodec:
     def decode(self, token_ids: Sequence[int]) -> str:
         opening = self.frame.opening
         shown = token_ids[len(opening) :] if tuple(token_ids[: len(opening)]) == opening else token_ids
-        if shown[-1] in self._eos_ids:
+        if shown[-1] in self.eos_ids:
             return self.vocabulary.decode(shown[:-1])
         return self.vocabulary.decode(shown).partition("\n")[0].removesuffix("\r")
 

@@ -66,7 +66,7 @@ def _label_margins(vocabulary: OutputVocabulary) -> tuple[Ids, Ids]:
 def _first_in_training(config: Any, last_label: Ids | list[int]) -> list[int]:
     """Most models put a fixed token in front of their labels. mBART and its kin move the last label there."""
     with suppress(Exception):  # the class has no such method, or the config lacks what it needs
-        model_class = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[type(config)]
+        model_class: Any = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[type(config)]
         weightless = model_class.__new__(model_class)
         torch.nn.Module.__init__(weightless)
         weightless.config = config

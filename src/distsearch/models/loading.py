@@ -4,6 +4,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def _config(folder: str | Path) -> Any:
-    if has_adapter(folder) and not transformers.utils.is_peft_available():
+    if has_adapter(folder) and not find_spec("peft"):
         raise UserError(f"the checkpoint in {folder} has an adapter, which needs PEFT: pip install peft")
     config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
     if config.is_encoder_decoder:

@@ -3,25 +3,18 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from fnmatch import fnmatch
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from distsearch.records import UserError
+from distsearch.runs.model_files import ADAPTER_CONFIG, TOKENIZER_IN_RELEASE_1, ListFolder, Read, loaded_files, matching
 from distsearch.runs.storage import Storage, is_remote
 
 TRAINING_RECORD = "training.json"  # what `distsearch train` leaves beside a model
-_CONFIG = ("config.json", "generation_config.json")
-_TOKENIZER = (
-    *("tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "chat_template.*"),
-    *("*vocab*.json", "vocab.txt", "merges.txt", "*.model", "*.spm", "*.tiktoken"),
-)
-# In the order that transformers prefers them. Only the first kind that a checkpoint has is fetched.
-_WEIGHT_KINDS = (
-    ("model*.safetensors", "model.safetensors.index.json"),
-    ("pytorch_model*.bin", "pytorch_model.bin.index.json"),
-)
+STORAGE_PATIENCE = 3.0  # at a start, silence from S3 most likely means a wrong address
+HUB_PATIENCE = 60.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +26,15 @@ class ModelIdentity:
     bytes: int  # of the weights
     kind: str | None = None  # this and the next from the training record, if there is one
     train_size: int | None = None
+    folder: Path | None = field(default=None, compare=False)
+
+    def changed_parts(self, stored: Mapping[str, str], by_release_1: bool) -> list[str]:
+        """The parts of the model that differ from those of a stored fingerprint."""
+        changed = [part for part, digest in self.fingerprint.items() if stored.get(part) != digest]
+        if changed and by_release_1 and self.folder:
+            chosen = _chosen_by_release_1(_files_in(self.folder))
+            return [part for part in changed if _digest(self.folder, chosen.get(part, ())) != stored.get(part)]
+        return changed
 
 
 @dataclass(frozen=True)
@@ -40,21 +42,13 @@ class LocalModel:
     """A checkpoint on this machine. `revision` is the hub's commit, if it came from there."""
 
     folder: Path
+    files: dict[str, list[str]]  # by the part of the fingerprint that they belong to
     revision: str | None = None
 
     def identity(self) -> ModelIdentity:
-        names = [path.name for path in self.folder.iterdir()]
-        groups = {
-            "weights": _weights(names),
-            "tokenizer": _matching(names, _TOKENIZER),
-            "config": _matching(names, _CONFIG),
-        }
-        fingerprint = {
-            group: _digest_of({name: _file_digest(self.folder / name) for name in files})
-            for group, files in groups.items()
-        }
-        size = sum((self.folder / name).stat().st_size for name in groups["weights"])
-        return ModelIdentity(self.revision, fingerprint, size, *self._training())
+        fingerprint = {part: _digest(self.folder, names) for part, names in self.files.items()}
+        size = sum((self.folder / name).stat().st_size for name in self.files.get("weights", ()))
+        return ModelIdentity(self.revision, fingerprint, size, *self._training(), folder=self.folder)
 
     def _training(self) -> tuple[str | None, int | None]:
         try:
@@ -64,33 +58,57 @@ class LocalModel:
             return None, None
 
 
-def fetch_model(model: str, revision: str | None = None, patience: float = 3.0) -> LocalModel:
-    """Download what this machine lacks. Processes that ask at the same time share one download."""
+def fetch_model(
+    model: str, revision: str | None = None, patience: float | None = None, *, weights: bool = True
+) -> LocalModel:
+    """Download what this machine lacks. Processes that ask at the same time share one download.
+
+    `patience` is how many seconds an outage is waited out. Without `weights`, only the small files are fetched.
+    """
+
+    def choose(list_folder: ListFolder, read: Read) -> tuple[dict[str, list[str]], list[str]]:
+        files = loaded_files(model, list_folder, read)
+        if not weights:
+            del files["weights"]
+        small = matching(list_folder(""), [TRAINING_RECORD, ADAPTER_CONFIG])
+        return files, sorted({*small, *(name for names in files.values() for name in names)})
+
     folder = Path(model).expanduser()
     if is_remote(model):
-        local = LocalModel(_from_s3(Storage(model, patience)))
-    elif folder.is_dir():
-        local = LocalModel(folder.absolute())
-    elif folder.exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
+        storage = Storage(model, STORAGE_PATIENCE if patience is None else patience)
+        files, names = choose(storage.list, storage.read)
+        return LocalModel(_from_s3(storage, names), files)
+    if folder.is_dir():
+        try:
+            files, _ = choose(lambda inner: _files_in(folder / inner), lambda name: (folder / name).read_bytes())
+        except OSError as error:
+            raise UserError(f"cannot read the model in {model}: {error.strerror}; check its owner") from error
+        return LocalModel(folder.absolute(), files)
+    if folder.exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
         raise UserError(f"model {model} is not a folder; give a transformers folder, a Hugging Face name or s3://")
-    else:
-        local = _from_hub(model, revision)
-    _require_checkpoint(model, [path.name for path in local.folder.iterdir()])
-    return local
+
+    from distsearch.runs.hub import HubModel
+
+    remote = HubModel(model, revision, HUB_PATIENCE if patience is None else patience)
+    files, names = choose(remote.list_folder, remote.read)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(remote.download, names))
+    return LocalModel(remote.folder, files, remote.commit)
 
 
-def _matching(names: Iterable[str], patterns: Iterable[str]) -> list[str]:
-    return sorted(name for name in names if any(fnmatch(name, pattern) for pattern in patterns))
+def _files_in(folder: Path) -> list[str]:
+    return [path.name for path in folder.iterdir() if path.is_file()] if folder.is_dir() else []
 
 
-def _weights(names: list[str]) -> list[str]:
-    return next((found for kind in _WEIGHT_KINDS if (found := _matching(names, kind))), [])
+def _chosen_by_release_1(names: list[str]) -> dict[str, list[str]]:
+    """The files that its fingerprints cover, where those differ from today's."""
+    safe = matching(names, ["model*.safetensors", "model.safetensors.index.json"])
+    pickled = matching(names, ["pytorch_model*.bin", "pytorch_model.bin.index.json"])
+    return {"weights": safe or pickled, "tokenizer": matching(names, TOKENIZER_IN_RELEASE_1)}
 
 
-def _require_checkpoint(model: str, names: list[str]) -> None:
-    if "config.json" not in names or not _weights(names):
-        lacking = "weights (model.safetensors)" if "config.json" in names else "config.json"
-        raise UserError(f"model {model} has no {lacking}; give a checkpoint written by transformers' save_pretrained")
+def _digest(folder: Path, names: Iterable[str]) -> str:
+    return _digest_of({name: _file_digest(folder / name) for name in names})
 
 
 def _digest_of(files: dict[str, str]) -> str:
@@ -105,42 +123,18 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _from_hub(model: str, revision: str | None) -> LocalModel:
-    from huggingface_hub import hf_hub_download, snapshot_download
-
-    try:
-        # The commit that transformers would load. A mirror's model API may name one whose files it lacks.
-        commit = Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
-        for kind in _WEIGHT_KINDS:
-            wanted = [TRAINING_RECORD, *_CONFIG, *_TOKENIZER, *kind]
-            folder = Path(snapshot_download(model, revision=commit, allow_patterns=wanted, ignore_patterns="*/*"))
-            if _weights([path.name for path in folder.iterdir()]):
-                return LocalModel(folder, commit)
-    except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
-        status = status or getattr(getattr(error, "response", None), "status_code", None)
-        if status in (401, 403, 404):
-            raise UserError(
-                f"unknown model {model}: it is not a folder, and Hugging Face answers {status}; "
-                "check the name, or set HF_TOKEN if the model is private or gated"
-            ) from error
-        cause = str(error).strip().partition("\n")[0]
-        raise UserError(f"model {model} is not a folder and cannot be downloaded: {cause}") from error
-    raise UserError(f"model {model} has no PyTorch weights on Hugging Face; give a transformers checkpoint")
-
-
-def _from_s3(storage: Storage) -> Path:
+def _from_s3(storage: Storage, names: list[str]) -> Path:
     from filelock import FileLock
     from huggingface_hub import cached_assets_path
 
-    listing = storage.list()
-    _require_checkpoint(storage.uri, list(listing))
-    names = [*_matching(listing, (TRAINING_RECORD, *_CONFIG, *_TOKENIZER)), *_weights(list(listing))]
-    version = _digest_of({storage.path(name): listing[name]["ETag"] for name in names})
-    folder = cached_assets_path("distsearch", "models", version[:32])
+    places = {name: name.rpartition("/") for name in names}
+    listings = {inner: storage.list(inner) for inner in {inner for inner, _, _ in places.values()}}
+    tags = {storage.path(name): listings[inner][last]["ETag"] for name, (inner, _, last) in places.items()}
+    folder = cached_assets_path("distsearch", "models", _digest_of(tags)[:32])
     with FileLock(folder / ".lock"):
         for name in names:
             if not (folder / name).exists():
                 storage.download(name, folder / ".partial")
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / ".partial").replace(folder / name)
     return folder

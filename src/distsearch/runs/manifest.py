@@ -14,6 +14,7 @@ from distsearch.records import Decoding, Searches, UserError
 from distsearch.runs.storage import Storage
 
 FORMAT_VERSION = 1
+CONVENTIONS = 2  # how checkpoints are read; raise it when a correction changes some setup's prompt or search space
 MANIFEST = "manifest.json"
 _LIBRARIES = ("distsearch", "torch", "transformers", "tokenizers", "ray", "pyarrow")
 
@@ -24,6 +25,7 @@ class StoredSetup(BaseModel):
     model: str | None  # None for an outside system
     revision: str | None = None
     fingerprint: dict[str, str] = {}  # weights, tokenizer, config and source
+    conventions: int = 1  # release 1 stored none
     decoding: Decoding = Decoding()
     searches: Searches
     reference_logprobs: bool = False
@@ -34,6 +36,11 @@ class StoredSetup(BaseModel):
     source_name: str = ""  # the source's folder and file; this and the rest only label the report
     kind: str | None = None
     train_size: int | None = None
+
+    @property
+    def by_release_1(self) -> bool:
+        """Whether release 1 wrote it, and no later `run` has found its records still valid."""
+        return self.conventions == 1
 
     @property
     def main_search(self) -> tuple[str, int] | None:
@@ -86,14 +93,20 @@ def format_ranges(numbers: Iterable[int]) -> str:
 
 
 def read_manifest(storage: Storage) -> Manifest | None:
+    data = b""
     try:
-        content = json.loads(storage.read(MANIFEST))
+        content = json.loads(data := storage.read(MANIFEST))
         if content["format_version"] > FORMAT_VERSION:
             raise UserError(f"{storage.uri} is in format {content['format_version']}, a later one; upgrade distsearch")
         return Manifest.model_validate(content)
     except FileNotFoundError:
         return None
     except (ValueError, KeyError, TypeError, ValidationError):
+        if b"format_version" in data or storage.list("records") or storage.list("test-sets"):
+            raise UserError(
+                f"{storage.path(MANIFEST)} is damaged, perhaps cut short by a copy. The records are safe: "
+                f"copy the file again, or read {storage.path('records')} as plain Parquet"
+            ) from None
         raise UserError(f"{storage.path(MANIFEST)} is not a distsearch manifest; choose another folder") from None
 
 

@@ -23,6 +23,7 @@ from distsearch.runs.compaction import compact
 from distsearch.runs.index import build_index, lines_of
 from distsearch.runs.job import Job, Setup
 from distsearch.runs.manifest import (
+    CONVENTIONS,
     Manifest,
     StoredSetup,
     format_ranges,
@@ -85,11 +86,13 @@ class Revision:
             index = index.filter(~self._stale)
 
         self.plans: list[SetupPlan] = []
+        self.models: dict[str, ModelIdentity] = {}  # by setup
         self.largest_model_bytes = 0
         for setup in job.setups:
             old, corpus = fixed.get(setup.name), corpora[setup.name]
             revision = old.revision if old and old.model == setup.model else None
             model = identify(setup.model, revision) if setup.model else ModelIdentity(None, {}, 0)
+            self.models[setup.name] = model
             self.largest_model_bytes = max(self.largest_model_bytes, model.bytes)
             if old:
                 self._refuse(setup, _model_changes(old, setup.model, model))
@@ -157,6 +160,7 @@ def _describe(
         model=setup.model,
         revision=model.revision,
         fingerprint={**model.fingerprint, "source": hashlib.sha256(json.dumps(corpus.sources).encode()).hexdigest()},
+        conventions=CONVENTIONS,
         decoding=setup.decoding,
         searches=searches,
         reference_logprobs=setup.reference_logprobs,
@@ -186,7 +190,7 @@ def _source_changes(old: list[str], new: list[str]) -> list[str]:
 
 
 def _model_changes(old: StoredSetup, name: str | None, model: ModelIdentity) -> list[str]:
-    changed = [part for part, digest in model.fingerprint.items() if old.fingerprint.get(part) != digest]
+    changed = model.changed_parts(old.fingerprint, old.by_release_1)
     renamed = "" if name == old.model else f" (it was {old.model})"
     return [f"the model's {' and '.join(changed)} changed{renamed}"] if changed else []
 

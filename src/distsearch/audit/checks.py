@@ -1,0 +1,176 @@
+"""What must be true of each kind of record. A check yields a reason for each fault that it finds.
+
+A new kind of search gets a row in `CHECKS`. Until it has one, its records count as skipped.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from distsearch.audit.plain import Ids, PlainModel
+from distsearch.audit.walk import walk
+from distsearch.records import SEARCH_ERROR_TOLERANCE, Decoding, Hypothesis, Record
+
+# How far rounding may move a logprob, as a share of the size of its logits.
+ROUNDING = {"float32": 4e-6, "tf32": 2e-3, "float16": 2e-3, "bfloat16": 1e-2}
+_EXACT = 1e-9  # for figures that follow from the stored ones
+
+
+class Skip(Exception):
+    """A check that could not be finished. Its record is counted as skipped, with this reason."""
+
+
+@dataclass
+class Line:
+    """One line of one setup: the model that reads it, and all its records."""
+
+    model: PlainModel
+    decoding: Decoding
+    references: Sequence[str]
+    records: Sequence[Record]
+    max_states: int
+    _rescored: dict[Ids, tuple[float, float]] = field(default_factory=dict)
+
+    def rescore(self, output: Ids) -> tuple[float, float]:
+        """The true logprob, and how far from it an honest run may be."""
+        if output not in self._rescored:
+            logprob, size = self.model.rescore(output)
+            self._rescored[output] = logprob, SEARCH_ERROR_TOLERANCE + ROUNDING[self.decoding.dtype] * size
+        return self._rescored[output]
+
+    def score(self, logprob: float, length: int) -> float:
+        return logprob / math.pow(length, self.decoding.length_penalty)
+
+    def lengths(self, record: Record) -> tuple[int, int]:
+        """The fewest and the most tokens that an output of this search has."""
+        rules, context = self.decoding, self.model.context
+        ratios = rules.min_length_ratio or 0, rules.max_length_ratio or 0
+        low, high = (math.ceil(round(ratio * context.source_length, 9)) for ratio in ratios)
+        shortest, longest = max(rules.min_length, low), min(context.max_length, high or context.max_length)
+        if record.search == "length":
+            return max(shortest, record.size), min(longest, record.size)
+        return shortest, longest
+
+    def in_search_space(self, output: Ids, record: Record) -> bool:
+        codec, (shortest, longest) = self.model.codec, self.lengths(record)
+        first_stop = next((length for length, token in enumerate(output, 1) if token in codec.stop_ids), None)
+        return shortest <= len(output) <= longest and first_stop == len(output) and codec.output_ids.issuperset(output)
+
+
+def outputs_are_allowed(line: Line, record: Record) -> Iterator[str]:
+    for rank, output in enumerate(record.hypotheses, 1):
+        if not line.in_search_space(output.token_ids, record):
+            yield f"entry {rank} lies outside the search space"
+
+
+def reference_is_the_test_sets(line: Line, record: Record) -> Iterator[str]:
+    if not 1 <= record.size <= len(line.references):
+        yield "the test set has no such reference"
+        return
+    expected = line.model.codec.encode_output(record.source, line.references[record.size - 1])
+    if [output.token_ids for output in record.hypotheses] != [expected]:
+        yield "its tokens are not those of the test set's reference"
+
+
+def scores_and_texts_are_true(line: Line, record: Record) -> Iterator[str]:
+    for rank, output in enumerate(record.hypotheses, 1):
+        logprob, tolerance = line.rescore(output.token_ids)
+        if not abs(logprob - output.logprob) <= tolerance:
+            yield f"entry {rank} has logprob {output.logprob:.4f}, but the model gives {logprob:.4f}"
+        if not math.isclose(output.score, line.score(output.logprob, len(output.token_ids)), rel_tol=_EXACT):
+            yield f"entry {rank} has score {output.score:.4f}, which does not follow from its logprob"
+        if (text := line.model.codec.decode(output.token_ids)) != output.text:
+            yield f"entry {rank} has the text {output.text!r}, but its tokens say {text!r}"
+
+
+def list_is_in_order(line: Line, record: Record) -> Iterator[str]:
+    outputs = record.hypotheses
+    if len(outputs) > _list_size(record):
+        yield f"the list has {len(outputs)} entries"
+    if len({output.token_ids for output in outputs}) < len(outputs):
+        yield "an output is listed twice"
+    if any(first.score < second.score for first, second in pairwise(outputs)):
+        yield "the list is not in order of score"
+    mass = math.fsum(math.exp(min(output.logprob, 0)) for output in outputs)
+    if record.mass is None or not math.isclose(record.mass, mass, rel_tol=_EXACT):
+        yield f"mass is {record.mass}, but the entries sum to {mass}"
+
+
+def claims_agree(line: Line, record: Record) -> Iterator[str]:
+    outputs, bound = record.hypotheses, -math.inf if record.bound is None else record.bound
+    certain = sum(output.score >= bound for output in outputs)
+    if record.proven != certain:
+        yield f"it counts {record.proven} entries as proven, but {certain} reach its bound"
+    if record.status == "proven" and certain < len(outputs):
+        yield "it is marked proven, but its bound lies above an entry"
+    if record.status == "proven" and len(outputs) < _list_size(record) and record.bound is not None:
+        yield f"it is marked proven with {len(outputs)} of {_list_size(record)} entries, though more outputs exist"
+
+
+def no_other_search_beats_the_bound(line: Line, record: Record) -> Iterator[str]:
+    listed, bound = {output.token_ids for output in record.hypotheses}, record.bound
+    for other in line.records:
+        for rival in other.hypotheses:
+            ids = rival.token_ids
+            seems_better = ids not in listed and (bound is None or rival.score > bound)
+            # The model decides, since the fault may lie in the other record.
+            if seems_better and line.in_search_space(ids, record) and _truly_beats(line, ids, bound):
+                yield f"{other.search} {other.size} found {_describe(line, ids)}, above this list's bound"
+                return
+
+
+def no_output_is_missing(line: Line, record: Record) -> Iterator[str]:
+    """Walks all prefixes that could beat the last entry whose rank is claimed as certain."""
+    complete = record.status == "proven"
+    certain: Sequence[Hypothesis] = record.hypotheses if complete else record.hypotheses[: record.proven or 0]
+    if not complete and not certain:
+        return
+    too_long = Skip(f"the proof takes more than {line.max_states:,} states to walk; raise --max-states")
+    if (record.floor or 0) > line.max_states:
+        raise too_long
+    gamma = None if complete and len(certain) < _list_size(record) else certain[-1].score
+    shortest, longest = line.lengths(record)
+    cutoff = -math.inf if gamma is None else gamma * math.pow(longest, line.decoding.length_penalty)
+    # A prefix this close to the cutoff may have fallen on either side of it in the run.
+    doubt = max((line.rescore(output.token_ids)[1] for output in certain), default=0.0)
+    listed, fewest, most = {output.token_ids for output in certain}, 0, 0
+    for visit in walk(line.model, cutoff - doubt, shortest, longest):
+        for logprob, ids in sorted(visit.outputs, reverse=True):
+            seems_better = ids not in listed and (gamma is None or line.score(logprob, len(ids)) > gamma)
+            if seems_better and _truly_beats(line, ids, gamma):
+                yield f"the list lacks {_describe(line, ids)}"
+                return
+        fewest += sum(logprob > cutoff + doubt for logprob in visit.prefixes)
+        most += len(visit.prefixes)
+        if most > line.max_states:
+            raise too_long
+    if complete and not (record.floor is not None and fewest <= record.floor <= most):
+        yield f"its floor is {record.floor}, but {fewest if fewest == most else f'{fewest} to {most}'} prefixes beat γ"
+
+
+def _list_size(record: Record) -> int:
+    return 1 if record.search == "length" else record.size
+
+
+def _truly_beats(line: Line, output: Ids, score: float | None) -> bool:
+    """By more than rounding explains. Any possible output beats None."""
+    logprob, tolerance = line.rescore(output)
+    return line.score(logprob - tolerance, len(output)) > (-math.inf if score is None else score)
+
+
+def _describe(line: Line, output: Ids) -> str:
+    return f"{line.model.codec.decode(output)!r}, which scores {line.score(line.rescore(output)[0], len(output)):.4f}"
+
+
+Check = Callable[[Line, Record], Iterator[str]]
+_LIST: tuple[Check, ...] = (outputs_are_allowed, scores_and_texts_are_true, list_is_in_order)
+_PROOF: tuple[Check, ...] = (*_LIST, claims_agree, no_other_search_beats_the_bound, no_output_is_missing)
+# A record's checks run in this order, and end with the first that finds a fault.
+CHECKS: dict[str, tuple[Check, ...]] = {
+    "beam": _LIST,
+    "exact": _PROOF,
+    "length": _PROOF,
+    "reference": (reference_is_the_test_sets, scores_and_texts_are_true),
+    "attention": (outputs_are_allowed, scores_and_texts_are_true),
+}

@@ -1,0 +1,95 @@
+"""One line's scores, straight from `transformers`."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from distsearch.models.codec import TextCodec
+from distsearch.records import Context
+
+Ids = tuple[int, ...]
+
+
+@dataclass
+class PlainModel:
+    """A `transformers` model, given one source. `codec` says which tokens the setup starts with, stops at and bans."""
+
+    model: Any
+    codec: TextCodec
+    context: Context
+    use_cache: bool = False  # see `cache_works`
+
+    def rescore(self, output: Ids) -> tuple[float, float]:
+        """The logprob by teacher forcing, which is the definition, and the size of the logits that it comes from."""
+        logits = self._forward([self.context.decoder_ids + output[:-1]], use_cache=False).logits[0, -len(output) :]
+        size = float(logits.nan_to_num(neginf=0).abs().amax(1).norm())
+        return float(self._normalised(logits, first=slice(0, 1))[range(len(output)), output].sum()), size
+
+    def next_logprobs(
+        self, prefixes: Sequence[Ids], cache: Any = None, parents: Sequence[int] = ()
+    ) -> tuple[Tensor, Any]:
+        """[prefix, token] for equally long prefixes, and their cache. `parents` are their parents' rows in `cache`."""
+        if not self.use_cache:
+            output = self._forward([self.context.decoder_ids + prefix for prefix in prefixes], use_cache=False)
+        elif cache is None:
+            output = self._forward([self.context.decoder_ids], use_cache=True)
+        else:
+            cache = copy.deepcopy(cache)  # other children of these parents may still need it
+            cache.reorder_cache(torch.tensor(parents, device=self.model.device))
+            last = [prefix[-1:] for prefix in prefixes]
+            output = self._forward(
+                last, use_cache=True, past_key_values=cache, encoder_outputs=self._encoded(len(last))
+            )
+        logprobs = self._normalised(output.logits[:, -1], first=slice(0, 0 if prefixes[0] else 1))
+        return logprobs, output.past_key_values if self.use_cache else None
+
+    def _forward(self, rows: list[Ids], **options: Any) -> Any:
+        ids = torch.tensor(rows, device=self.model.device)
+        if not self.context.encoder_ids:
+            mask = None if "past_key_values" in options else torch.ones_like(ids)
+            options.pop("encoder_outputs", None)
+            return self.model(input_ids=ids, attention_mask=mask, **options)
+        source = self._source.repeat(len(rows), 1)
+        return self.model(input_ids=source, attention_mask=torch.ones_like(source), decoder_input_ids=ids, **options)
+
+    def _normalised(self, logits: Tensor, first: slice) -> Tensor:
+        """`first` picks the rows that choose an output's first token."""
+        logits, width = logits.to("cpu", torch.float64), logits.shape[1]
+        logits[:, [token for token in self.codec.banned_ids if token < width]] = -torch.inf
+        logits[first, [token for token in self.codec.banned_first_ids if token < width]] = -torch.inf
+        return logits.log_softmax(1)
+
+    @cached_property
+    def _source(self) -> Tensor:
+        return torch.tensor([self.context.encoder_ids], device=self.model.device)
+
+    @cached_property
+    def _encoder_output(self) -> Any:
+        return self.model.get_encoder()(input_ids=self._source, attention_mask=torch.ones_like(self._source))
+
+    def _encoded(self, rows: int) -> Any:
+        if not self.context.encoder_ids:
+            return None
+        states = self._encoder_output.last_hidden_state
+        return type(self._encoder_output)(last_hidden_state=states.expand(rows, -1, -1))
+
+
+def cache_works(model: Any, codec: TextCodec, context: Context) -> bool:
+    """The model's own cache makes a walk some twenty times as fast, but not every family's can be reordered."""
+    *_, a, b = sorted(codec.output_ids)
+    levels: list[tuple[list[Ids], list[int]]]
+    levels = [([()], []), ([(a,), (b,)], [0, 0]), ([(b, a), (a, a), (b, b)], [1, 0, 1])]
+    cached, plain, cache = PlainModel(model, codec, context, True), PlainModel(model, codec, context), None
+    try:
+        for prefixes, parents in levels:
+            found, cache = cached.next_logprobs(prefixes, cache, parents)
+            if cache is None or not torch.allclose(found, plain.next_logprobs(prefixes)[0], 0, 2e-3):
+                return False
+    except Exception:  # each family's cache fails in its own way
+        return False
+    return True

@@ -1,0 +1,164 @@
+"""Checking a sample of a run's lines against their model."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow.compute as pc
+import torch
+
+from distsearch.audit.checks import CHECKS, Line, Skip
+from distsearch.audit.outdated import outdated_warning
+from distsearch.audit.plain import PlainModel, cache_works
+from distsearch.corpus import Corpus, lot
+from distsearch.models.codec import TextCodec
+from distsearch.models.loading import choose_device, configure_torch, load_tokenizer, load_weights, quietly
+from distsearch.records import Record, Tuning, Unsearchable, UserError
+from distsearch.runs.checkpoints import fetch_model
+from distsearch.runs.reader import Run
+
+log = logging.getLogger(__name__)
+
+_WITHOUT_RESULT = ("skipped", "failed")
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    setup: str
+    line: int
+    search: str
+    size: int
+    reason: str
+
+
+@dataclass
+class Verdict:
+    """Counts of records. One that has a mismatch counts as checked."""
+
+    lines: int  # in the sample
+    lines_done: int = 0
+    checked: int = 0
+    skip_reasons: Counter[str] = field(default_factory=Counter)
+    mismatches: list[Mismatch] = field(default_factory=list)
+
+    @property
+    def skipped(self) -> int:
+        return self.skip_reasons.total()
+
+
+def verify(
+    run: Run,
+    setups: Sequence[str],
+    *,
+    sample: int,
+    max_states: int,
+    seed: int = 0,
+    model: str | None = None,
+    device: str = "auto",
+    on_progress: Callable[[Verdict], None] = lambda verdict: None,
+) -> Verdict:
+    """`sample` counts the lines of each setup. `model` says where the setups' model is now."""
+    samples = {name: _sample(run, name, sample, seed) for name in setups if run.setup(name).model}
+    folders = {name: _model_folder(run, name, model) for name, lines in samples.items() if lines}
+    if not folders:
+        raise UserError(f"{run.uri} holds no result of a model{' in that setup' if len(setups) == 1 else ''} to check")
+    verdict = Verdict(sum(map(len, samples.values())))
+    for name, folder in folders.items():
+        on_progress(verdict)
+        if warning := outdated_warning(run, name, folder):
+            log.warning("setup %s: %s", name, warning)
+        with quietly(), torch.inference_mode():
+            checker = _SetupChecker(run, name, folder, device, max_states)
+            for line in samples[name]:
+                checker.check(list(run.records(name, lines=[line])), verdict)
+                verdict.lines_done += 1
+                on_progress(verdict)
+        del checker  # there may not be room for two models
+    return verdict
+
+
+def _sample(run: Run, name: str, count: int, seed: int) -> list[int]:
+    index = run.index().filter((pc.field("setup") == name) & ~pc.field("status").isin(_WITHOUT_RESULT))
+    return sorted(sorted(pc.unique(index["line"]).to_pylist(), key=lambda line: lot(seed, line))[:count])
+
+
+def _model_folder(run: Run, name: str, moved_to: str | None) -> Path:
+    setup = run.setup(name)
+    model = moved_to or str(setup.model)
+    try:
+        local = fetch_model(model, setup.revision if model == setup.model else None)
+    except UserError as error:
+        cause = str(error).partition(";")[0]
+        raise UserError(f"the model of setup {name} is missing: {cause}; say where it is with --model") from error
+    if changed := local.identity().changed_parts(setup.fingerprint, setup.by_release_1):
+        raise UserError(
+            f"model {model} is not the one that setup {name} was searched with: its {' and '.join(changed)} changed; "
+            "say where the original is with --model"
+        )
+    return local.folder
+
+
+class _SetupChecker:
+    def __init__(self, run: Run, name: str, folder: Path, device: str, max_states: int) -> None:
+        self._decoding = run.setup(name).decoding
+        self._corpus: Corpus = run.test_set(name)
+        self._max_states = max_states
+        self._model = _load(folder, self._decoding.dtype, device)
+        model = self._model
+        self._codec = TextCodec(load_tokenizer(folder), model.config, model.generation_config, self._decoding)
+        self._use_cache: bool | None = None
+
+    def check(self, records: list[Record], verdict: Verdict) -> None:
+        results = [record for record in records if record.status not in _WITHOUT_RESULT]
+        line: Line | str
+        try:
+            line = self._line(results)
+        except Unsearchable as error:
+            line = f"the line cannot be searched: {error}"
+        for record in results:
+            try:
+                reasons = [line] if isinstance(line, str) else list(self._faults(line, record))
+            except Skip as skip:
+                verdict.skip_reasons[str(skip)] += 1
+                continue
+            verdict.checked += 1
+            if reasons:
+                more = f" (and {len(reasons) - 1} more)" if len(reasons) > 1 else ""
+                verdict.mismatches.append(Mismatch(*record.key, reasons[0] + more))
+
+    def _line(self, records: list[Record]) -> Line:
+        place = records[0].line - 1
+        if not 0 <= place < len(self._corpus.sources):
+            raise Unsearchable("the test set has no such line")
+        context = self._codec.encode_source(self._corpus.sources[place])
+        if self._use_cache is None:
+            self._use_cache = cache_works(self._model, self._codec, context)
+        model = PlainModel(self._model, self._codec, context, self._use_cache)
+        references = [texts[place] for texts in self._corpus.references]
+        return Line(model, self._decoding, references, records, self._max_states)
+
+    def _faults(self, line: Line, record: Record) -> Iterator[str]:
+        if record.source != self._corpus.sources[record.line - 1]:
+            yield "its source is not the test set's line"
+            return
+        if record.search not in CHECKS:
+            raise Skip(f"this release cannot check a search of kind {record.search}")
+        for check in CHECKS[record.search]:
+            try:
+                reasons = list(check(line, record))
+            except Unsearchable as error:
+                reasons = [str(error)]
+            if reasons:
+                yield from reasons
+                return
+
+
+def _load(folder: Path, dtype: str, device_name: str) -> Any:
+    """With the weights as the run rounded them, but computing in float32, so that only the run's rounding shows."""
+    device = choose_device(Tuning(device=device_name).device)
+    configure_torch(device, "float32", None)
+    model = load_weights(folder, "float32" if dtype == "tf32" else dtype).to(device).eval()
+    return model if getattr(model, "is_quantized", False) else model.float()
