@@ -75,6 +75,8 @@ def tiny_model(model_type):
             for weight in model.parameters():
                 weight.add_(torch.randn_like(weight) * 0.1)
             ids = torch.tensor([[4, 5, 6]])
-            model(input_ids=ids, use_cache=False, **{"decoder_input_ids": ids} if model.config.is_encoder_decoder else {})
+            model(
+                input_ids=ids, use_cache=False, **{"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}
+            )
         return model
     return None

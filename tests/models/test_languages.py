@@ -99,6 +99,18 @@ def test_codes_default_to_those_saved(kind, tmp_path):
     assert logprob_of(tmp_path, Decoding()) == logprob_of(tmp_path, Decoding(target_lang=source)) != expected
 
 
+@pytest.mark.parametrize("forced", [False, True])
+def test_nothing_is_forced_where_labels_end_with_the_code(forced, tmp_path):
+    model, tokenizer = save(tmp_path, "nllb", legacy_behaviour=True, src_lang="eng_Latn", tgt_lang="deu_Latn")
+    batch = tokenizer("a b c", text_target="d e", return_tensors="pt")
+    model.generation_config.forced_bos_token_id = int(batch["labels"][0, -1]) if forced else None
+    model.generation_config.save_pretrained(tmp_path)
+    with torch.no_grad():
+        by_token = model(**batch).logits[0].log_softmax(-1).gather(1, batch["labels"].T)
+    assert logprob_of(tmp_path, Decoding()) == pytest.approx(by_token[:-1].sum().item(), abs=1e-4)
+    assert ["legacy_behaviour" in warning for warning in preflight(tmp_path, Decoding(), [])] == [True] * forced
+
+
 @pytest.mark.filterwarnings("ignore:Recommended")
 def test_a_marian_model_with_several_targets(tmp_path):
     model, tokenizer = save(tmp_path, "marian")

@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from distsearch.audit.plain import Ids, PlainModel
+from distsearch.audit.rounding import tolerance
 from distsearch.audit.walk import walk
-from distsearch.records import SEARCH_ERROR_TOLERANCE, Decoding, Hypothesis, Record
+from distsearch.records import Decoding, Hypothesis, Record
 
-# How far rounding may move a logprob, as a share of the size of its logits.
-ROUNDING = {"float32": 4e-6, "tf32": 2e-3, "float16": 2e-3, "bfloat16": 1e-2}
 _EXACT = 1e-9  # for figures that follow from the stored ones
 
 
@@ -26,6 +25,7 @@ class Line:
     """One line of one setup: the model that reads it, and all its records."""
 
     model: PlainModel
+    rough_model: PlainModel | None  # in the run's precision, if that is lower
     decoding: Decoding
     references: Sequence[str]
     records: Sequence[Record]
@@ -35,8 +35,10 @@ class Line:
     def rescore(self, output: Ids) -> tuple[float, float]:
         """The true logprob, and how far from it an honest run may be."""
         if output not in self._rescored:
-            logprob, size = self.model.rescore(output)
-            self._rescored[output] = logprob, SEARCH_ERROR_TOLERANCE + ROUNDING[self.decoding.dtype] * size
+            logits = self.model.forced_logits(output)
+            logprob = float(logits.log_softmax(1)[range(len(output)), output].sum())
+            rough = self.rough_model.forced_logits(output) if self.rough_model else None
+            self._rescored[output] = logprob, tolerance(output, logits, self.decoding.dtype, rough)
         return self._rescored[output]
 
     def score(self, logprob: float, length: int) -> float:
@@ -75,8 +77,8 @@ def reference_is_the_test_sets(line: Line, record: Record) -> Iterator[str]:
 
 def scores_and_texts_are_true(line: Line, record: Record) -> Iterator[str]:
     for rank, output in enumerate(record.hypotheses, 1):
-        logprob, tolerance = line.rescore(output.token_ids)
-        if not abs(logprob - output.logprob) <= tolerance:
+        logprob, allowed = line.rescore(output.token_ids)
+        if not abs(logprob - output.logprob) <= allowed:
             yield f"entry {rank} has logprob {output.logprob:.4f}, but the model gives {logprob:.4f}"
         if not math.isclose(output.score, line.score(output.logprob, len(output.token_ids)), rel_tol=_EXACT):
             yield f"entry {rank} has score {output.score:.4f}, which does not follow from its logprob"
@@ -155,8 +157,8 @@ def _list_size(record: Record) -> int:
 
 def _truly_beats(line: Line, output: Ids, score: float | None) -> bool:
     """By more than rounding explains. Any possible output beats None."""
-    logprob, tolerance = line.rescore(output)
-    return line.score(logprob - tolerance, len(output)) > (-math.inf if score is None else score)
+    logprob, allowed = line.rescore(output)
+    return line.score(logprob - allowed, len(output)) > (-math.inf if score is None else score)
 
 
 def _describe(line: Line, output: Ids) -> str:

@@ -24,11 +24,10 @@ class PlainModel:
     context: Context
     use_cache: bool = False  # see `cache_works`
 
-    def rescore(self, output: Ids) -> tuple[float, float]:
-        """The logprob by teacher forcing, which is the definition, and the size of the logits that it comes from."""
+    def forced_logits(self, output: Ids) -> Tensor:
+        """[step, token] by teacher forcing, which is the definition."""
         logits = self._forward([self.context.decoder_ids + output[:-1]], use_cache=False).logits[0, -len(output) :]
-        size = float(logits.nan_to_num(neginf=0).abs().amax(1).norm())
-        return float(self._normalised(logits, first=slice(0, 1))[range(len(output)), output].sum()), size
+        return self._without_bans(logits, first=slice(0, 1))
 
     def next_logprobs(
         self, prefixes: Sequence[Ids], cache: Any = None, parents: Sequence[int] = ()
@@ -45,7 +44,7 @@ class PlainModel:
             output = self._forward(
                 last, use_cache=True, past_key_values=cache, encoder_outputs=self._encoded(len(last))
             )
-        logprobs = self._normalised(output.logits[:, -1], first=slice(0, 0 if prefixes[0] else 1))
+        logprobs = self._without_bans(output.logits[:, -1], first=slice(0, 0 if prefixes[0] else 1)).log_softmax(1)
         return logprobs, output.past_key_values if self.use_cache else None
 
     def _forward(self, rows: list[Ids], **options: Any) -> Any:
@@ -57,12 +56,12 @@ class PlainModel:
         source = self._source.repeat(len(rows), 1)
         return self.model(input_ids=source, attention_mask=torch.ones_like(source), decoder_input_ids=ids, **options)
 
-    def _normalised(self, logits: Tensor, first: slice) -> Tensor:
+    def _without_bans(self, logits: Tensor, first: slice) -> Tensor:
         """`first` picks the rows that choose an output's first token."""
         logits, width = logits.to("cpu", torch.float64), logits.shape[1]
         logits[:, [token for token in self.codec.banned_ids if token < width]] = -torch.inf
         logits[first, [token for token in self.codec.banned_first_ids if token < width]] = -torch.inf
-        return logits.log_softmax(1)
+        return logits
 
     @cached_property
     def _source(self) -> Tensor:

@@ -13,6 +13,7 @@ import torch
 from distsearch.audit.checks import CHECKS, Line, Skip
 from distsearch.audit.outdated import outdated_warning
 from distsearch.audit.plain import PlainModel, cache_works
+from distsearch.audit.rounding import MEASURED_IN
 from distsearch.corpus import Corpus, lot
 from distsearch.models.codec import TextCodec
 from distsearch.models.loading import choose_device, configure_torch, load_tokenizer, load_weights, quietly
@@ -106,7 +107,7 @@ class _SetupChecker:
         self._decoding = run.setup(name).decoding
         self._corpus: Corpus = run.test_set(name)
         self._max_states = max_states
-        self._model = _load(folder, self._decoding.dtype, device)
+        self._model, self._rough_model = _load(folder, self._decoding.dtype, device)
         model = self._model
         self._codec = TextCodec(load_tokenizer(folder), model.config, model.generation_config, self._decoding)
         self._use_cache: bool | None = None
@@ -138,7 +139,8 @@ class _SetupChecker:
             self._use_cache = cache_works(self._model, self._codec, context)
         model = PlainModel(self._model, self._codec, context, self._use_cache)
         references = [texts[place] for texts in self._corpus.references]
-        return Line(model, self._decoding, references, records, self._max_states)
+        rough = None if self._rough_model is None else PlainModel(self._rough_model, self._codec, context)
+        return Line(model, rough, self._decoding, references, records, self._max_states)
 
     def _faults(self, line: Line, record: Record) -> Iterator[str]:
         if record.source != self._corpus.sources[record.line - 1]:
@@ -156,9 +158,12 @@ class _SetupChecker:
                 return
 
 
-def _load(folder: Path, dtype: str, device_name: str) -> Any:
-    """With the weights as the run rounded them, but computing in float32, so that only the run's rounding shows."""
+def _load(folder: Path, dtype: str, device_name: str) -> tuple[Any, Any]:
+    """The model in float32, with its weights as the run rounded them, and a copy to measure a lower precision with."""
     device = choose_device(Tuning(device=device_name).device)
     configure_torch(device, "float32", None)
-    model = load_weights(folder, "float32" if dtype == "tf32" else dtype).to(device).eval()
-    return model if getattr(model, "is_quantized", False) else model.float()
+    model = load_weights(folder, dtype).to(device).eval()
+    rough = load_weights(folder, MEASURED_IN[dtype][0]).to(device).eval() if dtype in MEASURED_IN else None
+    if getattr(model, "is_quantized", False):  # it cannot be converted once it is loaded
+        return load_weights(folder, "float32").to(device).eval(), rough
+    return model.float(), rough

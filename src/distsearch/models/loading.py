@@ -1,5 +1,6 @@
 """Reading a `transformers` folder, with each thing that can go wrong as one plain line."""
 
+import json
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -23,10 +24,14 @@ def load_text_side(folder: str | Path) -> tuple[Any, Any, Any]:
     with _reading(folder):
         config = _config(folder)
         tokenizer = _tokenizer(folder)
-        if Path(folder, "generation_config.json").exists():
+        if (saved := Path(folder, "generation_config.json")).exists():
             generation = transformers.GenerationConfig.from_pretrained(folder)
+            stated = json.loads(saved.read_bytes())
         else:
             generation = transformers.GenerationConfig.from_pretrained(folder, "config.json", _from_model_config=True)
+            stated = {"forced_decoder_ids": getattr(config, "forced_decoder_ids", None)}
+    # transformers may drop the keys that it does not know, and the user should hear that those are ignored.
+    vars(generation).update(stated | vars(generation))
     return tokenizer, config, generation
 
 

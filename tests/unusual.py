@@ -1,0 +1,101 @@
+"""Tiny random checkpoints whose conventions differ from the usual ones. The sentences are model-written."""
+
+import io
+import json
+
+import sentencepiece
+import transformers
+
+from tests.architectures import tiny_model
+from tests.checkpoints import BOS, TOKENS, random_model, save_checkpoint, word_tokenizer
+
+GERMAN = "sie sind müde"
+
+
+def _pieces(folder, name, text):
+    proto = io.BytesIO()
+    options = dict(vocab_size=40, hard_vocab_limit=False, model_type="char", minloglevel=2)
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter([text]), model_writer=proto, **options)
+    (folder / name).write_bytes(proto.getvalue())
+    return str(folder / name)
+
+
+def _table(folder, name, tokens):
+    (folder / name).write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
+    return str(folder / name)
+
+
+def _save(folder, model, tokenizer):
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def two_vocabulary_marian(folder):
+    """The source's padding id, 6, is a letter in the target's larger vocabulary."""
+    source, target = ["</s>", "<unk>", *"▁abc", "<pad>"], ["</s>", "<unk>", *"▁sindemü", "<pad>"]
+    spms = _pieces(folder, "source.spm", "a b c"), _pieces(folder, "target.spm", GERMAN)
+    tables = _table(folder, "vocab.json", source), _table(folder, "target_vocab.json", target)
+    sizes = dict(vocab_size=7, decoder_vocab_size=11, share_encoder_decoder_embeddings=False)
+    model = random_model("marian", **sizes, pad_token_id=6, eos_token_id=0, decoder_start_token_id=10)
+    model.generation_config.bad_words_ids = None
+    return _save(folder, model, transformers.MarianTokenizer(*spms, *tables, separate_vocabs=True))
+
+
+def two_vocabulary_fsmt(folder):
+    """Its tokenizer would give German labels the ids of the English table."""
+    special = ["<s>", "<pad>", "</s>", "<unk>"]
+    source, target = [*special, "a</w>", "b</w>", "c</w>"], [*special, "x</w>", "y</w>", "z", "c</w>", "b</w>"]
+    tables = _table(folder, "vocab-src.json", source), _table(folder, "vocab-tgt.json", target)
+    (folder / "merges.txt").write_text("q q 1\n")
+    config = tiny_model("fsmt").config
+    config.update(dict(src_vocab_size=7, tgt_vocab_size=9, pad_token_id=1, eos_token_id=2, decoder_start_token_id=2))
+    config.update(dict(bos_token_id=0, init_std=0.3, forced_eos_token_id=None))
+    transformers.set_seed(0)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    return _save(folder, model, transformers.FSMTTokenizer(["en", "de"], *tables, str(folder / "merges.txt")))
+
+
+def unforced_start(folder):
+    model = random_model("bart")
+    model.generation_config.forced_bos_token_id = None
+    return _save(folder, model, word_tokenizer("<s> $A </s>"))
+
+
+def padding_is_a_word(folder, family="llama"):
+    return save_checkpoint(folder, family, pad_token_id=TOKENS.index("d"))
+
+
+def chat(folder, template, tokens=TOKENS, **generation):
+    model, tokenizer = random_model("llama"), word_tokenizer("<s> $A", tokens)
+    tokenizer.chat_template = template
+    model.generation_config.update(**generation)
+    return _save(folder, model, tokenizer)
+
+
+def with_generation(folder, family="t5", **settings):
+    save_checkpoint(folder, family)
+    path = folder / "generation_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+    return folder
+
+
+def lora(model, scale=0.3):
+    """A PEFT model around `model`, with an adapter that changes its scores."""
+    import peft
+
+    targets = ["q", "v"] if model.config.model_type == "t5" else ["q_proj", "v_proj"]
+    adapted = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules=targets, init_lora_weights=False))
+    for name, weight in adapted.named_parameters():
+        if "lora_B" in name:
+            weight.data.mul_(scale)
+    return adapted.eval()
+
+
+def with_adapter(folder):
+    save_checkpoint(folder, "llama")
+    lora(random_model("llama")).save_pretrained(folder)
+    return folder
+
+
+TURNS = "{% for m in messages %}" + TOKENS[BOS] + " {{ m.content }} h {% endfor %}"  # a turn ends with "h"
