@@ -23,11 +23,10 @@ def load_model(model: str | os.PathLike[str], **options: Any) -> Searcher:
     decoding, tuning = _settings(options)
     folder = fetch_model(os.fspath(model)).folder
 
-    from distsearch.models import load_checkpoint, preflight
+    from distsearch.models.checkpoint import load_with_preflight
     from distsearch.models.loading import configure_torch
 
-    _warn(preflight(folder, decoding, []))
-    bound = load_checkpoint(folder, decoding.dtype, tuning).bind(decoding)
+    bound = load_with_preflight(folder, decoding, tuning, []).bind(decoding)
 
     @contextmanager
     def use_model() -> Iterator["Model"]:
@@ -63,7 +62,8 @@ def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
         return Searcher(use_custom, decoding, tuning)
     if tokenizer is None or not hasattr(model, "generation_config"):
         raise UserError("wrap_model takes a generating transformers model and its tokenizer, or a CustomModel")
-    _warn(path_warnings(model.config))
+    for warning in path_warnings(model.config):
+        log.warning("%s", warning)
     return Searcher(LiveCheckpoint(model, tokenizer, decoding, tuning.threads).use, decoding, tuning)
 
 
@@ -75,8 +75,3 @@ def _settings(options: dict[str, Any]) -> tuple[Decoding, Tuning]:
         Decoding(**{name: options[name] for name in decoding & options.keys()}),
         Tuning(**{name: options[name] for name in tuning & options.keys()}),
     )
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        log.warning("%s", warning)

@@ -1,8 +1,9 @@
 """`distsearch search`: a few sentences in this process, with nothing stored."""
 
-import logging
+import gc
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -11,8 +12,6 @@ from distsearch.cli.flags import with_search_flags
 from distsearch.corpus import read_corpus
 from distsearch.records import Record, Task, UserError
 from distsearch.runs.options import SearchOptions
-
-log = logging.getLogger(__name__)
 
 
 @with_search_flags
@@ -33,23 +32,35 @@ def command(
 
     folder = fetch_model(model).folder
 
-    from distsearch.cli.comparison import print_comparison
-    from distsearch.models import load_checkpoint, preflight
-    from distsearch.runs.export import to_json
-    from distsearch.search import Engine
+    with _without_collecting_garbage():
+        from distsearch.cli.comparison import print_comparison
+        from distsearch.models.checkpoint import load_with_preflight
+        from distsearch.search import Engine
 
-    for warning in preflight(folder, decoding, [task.source for task in tasks]):
-        log.warning("%s", warning)
-    engine = Engine(load_checkpoint(folder, decoding.dtype, tuning).bind(decoding), decoding, tuning)
+        checkpoint = load_with_preflight(folder, decoding, tuning, [task.source for task in tasks])
+    engine = Engine(checkpoint.bind(decoding, lazy_memory=len(tasks) == 1), decoding, tuning)
     failed = False
     for records in _line_by_line(tasks, engine.run(tasks)):
         failed |= any(record.status == "failed" for record in records)
         if as_json:
+            from distsearch.runs.export import to_json
+
             print(*map(to_json, records), sep="\n", flush=True)
         else:
             print_comparison(records, numbered=source is not None)
     if failed:
         raise typer.Exit(1)
+
+
+@contextmanager
+def _without_collecting_garbage() -> Iterator[None]:
+    """PyTorch and transformers make a million lasting objects as they load, and Python would scan them many times."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _tasks(sentence: str | None, source: str | None, reference_files: list[str], options: SearchOptions) -> list[Task]:

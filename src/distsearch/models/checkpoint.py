@@ -34,16 +34,28 @@ log = logging.getLogger(__name__)
 
 def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) -> list[str]:
     """Refuse what cannot work, without loading weights, and return what the user should be warned of."""
-    tokenizer, config, generation = load_text_side(folder)
+    return _warnings(*load_text_side(folder), decoding, sources)
+
+
+def _warnings(tokenizer: Any, config: Any, generation: Any, decoding: Decoding, sources: Sequence[str]) -> list[str]:
     codec = TextCodec(tokenizer, config, generation, decoding)
     return path_warnings(config) + codec.notices + codec.warnings(sources)
 
 
-def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning) -> "Checkpoint":
+def load_with_preflight(folder: str | Path, decoding: Decoding, tuning: Tuning, sources: Sequence[str]) -> "Checkpoint":
+    """Both steps in one process, which then reads the tokenizer only once."""
+    text_side = load_text_side(folder)
+    for warning in _warnings(*text_side, decoding, sources):
+        log.warning("%s", warning)
+    return load_checkpoint(folder, decoding.dtype, tuning, text_side[0])
+
+
+def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning, tokenizer: Any = None) -> "Checkpoint":
     """Also configures PyTorch for this process."""
     device = choose_device(tuning.device)
     configure_torch(device, dtype, tuning.threads)
-    return Checkpoint(load_weights(folder, dtype).to(device).eval(), load_tokenizer(folder), dtype)
+    model = load_weights(folder, dtype).to(device).eval()
+    return Checkpoint(model, load_tokenizer(folder) if tokenizer is None else tokenizer, dtype)
 
 
 class Checkpoint:
@@ -68,22 +80,24 @@ class Checkpoint:
     def is_fast(self) -> bool:
         return isinstance(self._path, Network)
 
-    def bind(self, decoding: Decoding) -> BoundModel[TextCodec]:
+    def bind(self, decoding: Decoding, *, lazy_memory: bool = False) -> BoundModel[TextCodec]:
+        """With `lazy_memory` the pool's pages are taken only as they are used, which suits a single sentence."""
         codec = TextCodec(*self._text, decoding)
         if isinstance(self._path, Network):
             slot_bytes = Pool.slot_bytes(self._path.decoder, codec.max_length)
         else:
             slot_bytes = PrefixPool.slot_bytes(codec.max_length)
         bans = ([i for i in ids if 0 <= i < self._width] for ids in (codec.banned_ids, codec.banned_first_ids))
-        bound = BoundModel(codec, self.device, slot_bytes, partial(self._make_slots, codec.max_length), *bans)
+        make_slots = partial(self._make_slots, codec.max_length, lazy_memory=lazy_memory)
+        bound = BoundModel(codec, self.device, slot_bytes, make_slots, *bans)
         if self._comparable:
             with _trying(self._model):
                 check_greedy(self._model, bound, self._width, self._tolerance)
         return bound
 
-    def _make_slots(self, max_length: int, slots: int, seats: int) -> Slots:
+    def _make_slots(self, max_length: int, slots: int, seats: int, lazy_memory: bool = False) -> Slots:
         if isinstance(self._path, Network):
-            return Pool(self._path, max_length, slots, seats)
+            return Pool(self._path, max_length, slots, seats, lazy_memory)
         return PrefixPool(self._path, slots)
 
     def _fast_path(self, probe: Probe) -> Network | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -43,11 +44,14 @@ class _SeatTable:
 
 
 class Pool:
-    def __init__(self, network: Network, max_length: int, slots: int, seats: int) -> None:
+    def __init__(self, network: Network, max_length: int, slots: int, seats: int, lazy_memory: bool = False) -> None:
         self._network = network
         self._decoder = decoder = network.decoder
         self._device = device = decoder.embedding.device
-        self._cache = torch.zeros(decoder.cache_shape(slots), dtype=self._cache_dtype(decoder), device=device)
+        if lazy_memory and device.type == "cpu":  # NumPy leaves it to the system to zero each page at its first use
+            self._cache = torch.from_numpy(np.zeros(decoder.cache_shape(slots), np.float32))
+        else:
+            self._cache = torch.zeros(decoder.cache_shape(slots), dtype=self._cache_dtype(decoder), device=device)
         self._paths = torch.zeros(slots, max_length, dtype=torch.int32, device=device)  # root first, the node last
         self._sources = _SeatTable(seats, device)
         self._prompts = _SeatTable(seats, device)  # the decoder's tokens before the root
