@@ -2,7 +2,7 @@ import gzip
 
 import pytest
 
-from distsearch.corpus import Corpus, Scoring, read_corpus, read_lines, resolve, text
+from distsearch.corpus import Corpus, Scoring, read_corpus, read_lines, resolve, stream_pairs, text
 from distsearch.records import UserError
 
 LINES = ["Grüße.", "", " spaced\tout "]
@@ -65,13 +65,21 @@ def test_the_size_limit_holds_after_decompression(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("reference", "message"),
-    [("x\n", "src has 2 lines but ref has 1; they must match"), ("x\ny\n\n", "has 3; remove the blank lines of ref")],
+    [("x\n", "src has 2 lines but ref has 1; they must match"), ("x\n\ny\n", "has 3; remove the blank lines of ref")],
 )
 def test_unequal_files_are_refused_with_both_names_and_counts(tmp_path, reference, message):
     (tmp_path / "src").write_text("a\nb\n")
     (tmp_path / "ref").write_text(reference)
     with pytest.raises(UserError, match=message):
         read_corpus("src", ["ref"])
+
+
+@pytest.mark.parametrize(("source", "reference"), [("a\nb\n\n \n", "x\ny"), ("a\nb", "x\r\ny\r\n\r\n")])
+def test_blank_lines_that_alone_make_the_counts_differ_are_dropped(tmp_path, source, reference):
+    (tmp_path / "src").write_text(source)
+    (tmp_path / "ref").write_text(reference)
+    assert read_corpus("src", ["ref"]) == Corpus(sources=["a", "b"], references=[["x", "y"]])
+    assert list(stream_pairs("src", "ref")) == [("a", "x"), ("b", "y")]
 
 
 def test_references_are_one_list_a_set_and_may_be_empty(tmp_path):
@@ -96,5 +104,6 @@ def test_the_stored_form_of_format_1_still_opens():
 def test_names_in_a_job_file_are_relative_to_it():
     assert resolve("../a.tsv#en", "/jobs") == "/jobs/../a.tsv#en"
     assert resolve("a", "s3://bucket/jobs/") == "s3://bucket/jobs/a"
-    for name in ("/a", "~/a", "s3://bucket/a", "sacrebleu:wmt19/en-de"):
+    assert resolve("tsv:a.txt#2", "/jobs") == "tsv:/jobs/a.txt#2"
+    for name in ("text:/a", "file:///a", "/a", "~/a", "s3://bucket/a", "sacrebleu:wmt19/en-de"):
         assert resolve(name, "/jobs") == name

@@ -1,9 +1,12 @@
 """Word links in Pharaoh format: "0-0 2-1" links source word 0 to output word 0, and source word 2 to output word 1."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from distsearch.corpus.reading import Named, read_lines, require_parallel
+from distsearch.corpus.document import Stream
+from distsearch.corpus.files import Opener, open_directly
+from distsearch.corpus.parallel import line_up
+from distsearch.corpus.reading import read_lines
 from distsearch.records import UserError
 
 Link = tuple[int, int]
@@ -18,10 +21,11 @@ def format_links(links: Iterable[Link]) -> str:
     return " ".join(f"{source}-{output}" for source, output in sorted(links))
 
 
-def read_links(name: str, sources: Named) -> list[str]:
-    """A line for each source line. A blank one has no links."""
-    lines = read_lines(name)
-    require_parallel(sources, (name, lines))
+def read_links(name: str, sources: tuple[str, Sequence[str]], opener: Opener = open_directly) -> list[str]:
+    """A line for each line of `sources`, which are a name and its sentences. A blank one has no links."""
+    lines = read_lines(name, opener)
+    line_up([Stream(sources[1], sources[0]), Stream(lines, name)])
+    lines = (lines + [""] * len(sources[1]))[: len(sources[1])]  # either file may end with blank lines
     for number, line in enumerate(lines, 1):
         if wrong := next((link for link in line.split() if not _LINK.fullmatch(link)), None):
             raise UserError(f"{name} line {number} has {wrong[:40]!r}; write each link as SOURCE-OUTPUT, as in 0-0 2-1")

@@ -1,36 +1,56 @@
-"""One string names any stream of sentences: FILE, FILE#PART or sacrebleu:SET/PAIR#PART."""
+"""One string names any stream of sentences: PATH, PATH#COLUMN, FORM:PATH#COLUMN or sacrebleu:SET/PAIR#FIELD."""
 
+import os
 import re
 from pathlib import Path
-from typing import Literal, NamedTuple, cast
+from typing import NamedTuple
+
+from distsearch.corpus.forms import FORMS
+from distsearch.records import UserError
 
 SACREBLEU = "sacrebleu:"
-Form = Literal["text", "tsv", "jsonl", "m2", "sacrebleu"]
-# "#" starts a part only after these endings, so it stays usable in other file names.
-_STRUCTURED = re.compile(r"(?P<location>.*?\.(?P<form>tsv|jsonl|m2)(\.gz)?)(#(?P<part>.*))?", re.IGNORECASE | re.DOTALL)
+_BY_ENDING = {ending: name for name, form in FORMS.items() for ending in form.endings}
+_PREFIX = re.compile(rf"({'|'.join(FORMS)}):")
+# Without a prefix, "#" starts a column only after a known ending, so it stays usable in other file names.
+_ENDING = re.compile(rf"(.*?\.({'|'.join(_BY_ENDING)})(?:\.gz)?)(?:#(.*))?", re.IGNORECASE | re.DOTALL)
 
 
 class Name(NamedTuple):
     location: str
-    form: Form
-    part: str | None
+    form: str | None  # None where neither a prefix nor the ending says
+    column: str | None
 
 
 def parse_name(name: str) -> Name:
     if name.startswith(SACREBLEU):
-        location, _, part = name.removeprefix(SACREBLEU).partition("#")
-        return Name(location, "sacrebleu", part or None)
-    if match := _STRUCTURED.fullmatch(name):
-        return Name(match["location"], cast(Form, match["form"].lower()), match["part"] or None)
-    return Name(name, "text", None)
+        location, _, field = name.removeprefix(SACREBLEU).partition("#")
+        return Name(location, "sacrebleu", field or None)
+    if prefix := _PREFIX.match(name):
+        rest = name[prefix.end() :]
+        location, mark, column = rest.rpartition("#")
+        if prefix[1] == "text" or not mark or "/" in column:
+            return Name(rest, prefix[1], None)
+        return Name(location, prefix[1], column or None)
+    if match := _ENDING.fullmatch(name):
+        return Name(match[1], _BY_ENDING[match[2].lower()], match[3] or None)
+    return Name(name, None, None)
 
 
 def is_remote(location: str) -> bool:
-    return re.match(r"[A-Za-z][\w+.-]+://", location) is not None
+    return re.match(r"(?!file://)[A-Za-z][\w+.-]+://", location) is not None
+
+
+def local_folder(location: str, content: str) -> Path:
+    """The folder that a command's --to names."""
+    if is_remote(location):
+        raise UserError(f"{content} is written to a local folder, not to {location}; copy it there afterwards")
+    return Path(os.path.expanduser(location.removeprefix("file://")))  # noqa: PTH111 (an unknown ~user is no error)
 
 
 def resolve(name: str, base: str | Path) -> str:
     """`name` as written in a job file that lies in `base`, a folder or URI."""
-    if name.startswith((SACREBLEU, "/", "~")) or is_remote(name):
+    prefix = match[0] if (match := _PREFIX.match(name)) else ""
+    path = name.removeprefix(prefix)
+    if path.startswith((SACREBLEU, "/", "~", "file://")) or is_remote(path):
         return name
-    return f"{str(base).rstrip('/')}/{name}"
+    return f"{prefix}{str(base).rstrip('/')}/{path}"

@@ -8,21 +8,26 @@ from distsearch.corpus.text import MAX_LINES
 from distsearch.records import UserError
 
 
-def parse_ranges(text: str, what: str = "lines") -> list[int]:
-    """The sorted numbers that a text such as "3,10-20" names."""
+def parse_ranges(text: str, what: str = "lines", most: int = MAX_LINES) -> list[int]:
+    """The sorted numbers that a text such as "3,10-20" names. None may be above `most`."""
+    numbers: list[int] = []
+    for low, high in sorted(_spans(text, what, most)):
+        numbers += range(max(low, numbers[-1] + 1) if numbers else low, high + 1)
+    return numbers
+
+
+def _spans(text: str, what: str = "lines", most: int = MAX_LINES) -> list[tuple[int, int]]:
+    """Each range's first and last number, so that it can be checked before it is expanded."""
     spans = []
     for piece in text.split(","):
         match = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?", piece)
         low, high = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
-        if not 1 <= low <= high <= MAX_LINES:
+        if not 1 <= low <= high <= most:
             raise UserError(
-                f"{what} has {piece.strip()!r}, but takes numbers from 1 to {MAX_LINES:,} and ranges, as in 3,10-20"
+                f"{what} has {piece.strip()!r}, but numbers must be from 1 to {most:,}, in a list such as 3,10-20"
             )
         spans.append((low, high))
-    numbers: list[int] = []
-    for low, high in sorted(spans):
-        numbers += range(max(low, numbers[-1] + 1) if numbers else low, high + 1)
-    return numbers
+    return spans
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,13 +44,17 @@ class Selection:
             if value is not None and value < 1:
                 raise UserError(f"{name} is {value}, but must be 1 or more")
         if self.lines is not None:
-            parse_ranges(self.lines)
+            _spans(self.lines)
+
+    @property
+    def narrows(self) -> bool:
+        return (self.lines, self.first, self.sample) != (None, None, None)
 
     def choose(self, count: int) -> list[int]:
         """The chosen line numbers, from 1 and rising, of a test set with `count` lines."""
+        if self.lines is not None and (last := max(high for _, high in _spans(self.lines))) > count:
+            raise UserError(f"lines asks for line {last}, but the source has {count} lines")
         numbers = list(range(1, count + 1)) if self.lines is None else parse_ranges(self.lines)
-        if numbers and numbers[-1] > count:
-            raise UserError(f"lines asks for line {numbers[-1]}, but the source has {count} lines")
         numbers = numbers[: self.first]
         if self.sample is not None:
             numbers = sorted(sorted(numbers, key=lambda line: lot(self.seed, line))[: self.sample])

@@ -1,17 +1,42 @@
 """A whole test set: sources, references and how outputs are scored against them."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from distsearch.corpus.names import parse_name
-from distsearch.corpus.reading import read_lines, read_references, require_parallel
-from distsearch.corpus.text import read_text_lines
 from distsearch.records import UserError
 
-METRICS = ("bleu", "chrf", "gleu", "m2")
+
+class MetricKind(NamedTuple):
+    title: str
+    lower_is_better: bool = False
+    counts_edits: bool = False  # such a metric reads M2 files
+
+
+METRICS = {
+    "bleu": MetricKind("BLEU"),
+    "chrf": MetricKind("chrF"),
+    "gleu": MetricKind("GLEU"),
+    "m2": MetricKind("M2 F0.5", counts_edits=True),
+    "errant": MetricKind("ERRANT F0.5", counts_edits=True),
+    "ter": MetricKind("TER", lower_is_better=True),
+    "wer": MetricKind("WER", lower_is_better=True),
+}
 BLEU_TOKENIZERS = ("13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "flores101", "flores200", "none")
+DEFAULT_TOKENIZER = "13a"
+# sacreBLEU's choices, under the codes that WMT, M2M-100, mBART, NLLB and Marian give these languages.
+_TOKENIZER_OF_LANGUAGE = {
+    **dict.fromkeys(("zh", "zho", "chi", "cmn", "yue", "chinese"), "zh"),
+    **dict.fromkeys(("ja", "jpn", "japanese"), "ja-mecab"),
+    **dict.fromkeys(("ko", "kor", "korean"), "ko-mecab"),
+}
+
+
+def require_metric(name: str) -> None:
+    if name not in METRICS:
+        raise UserError(f"metric is {name!r}, but must be one of {', '.join(METRICS)}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,39 +44,72 @@ class Scoring:
     """How quality is measured. It changes no search, so it lies outside a run's fingerprint."""
 
     metric: str | None = None  # None: m2 against an M2 file, otherwise bleu
-    bleu_tokenizer: str = "13a"
-    retokenize: bool = False  # split outputs into tokens as English GEC references are
+    bleu_tokenizer: str | None = None  # None: chosen by the target language
+    retokenize: bool = False  # split outputs into tokens as the sources are split
+    target_lang: str | None = None
 
     def __post_init__(self) -> None:
-        if self.metric is not None and self.metric not in METRICS:
-            raise UserError(f"metric is {self.metric!r}, but must be one of {', '.join(METRICS)}")
-        if self.bleu_tokenizer not in BLEU_TOKENIZERS:
+        if self.metric is not None:
+            require_metric(self.metric)
+        if self.bleu_tokenizer not in (None, *BLEU_TOKENIZERS):
             choices = ", ".join(BLEU_TOKENIZERS)
             raise UserError(f"bleu_tokenizer is {self.bleu_tokenizer!r}, but must be one of {choices}")
+
+    def settled(self, language: str | None = None) -> Self:
+        """With its tokeniser named, which is all that a language decides. `target_lang` wins over `language`."""
+        code = re.split("[-_]", (self.target_lang or language or "").lower())[0]
+        tokenizer = self.bleu_tokenizer or _TOKENIZER_OF_LANGUAGE.get(code, DEFAULT_TOKENIZER)
+        return replace(self, bleu_tokenizer=tokenizer, target_lang=None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus:
-    """Every line of a test set: line N is at index N - 1. References are one list for each reference set."""
+    """Every line of a test set: line N is at index N - 1.
+
+    References are one list for each reference set, with None on a line that the set lacks.
+    """
 
     sources: list[str]
-    references: list[list[str]] = field(default_factory=list)
-    score_references: list[list[str]] = field(default_factory=list)  # empty: the metric takes `references`
-    m2: list[str] = field(default_factory=list)  # the M2 file's lines, where the metric is m2
+    references: Sequence[Sequence[str | None]] = field(default_factory=list)
+    score_references: Sequence[Sequence[str | None]] = field(default_factory=list)  # empty: use `references`
+    m2: list[str] = field(default_factory=list)  # the M2 file's lines, where the metric's references are one
     scoring: Scoring = Scoring()
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "scoring", self.scoring.settled())
+
     @property
-    def metric_references(self) -> list[list[str]]:
+    def metric_references(self) -> Sequence[Sequence[str | None]]:
         return self.score_references or self.references
 
     @property
     def metric(self) -> str | None:
         """None where there is nothing to score against."""
-        return (self.scoring.metric or "bleu") if self.metric_references else None
+        return (self.scoring.metric or ("m2" if self.m2 else "bleu")) if self.metric_references else None
+
+    def references_of(self, line: int) -> dict[int, str]:
+        """Those that a line has, by their number from 1."""
+        return {n: text for n, texts in enumerate(self.references, 1) if (text := texts[line - 1]) is not None}
+
+    def metric_references_of(self, line: int) -> list[str]:
+        return present(self.metric_references, line)
+
+    def is_scored(self, line: int) -> bool:
+        """Quality leaves out a line that lacks every reference, unless the whole test set has none."""
+        return not self.metric_references or bool(self.metric_references_of(line))
+
+    def rescored(self, scoring: Scoring) -> Self:
+        """The stored test set under a later job's scoring keys, if it has any."""
+        if replace(scoring, target_lang=None) == Scoring():
+            return self
+        if not (scoring.bleu_tokenizer or scoring.target_lang):
+            scoring = replace(scoring, bleu_tokenizer=self.scoring.bleu_tokenizer)
+        return replace(self, scoring=scoring)
 
     def to_json(self) -> str:
         """The form that a run stores, which every later release must read."""
-        return json.dumps({**vars(self), "scoring": vars(self.scoring)}, ensure_ascii=False, sort_keys=True)
+        scoring = {name: value for name, value in vars(self.scoring).items() if name != "target_lang"}
+        return json.dumps({**vars(self), "scoring": scoring}, ensure_ascii=False, sort_keys=True)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -60,49 +118,10 @@ class Corpus:
         return cls(**stored)
 
 
+def present(reference_sets: Sequence[Sequence[str | None]], line: int) -> list[str]:
+    """The references that a line has."""
+    return [text for texts in reference_sets if (text := texts[line - 1]) is not None]
+
+
 def _known_fields(kind: type, stored: dict[str, Any]) -> dict[str, Any]:
     return {known.name: stored[known.name] for known in fields(kind) if known.name in stored}
-
-
-def read_corpus(
-    source: str,
-    references: Sequence[str] = (),
-    score_references: Sequence[str] = (),
-    scoring: Scoring | None = None,
-) -> Corpus:
-    """Read and check a test set. An M2 or sacreBLEU source brings its own references unless others are named."""
-    scoring = scoring or Scoring()
-    sources = read_lines(source)
-    name = parse_name(source)
-    if not references and name.form in ("m2", "sacrebleu") and name.part is None:
-        references = [source]
-    corpus = Corpus(
-        sources=sources,
-        references=read_references(references, (source, sources)),
-        score_references=read_references(score_references, (source, sources)),
-        scoring=scoring,
-    )
-    return _with_gold_edits(corpus, score_references or references)
-
-
-def read_outputs(
-    name: str, references: Sequence[str], source: str | None, scoring: Scoring
-) -> tuple[list[str], Corpus]:
-    """A system's outputs, and the test set to score them against. Only GLEU needs the source."""
-    if scoring.metric == "gleu" and source is None:
-        raise UserError("GLEU compares outputs with their sources; add --source FILE")
-    outputs = read_lines(name)
-    sources = read_lines(source) if source else [""] * len(outputs)
-    require_parallel((name, outputs), (source or name, sources))
-    corpus = Corpus(sources=sources, references=read_references(references, (name, outputs)), scoring=scoring)
-    return outputs, _with_gold_edits(corpus, references)
-
-
-def _with_gold_edits(corpus: Corpus, references: Sequence[str]) -> Corpus:
-    names = [parse_name(name) for name in references]
-    one_m2_file = len(names) == 1 and names[0].form == "m2" and names[0].part is None
-    if corpus.scoring.metric == "m2" and not one_m2_file:
-        raise UserError("the m2 metric needs exactly one reference: a whole M2 file, with a name that ends in .m2")
-    if one_m2_file and corpus.scoring.metric in (None, "m2"):
-        return replace(corpus, m2=read_text_lines(names[0].location), scoring=replace(corpus.scoring, metric="m2"))
-    return corpus

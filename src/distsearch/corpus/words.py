@@ -6,6 +6,7 @@ from itertools import islice
 
 import regex
 
+from distsearch.corpus.files import Opener, open_directly
 from distsearch.corpus.reading import stream_lines
 
 _BETWEEN_SPACES = regex.compile(r"[^\s\x1c-\x1f]+")
@@ -22,9 +23,11 @@ def words_of(text: str, split_punctuation: bool) -> list[str]:
     return [text[start:end] for start, end in word_spans(text, split_punctuation)]
 
 
-def count_words(name: str, words: Iterable[str], split_punctuation: bool) -> dict[str, int]:
+def count_words(
+    name: str, words: Iterable[str], split_punctuation: bool, opener: Opener = open_directly
+) -> dict[str, int]:
     """How often each of these words occurs in a file of any size."""
-    counts, lines = dict.fromkeys(words, 0), stream_lines(name)
+    counts, lines = dict.fromkeys(words, 0), stream_lines(name, opener)
     while chunk := list(islice(lines, _CHUNK_LINES)):
         for piece, count in Counter(" ".join(chunk).split()).items():
             for word in [piece] if piece.isalnum() else words_of(piece, split_punctuation):
