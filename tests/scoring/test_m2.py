@@ -70,5 +70,5 @@ def test_nothing_to_fix_and_nothing_proposed_is_perfect():
 
 
 def test_the_size_limit():
-    with pytest.raises(UserError, match="line 1 has 2 source and 5,001 output tokens"):
+    with pytest.raises(UserError, match="line 1 compares 2 tokens with 5,001, but M2"):
         scorer_of("S a b").measure({1: "a " * 5001})

@@ -1,18 +1,25 @@
 import math
 
+import jiwer
 import numpy as np
 import pytest
 import sacrebleu
 
 from distsearch.corpus import Corpus, Scoring, read_references
 from distsearch.scoring import Scorer, uncertainties, uncertainty
-from distsearch.scoring.tokenization import retokenize, tokenization_warning
+from distsearch.scoring.doubts import tokenization_warning
+from distsearch.scoring.tokenization import Retokenizer
 
 OUTPUTS = ["The cat sat on the mat.", "", "A dog, a bone and a garden.", "It rains all day."]
 REFERENCES = [
     ["The cat sat on a mat.", "Hello.", "A dog, a bone and the garden.", ""],
     ["On the mat sat the cat.", "Hi.", "One dog and a garden.", "It rains every day."],
 ]
+RAGGED = [[*REFERENCES[0][:3], None], [None, None, *REFERENCES[1][2:]]]
+
+
+def retokenize(output, source="", others=()):
+    return Retokenizer([source, *others]).split(output, source)
 
 
 @pytest.mark.parametrize(
@@ -21,13 +28,17 @@ REFERENCES = [
         (Scoring(), sacrebleu.BLEU()),
         (Scoring(bleu_tokenizer="char"), sacrebleu.BLEU(tokenize="char")),
         (Scoring(metric="chrf"), sacrebleu.CHRF()),
+        (Scoring(metric="ter"), sacrebleu.TER()),
+        (Scoring(target_lang="zho_Hans"), sacrebleu.BLEU(trg_lang="zh")),
+        (Scoring(target_lang="zh_CN", bleu_tokenizer="intl"), sacrebleu.BLEU(tokenize="intl")),
     ],
 )
-def test_scores_and_signatures_equal_sacrebleu(scoring, theirs):
-    scorer = Scorer(Corpus(sources=[""] * 4, references=REFERENCES, scoring=scoring))
-    assert scorer.measure(dict(enumerate(OUTPUTS, 1))).score == theirs.corpus_score(OUTPUTS, REFERENCES).score
+@pytest.mark.parametrize("references", [REFERENCES, RAGGED])
+def test_scores_and_signatures_equal_sacrebleu(scoring, theirs, references):
+    scorer = Scorer(Corpus(sources=[""] * 4, references=references, scoring=scoring))
+    assert scorer.measure(dict(enumerate(OUTPUTS, 1))).score == theirs.corpus_score(OUTPUTS, references).score
     assert scorer.signature == str(theirs.get_signature())
-    third = theirs.corpus_score(OUTPUTS[2:3], [texts[2:3] for texts in REFERENCES])
+    third = theirs.corpus_score(OUTPUTS[2:3], [texts[2:3] for texts in references])
     assert scorer.measure({3: OUTPUTS[2]}).score == third.score
 
 
@@ -42,6 +53,27 @@ def test_the_bootstrap_agrees_with_sacrebleu():
     assert np.ptp(np.percentile(samples, [2.5, 97.5])) / 2 == pytest.approx(theirs._ci, rel=0.12)
 
 
+def test_wer_equals_jiwer():
+    random = np.random.default_rng(2)
+    outputs, references = ([" ".join(random.choice([*"abcA"], random.integers(1, 9))) for _ in range(50)] for _ in "or")
+    scorer = Scorer(Corpus(sources=outputs, references=[references]), "wer")
+    assert scorer.measure(dict(enumerate(outputs, 1))).score == pytest.approx(100 * jiwer.wer(references, outputs))
+
+
+def test_wer_takes_the_closest_reference():
+    scorer = Scorer(Corpus(sources=["", ""], references=[["a b c d", "x"], ["a b", None]]), "wer")
+    assert scorer.measure({1: "a", 2: "x"}).score == pytest.approx(100 / 3)
+
+
+def test_gleu_draws_only_from_the_references_that_a_line_has():
+    def gleu(references):
+        return (
+            Scorer(Corpus(sources=[""] * 4, references=references), "gleu").measure(dict(enumerate(OUTPUTS, 1))).score
+        )
+
+    assert gleu(RAGGED) == gleu([[*REFERENCES[0][:3], REFERENCES[1][3]], [*REFERENCES[0][:2], *REFERENCES[1][2:]]]) > 0
+
+
 def test_gleu_worked_out_on_paper():
     # "x" and the n-grams that end in it are in the source but not the reference, so each order loses one.
     corpus = Corpus(sources=["a b c d e x"], references=[["a b c d e f g"]], scoring=Scoring(metric="gleu"))
@@ -54,6 +86,7 @@ def test_uncertainty_worked_out_on_paper():
     assert uncertainty(["a b c", "a  x c", ""]) == 2 * (1 + 3 + 3) / (2 * 6)
     assert uncertainty(["kitten", "sitting"], "char") == 2 * 3 / 13
     assert uncertainty(["", ""]) == 0
+    assert uncertainties([["a b", "a", None], ["a c", None, None]]) == [0.5, None, None]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +119,23 @@ def test_retokenize(text, tokens):
 
 def test_retokenize_keeps_the_tokens_of_the_source():
     assert retokenize("I cannot use C++ here.", "I cannot uses C++ here .") == "I cannot use C++ here ."
+
+
+@pytest.mark.parametrize(
+    ("output", "source", "others", "tokens"),
+    [
+        ("A well-paid job.", "A well - paid jobs .", ["x-ray", "e-mail"], "A well - paid job ."),
+        ("A well-paid job.", "A well-paid jobs .", ["x - ray", "e - mail"], "A well-paid job ."),
+        ("A well-paid job.", "A well paid job .", ["An x - ray ."], "A well - paid job ."),
+        ("A well-paid job.", "A well paid job .", ["An x-ray ."], "A well-paid job ."),
+        ("COVID-19 and/or flu", "", ["x - ray , his / her"], "COVID-19 and / or flu"),
+        ("Use C++, everyday.", "Use C++ every day .", [], "Use C++ , everyday ."),
+        ("In the U.S.", "At the U.S .", [], "In the U.S ."),
+        ("他吃了10个ipad。", "他 吃 1 0 个 ipad 。", [], "他 吃 了 1 0 个 ipad 。"),
+    ],
+)
+def test_retokenize_follows_the_splitting_of_the_sources(output, source, others, tokens):
+    assert retokenize(output, source, others) == tokens
 
 
 def test_a_warning_only_where_tokenisation_plainly_differs():

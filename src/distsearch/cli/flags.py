@@ -8,9 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from distsearch.corpus import parse_ranges
+from distsearch.records.settings import MAX_LIST_SIZE, MAX_OUTPUT_LENGTH
 from distsearch.runs.options import SearchOptions
 
-_NUMBER_LISTS = ("beams", "exact", "lengths")
+_NUMBER_LISTS = {"beams": MAX_LIST_SIZE, "exact": MAX_LIST_SIZE, "lengths": MAX_OUTPUT_LENGTH}  # with their limits
 
 # name: (type, what stands for its value in --help, help)
 SEARCH_FLAGS: dict[str, tuple[type, str | None, str]] = {
@@ -30,7 +31,7 @@ SEARCH_FLAGS: dict[str, tuple[type, str | None, str]] = {
     "max_length_ratio": (float, "R", "Most output tokens, as a ratio of the source's."),
     "length_penalty": (float, "A", "Rank outputs by logprob / length^A. Default: 0."),
     "source_lang": (str, "CODE", "Source language of a multilingual model."),
-    "target_lang": (str, "CODE", "Target language of a multilingual model."),
+    "target_lang": (str, "CODE", "Target language of a multilingual model. It also picks BLEU's tokeniser."),
     "chat": (bool, None, "Wrap the prompt in the model's chat template."),
     "stop_at_newline": (bool, None, "End an output at its first newline."),
     "dtype": (str, "T", "float32 (the default), tf32, bfloat16 or float16."),
@@ -49,9 +50,13 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def search_option(name: str) -> Any:
+    return option(*SEARCH_FLAGS[name][1:], flag_of(name))
+
+
 def _parameter(name: str) -> inspect.Parameter:
-    kind, metavar, text = SEARCH_FLAGS[name]
-    annotation = Annotated[kind | None, option(metavar, text, flag_of(name))]  # type: ignore[valid-type]
+    kind = SEARCH_FLAGS[name][0]
+    annotation = Annotated[kind | None, search_option(name)]  # type: ignore[valid-type]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
@@ -62,7 +67,7 @@ def with_search_flags(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(**arguments: Any) -> None:
         given = {name: value for name in SEARCH_FLAGS if (value := arguments.pop(name)) is not None}
         for name in given.keys() & _NUMBER_LISTS:
-            given[name] = tuple(parse_ranges(given[name], flag_of(name)))
+            given[name] = tuple(parse_ranges(given[name], flag_of(name), _NUMBER_LISTS[name]))
         command(**arguments, options=SearchOptions(given))
 
     own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "options"]

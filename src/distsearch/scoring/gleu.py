@@ -6,33 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from distsearch.scoring.metric import Floats, Measurement
+from distsearch.corpus import Corpus
+from distsearch.scoring.metric import Floats, Measurement, count_references
 
 ORDER = 4
 ITERATIONS = 500
 
 
 class Gleu:
-    name = "GLEU"
-
-    def __init__(self, sources: list[str], references: list[list[str]]) -> None:
-        self._sources, self._references = sources, references
-        self.signature = f"nrefs:{len(references)}|case:mixed|order:{ORDER}|iterations:{ITERATIONS}"
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self.signature = f"nrefs:{count_references(corpus) or 'var'}|case:mixed|order:{ORDER}|iterations:{ITERATIONS}"
 
     def statistics(self, index: int, outputs: Sequence[str]) -> list[Any]:
-        source = _ngrams(self._sources[index])
-        references = [_ngrams(texts[index]) for texts in self._references]
+        source = _ngrams(self._corpus.sources[index])
+        references = [_ngrams(text) for text in self._corpus.metric_references_of(index + 1)]
         return [np.array([_compare(source, output, each) for each in references]) for output in map(_ngrams, outputs)]
 
     def measure(self, statistics: Sequence[Any]) -> Measurement:
-        table = np.array(statistics, dtype=float)  # [sentence, reference, statistic]
-        count, choices, _ = table.shape
+        table = np.concatenate(statistics, dtype=float)  # [each sentence's references in turn, statistic]
+        choices = np.array([len(rows) for rows in statistics])
+        count, starts = len(choices), choices.cumsum() - choices
         scores = []
         for iteration in range(ITERATIONS):
             # Seeded with a list, NumPy draws what Python 2's random.seed and randint drew for the published scores.
             chosen = (np.random.RandomState([iteration * 101]).random_sample(count) * choices).astype(int)
-            scores.append(_from_totals(table[np.arange(count), chosen].sum(axis=0)))
-        return Measurement(float(np.mean(scores)), table.mean(axis=1), _from_totals)
+            scores.append(_from_totals(table[starts + chosen].sum(axis=0)))
+        return Measurement(float(np.mean(scores)), np.add.reduceat(table, starts) / choices[:, None], _from_totals)
 
 
 _Ngrams = list[Counter[tuple[str, ...]]]

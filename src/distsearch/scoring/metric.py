@@ -7,6 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from distsearch.corpus import Corpus
+from distsearch.records import UserError
+
 Floats = NDArray[np.float64]
 RESAMPLES = 1000
 
@@ -28,7 +31,6 @@ class Measurement:
 
 
 class Metric(Protocol):
-    name: str  # as printed
     signature: str
 
     def statistics(self, index: int, outputs: Sequence[str]) -> list[Any]:
@@ -36,3 +38,21 @@ class Metric(Protocol):
 
     def measure(self, statistics: Sequence[Any]) -> Measurement:
         """The corpus score, from one entry for each sentence, in file order."""
+
+
+def count_references(corpus: Corpus) -> int | None:
+    """How many references each scored line has, or None if that varies."""
+    counts = {len(corpus.metric_references_of(line)) for line in range(1, len(corpus.sources) + 1)} - {0}
+    return counts.pop() if len(counts) == 1 else None
+
+
+def require_short(
+    metric: str, line: int, given: Sequence[str], outputs: Sequence[str], tokens: int, pairs: int
+) -> None:
+    """Refuse a line whose alignment would take too long."""
+    first, second = (max((len(text.split()) for text in texts), default=0) for texts in (given, outputs))
+    if max(first, second) > tokens or first * second > pairs:
+        raise UserError(
+            f"line {line} compares {first:,} tokens with {second:,}, but {metric} takes at most {tokens:,} of each "
+            f"and {pairs:,} pairs; shorten the output"
+        )

@@ -1,29 +1,33 @@
-"""BLEU and chrF through sacreBLEU, by the same sentence statistics as its own significance tests use."""
+"""BLEU, chrF and TER through sacreBLEU, by the same sentence statistics as its own significance tests use."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics import BLEU, CHRF, TER
 
+from distsearch.corpus import Corpus
 from distsearch.records import UserError
-from distsearch.scoring.metric import Floats, Measurement
+from distsearch.scoring.metric import Floats, Measurement, count_references, require_short
+
+MAX_TER_TOKENS = 2_000
+_EXTRAS = {"ja-mecab": "sacrebleu[ja]", "ko-mecab": "sacrebleu[ko]"}
 
 
 class Sacre:
-    def __init__(self, metric: str, references: list[list[str]], bleu_tokenizer: str) -> None:
-        try:
-            self._metric = BLEU(tokenize=bleu_tokenizer) if metric == "bleu" else CHRF()
-        except (ImportError, RuntimeError, OSError) as error:
-            raise UserError(f"BLEU's {bleu_tokenizer} tokeniser cannot start: {' '.join(str(error).split())}") from None
-        self._references = references
-        self._metric.num_refs = len(references)
-        self.name = "BLEU" if metric == "bleu" else "chrF"
+    def __init__(self, metric: str, corpus: Corpus) -> None:
+        self._metric = (
+            _bleu(corpus.scoring.bleu_tokenizer) if metric == "bleu" else {"chrf": CHRF, "ter": TER}[metric]()
+        )
+        self._corpus, self._is_ter = corpus, metric == "ter"
+        self._metric.num_refs = count_references(corpus) or -1  # which sacreBLEU prints as "var"
         self.signature = str(self._metric.get_signature())
 
     def statistics(self, index: int, outputs: Sequence[str]) -> list[Any]:
-        metric = self._metric
-        known = metric._extract_reference_info([metric._preprocess_segment(texts[index]) for texts in self._references])
+        metric, references = self._metric, self._corpus.metric_references_of(index + 1)
+        if self._is_ter:
+            require_short("TER", index + 1, references, outputs, MAX_TER_TOKENS, MAX_TER_TOKENS**2)
+        known = metric._extract_reference_info([metric._preprocess_segment(text) for text in references])
         return [metric._compute_segment_statistics(metric._preprocess_segment(text), known) for text in outputs]
 
     def measure(self, statistics: Sequence[Any]) -> Measurement:
@@ -31,4 +35,15 @@ class Sacre:
         return Measurement(self._from_totals(table.sum(axis=0)), table, self._from_totals)
 
     def _from_totals(self, totals: Floats) -> float:
-        return float(self._metric._compute_score_from_stats(totals.astype(int).tolist()).score)
+        counts = totals if self._is_ter else totals.astype(int)  # TER's reference length is a mean
+        return float(self._metric._compute_score_from_stats(counts.tolist()).score)
+
+
+def _bleu(tokenizer: str | None) -> Any:
+    try:
+        return BLEU(tokenize=tokenizer)
+    except (ImportError, RuntimeError, OSError) as error:
+        cause = " ".join(str(error).split())
+        if tokenizer in _EXTRAS:
+            cause = f"run pip install '{_EXTRAS[tokenizer]}', or choose another with --bleu-tokenizer, such as char"
+        raise UserError(f"BLEU's {tokenizer} tokeniser cannot start: {cause}") from None

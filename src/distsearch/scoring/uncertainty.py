@@ -20,6 +20,9 @@ def uncertainty(references: Sequence[str], unit: Unit = "word") -> float:
     return 2 * distance / ((len(sequences) - 1) * sum(map(len, sequences))) if distance else 0.0
 
 
-def uncertainties(reference_sets: Sequence[Sequence[str]], unit: Unit = "word") -> list[float]:
-    """u for each sentence, given one list for each reference set."""
-    return [uncertainty(references, unit) for references in zip(*reference_sets, strict=True)]
+def uncertainties(reference_sets: Sequence[Sequence[str | None]], unit: Unit = "word") -> list[float | None]:
+    """u for each sentence, given one list for each reference set. A sentence with fewer than two has none."""
+    sentences = [[text for text in texts if text is not None] for texts in zip(*reference_sets, strict=True)]
+    if (most := max(map(len, sentences))) < 2:
+        raise UserError(f"uncertainty compares references, so it needs two or more for a line, not {most}")
+    return [uncertainty(references, unit) if len(references) > 1 else None for references in sentences]

@@ -3,23 +3,15 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from distsearch.corpus import Edit, M2Sentence
-from distsearch.records import UserError
+from distsearch.scoring.edits import Counts, measure_edits
 from distsearch.scoring.m2.lattice import MAX_KEPT, Arc, Lattice
 from distsearch.scoring.m2.linear import LinearSearch
 from distsearch.scoring.m2.listed import ArcList, TooManyArcs
-from distsearch.scoring.metric import Floats, Measurement
+from distsearch.scoring.metric import Measurement, require_short
 
 MAX_TOKENS = 5_000
 MAX_TOKEN_PAIRS = 500_000
-
-
-class Counts(NamedTuple):
-    correct: int
-    proposed: int
-    gold: int
 
 
 class Candidates(NamedTuple):
@@ -28,7 +20,6 @@ class Candidates(NamedTuple):
 
 
 class MaxMatch:
-    name = "M2 F0.5"
     signature = f"beta:0.5|max-unchanged:{MAX_KEPT}|case:mixed"
 
     def __init__(self, sentences: list[M2Sentence]) -> None:
@@ -36,27 +27,12 @@ class MaxMatch:
 
     def statistics(self, index: int, outputs: Sequence[str]) -> list[Candidates]:
         sentence = self._sentences[index]
-        for lengths in ((len(sentence.source.split()), len(output.split())) for output in outputs):
-            if max(lengths) > MAX_TOKENS or lengths[0] * lengths[1] > MAX_TOKEN_PAIRS:
-                raise UserError(
-                    f"line {index + 1} has {lengths[0]:,} source and {lengths[1]:,} output tokens, but M2 takes at "
-                    f"most {MAX_TOKENS:,} of each and {MAX_TOKEN_PAIRS:,} pairs; shorten the output"
-                )
+        require_short("M2", index + 1, [sentence.source], outputs, MAX_TOKENS, MAX_TOKEN_PAIRS)
         return [count_edits(sentence, output) for output in outputs]
 
     def measure(self, statistics: Sequence[Candidates]) -> Measurement:
-        table = np.array([counts for _, counts in choose_annotators(statistics)], dtype=float)
-        totals = table.sum(axis=0)
-        correct, proposed, gold = map(int, totals)
-        details = {
-            "correct": correct,
-            "proposed": proposed,
-            "gold": gold,
-            "precision": 100 * correct / proposed if proposed else 100.0,
-            "recall": 100 * correct / gold if gold else 100.0,
-            "repetitive": sum(candidates.linear for candidates in statistics),
-        }
-        return Measurement(_f_score(totals), table, _f_score, details)
+        chosen = [counts for _, counts in choose_annotators(statistics)]
+        return measure_edits(chosen, repetitive=sum(candidates.linear for candidates in statistics))
 
 
 def count_edits(sentence: M2Sentence, output: str) -> Candidates:
@@ -96,9 +72,3 @@ def choose_annotators(sentences: Sequence[Candidates]) -> list[tuple[int, Counts
         chosen.append(max(candidates.by_annotator.items(), key=merit))
         totals = Counts(*(a + b for a, b in zip(totals, chosen[-1][1], strict=True)))
     return chosen
-
-
-def _f_score(totals: Floats) -> float:
-    correct, proposed, gold = totals
-    precision, recall = correct / proposed if proposed else 1.0, correct / gold if gold else 1.0
-    return float(125 * precision * recall / (0.25 * precision + recall)) if precision or recall else 0.0
