@@ -27,8 +27,8 @@ Measure = Callable[[Results], dict[int, Value]]
 
 
 def reference_uncertainty(results: Results) -> dict[int, Value]:
-    results.require_references(2)
-    return {line: Value(results.uncertainty[line]) for line in results.lines}
+    u = results.uncertainty
+    return {line: Value(u[line]) for line in results.lines if line in u}
 
 
 def greedy_error(results: Results) -> dict[int, Value]:
@@ -70,9 +70,8 @@ def describe(values: Sequence[Value]) -> Row:
 def _length_groups(results: Results, values: dict[int, Value]) -> dict[str, list[int]]:
     groups: dict[str, list[int]] = {name: [] for name in LENGTH_GROUPS}
     for line in values:
-        groups[next(name for name, most in LENGTH_GROUPS.items() if results.reference_length[line] <= most)].append(
-            line
-        )
+        if (length := results.reference_length.get(line)) is not None:
+            groups[next(name for name, most in LENGTH_GROUPS.items() if length <= most)].append(line)
     return {name: lines for name, lines in groups.items() if lines}
 
 
@@ -82,9 +81,13 @@ def by_length(measure: Measure, results: Results) -> Iterator[Row]:
         yield {"length": name, **describe([values[line] for line in lines])}
 
 
+def _with_uncertainty(measure: Measure, results: Results) -> dict[int, Value]:
+    return {line: value for line, value in measure(results).items() if line in results.uncertainty}
+
+
 def by_uncertainty(measure: Measure, results: Results) -> Iterator[Row]:
     """Each length group is cut into thirds by u. Sentences of equal u stay together, in the lower third."""
-    values, u = measure(results), results.uncertainty
+    values, u = _with_uncertainty(measure, results), results.uncertainty
     for length, lines in _length_groups(results, values).items():
         cuts = np.quantile([u[line] for line in lines], [1 / 3, 2 / 3])
         thirds = np.searchsorted(cuts, [u[line] for line in lines])
@@ -96,7 +99,7 @@ def by_uncertainty(measure: Measure, results: Results) -> Iterator[Row]:
 
 def correlation(measure: Measure, results: Results) -> Row:
     """Spearman's ρ with u and its two-sided p-value, over all sentences and over those that are not unknown."""
-    u, values = results.uncertainty, measure(results)
+    u, values = results.uncertainty, _with_uncertainty(measure, results)
     known = [(u[line], each.value) for line, each in values.items() if not each.unknown]
     rho, p_value = _spearman([(u[line], each.value) for line, each in values.items()])
     rho_known, p_value_known = _spearman(known)

@@ -29,16 +29,14 @@ def precisions(
 def by_frequency(results: Results, outputs: Mapping[int, str], notes: Annotations) -> Iterator[Row]:
     """The bins are 0, 1, 2-3, 4-7 and so on."""
     results.require_references(1)
-    lines = [line for line, (text, _) in notes.links.items() if outputs.get(line) == text]
+    lines = [
+        line for line, (text, _) in notes.links.items() if outputs.get(line) == text and results.corpus.is_scored(line)
+    ]
     if not lines:
         raise Missing(NO_LINKS)
     bins: defaultdict[int, list[float | None]] = defaultdict(list)
     for line in lines:
-        texts = (
-            results.corpus.sources[line - 1],
-            outputs[line],
-            *(r[line - 1] for r in results.corpus.metric_references),
-        )
+        texts = results.corpus.sources[line - 1], outputs[line], *results.corpus.metric_references_of(line)
         source, output, *references = (words_of(text, notes.split_punctuation) for text in texts)
         found = precisions(source, output, references, parse_links(notes.links[line][1]))
         for word, precision in zip(source, found, strict=True):

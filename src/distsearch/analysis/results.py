@@ -1,6 +1,6 @@
 """One setup's results, as the report's statistics take them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -8,6 +8,7 @@ from statistics import fmean
 from distsearch.analysis.sentence import Outcome, Sentence
 from distsearch.analysis.summary import SetupSummary
 from distsearch.corpus import Corpus
+from distsearch.corpus.testset import present
 from distsearch.scoring import uncertainty
 
 
@@ -34,10 +35,10 @@ class Results:
 
     def require(self, search: str, sizes: Iterable[int] = (), example: str = "1") -> None:
         """Raise Missing unless the search has results at these sizes, or at some size."""
-        flag, present = {"beam": "--beams", "exact": "--exact"}[search], self.sizes(search)
-        if absent := ",".join(str(size) for size in sizes if size not in present):
+        flag, found = {"beam": "--beams", "exact": "--exact"}[search], self.sizes(search)
+        if absent := ",".join(str(size) for size in sizes if size not in found):
             raise Missing(f"no results for {search} {absent}; run with {flag} {absent}")
-        if not present:
+        if not found:
             raise Missing(f"no {search} search has results; run with {flag} {example}")
 
     def require_references(self, count: int) -> None:
@@ -46,7 +47,7 @@ class Results:
             raise Missing(f"needs {wanted}; run again with --reference FILE for each")
 
     @property
-    def references(self) -> list[list[str]]:
+    def references(self) -> Sequence[Sequence[str | None]]:
         return self.corpus.references or self.corpus.score_references
 
     @cached_property
@@ -56,11 +57,14 @@ class Results:
 
     @cached_property
     def reference_length(self) -> dict[int, float]:
-        """In words, the mean over references."""
+        """In words, the mean over references. A line without any is absent."""
         self.require_references(1)
-        return {line: fmean(len(texts[line - 1].split()) for texts in self.references) for line in self.sentences}
+        references = {line: present(self.references, line) for line in self.sentences}
+        return {line: fmean(len(text.split()) for text in texts) for line, texts in references.items() if texts}
 
     @cached_property
     def uncertainty(self) -> dict[int, float]:
+        """A line with fewer than two references is absent."""
         self.require_references(2)
-        return {line: uncertainty([texts[line - 1] for texts in self.references]) for line in self.sentences}
+        references = {line: present(self.references, line) for line in self.sentences}
+        return {line: uncertainty(texts) for line, texts in references.items() if len(texts) > 1}

@@ -87,11 +87,12 @@ def _encode(results: Results, entry: Entry, depth: int) -> str:
     def numbered(text: str | None) -> int:  # beams mostly repeat each other, so each text is stored once
         return texts.setdefault(text, len(texts))
 
+    u = results.uncertainty.get(line) if len(results.references) > 1 else None
     shown = entry | {
         "setup": results.name,
         "source": results.corpus.sources[line - 1],
         "references": [each[line - 1] for each in results.references],
-        "u": round(results.uncertainty[line], 3) if len(results.references) > 1 else None,
+        "u": None if u is None else round(u, 3),
         "best": numbered(entry["best"]),
         "list": [[numbered(text), *rest] for text, *rest in entry["list"][:depth]],
         "beams": [[size, numbered(text), *rest] for size, text, *rest in entry["beams"]],

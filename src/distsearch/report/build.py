@@ -6,30 +6,36 @@ from pathlib import Path
 
 import matplotlib.style
 
-from distsearch.corpus.names import is_remote
+from distsearch.corpus.names import local_folder
 from distsearch.records import UserError
-from distsearch.report.exhibit import Filled, fill
+from distsearch.report.exhibit import Filled, fill_for_each_metric
 from distsearch.report.findings import cautions
 from distsearch.report.formats import to_csv, to_latex
-from distsearch.report.loading import load_setups
+from distsearch.report.loading import Setup, load_setups
+from distsearch.report.metrics import MetricChoice
 from distsearch.report.page import render_page
 from distsearch.report.plotting import STYLE
 from distsearch.report.sections import SECTIONS
 
 
-def write_report(uris: Sequence[str], folder: str | Path) -> Path:
+def write_report(
+    uris: Sequence[str], folder: str | Path, metrics: Sequence[str] = (), scores: Sequence[str] = ()
+) -> Path:
     """Report on one or more runs, finished or not. Returns the page's path."""
-    if is_remote(str(folder)):
-        raise UserError(f"a report is written to a local folder, not to {folder}; copy it there afterwards")
-    folder = Path(folder).expanduser()
-    setups = load_setups(uris)
-    sections = {section.title: [fill(exhibit, setups) for exhibit in section.exhibits] for section in SECTIONS}
+    folder, choice = local_folder(str(folder), "a report"), MetricChoice(metrics, scores)
+    setups = load_setups(uris, choice)
+    _require_results(choice, setups)
+    sections = {
+        section.title: [each for exhibit in section.exhibits for each in fill_for_each_metric(exhibit, setups)]
+        for section in SECTIONS
+    }
     for setup in setups:
         for caution in cautions(setup):
             logging.getLogger(__name__).warning("%s: %s", setup.name, caution)
     try:
         for name in ("data", "figures", "tables"):
             (folder / name).mkdir(parents=True, exist_ok=True)
+        _remove_further_metrics(folder)
         drawn = {each.exhibit.name: _write_exhibit(each, folder) for filled in sections.values() for each in filled}
         absent = {s.title: s.needs for s in SECTIONS if s.needs and not any(f.series for f in sections[s.title])}
         shown = {t: each for t, each in sections.items() if t not in absent and any(f.series or f.notes for f in each)}
@@ -38,6 +44,21 @@ def write_report(uris: Sequence[str], folder: str | Path) -> Path:
     except OSError as error:
         raise UserError(f"cannot write the report to {folder}: {error.strerror}; choose another --to") from None
     return folder / "index.html"
+
+
+def _require_results(choice: MetricChoice, setups: Sequence[Setup]) -> None:
+    """A metric may suit only some setups, but one that was asked for and suits none is a mistake."""
+    for metric in choice.asked:
+        if not any(quality.name == metric for setup in setups for quality in setup.qualities):
+            raise UserError(f"no setup can be scored with {metric}: {setups[0].verdicts[metric]}")
+
+
+def _remove_further_metrics(folder: Path) -> None:
+    """An earlier report may have had other metrics. Each left its numbers in data/NAME.METRIC.csv."""
+    for exhibit in (exhibit for section in SECTIONS for exhibit in section.exhibits if exhibit.per_metric):
+        for numbers in list(folder.glob(f"data/{exhibit.name}.*.csv")):
+            for path in (numbers, *(folder / f"figures/{numbers.stem}.{ending}" for ending in ("svg", "pdf"))):
+                path.unlink(missing_ok=True)
 
 
 def _write_exhibit(filled: Filled, folder: Path) -> tuple[bytes, float] | None:

@@ -1,11 +1,12 @@
 """An exhibit is a figure or a table. Its rows are its CSV file, and all that it is drawn from."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from matplotlib.figure import Figure
 
 from distsearch.analysis.measures import Row
+from distsearch.analysis.quality import metric_title
 from distsearch.analysis.results import Missing
 from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
@@ -23,6 +24,7 @@ class Exhibit:
     rows: Rows | None = None
     compare: Callable[[Sequence[Setup]], Rows] | None = None  # in place of `rows`, if they depend on the other setups
     outside: bool = False  # whether it needs no model, and so takes outside systems too
+    per_metric: bool = False  # whether it shows one metric, and so is made again for each further one
     draw: Callable[[list[Series]], Figure] | None = None
     table: Callable[[Row], dict[str, str]] | None = None  # a row as printed, by heading
 
@@ -53,7 +55,19 @@ class Filled:
     @property
     def printed(self) -> list[dict[str, str]]:
         table = self.exhibit.table
-        return [{"Setup": row["setup"]} | table(row) for row in self.rows] if table else []
+        rows = [{"Setup": row["setup"]} | table(row) for row in self.rows] if table else []
+        headings = max(rows, key=len, default={})  # a column that only some rows have is empty in the others
+        return [{heading: row.get(heading, "") for heading in headings} for row in rows]
+
+
+def fill_for_each_metric(exhibit: Exhibit, setups: Sequence[Setup]) -> list[Filled]:
+    """The exhibit with each setup's main metric, and then NAME.METRIC for each further one."""
+    filled = [fill(exhibit, setups)]
+    further = (metric for setup in setups for metric in list(setup.verdicts)[1:]) if exhibit.per_metric else ()
+    for metric in dict.fromkeys(further):
+        again = replace(exhibit, name=f"{exhibit.name}.{metric}", title=f"{exhibit.title}: {metric_title(metric)}")
+        filled.append(fill(again, [setup.judged_by(metric) for setup in setups]))
+    return filled
 
 
 def fill(exhibit: Exhibit, setups: Sequence[Setup]) -> Filled:

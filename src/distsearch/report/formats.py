@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from distsearch.analysis.measures import Row
+from distsearch.corpus import METRICS
+from distsearch.runs.spreadsheet import inert
 
 NOTHING = "–"
-METRIC_NAMES = {"bleu": "BLEU", "chrf": "chrF", "gleu": "GLEU", "m2": "M2 F0.5"}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
@@ -30,6 +31,17 @@ def fixed(value: float | None, digits: int = 2) -> str:
     return NOTHING if value is None else f"{value:.{digits}f}".replace("-", "−")
 
 
+def is_fraction(row: Row) -> bool:
+    """Whether a score seems to be on 0-1, as those of many outside metrics are."""
+    return row["metric"] not in METRICS and abs(row["score"]) < 2
+
+
+def score_and_interval(row: Row, digits: int) -> tuple[str, str]:
+    digits += 2 * is_fraction(row)
+    between = " to " if row["low"] < 0 else "–"
+    return fixed(row["score"], digits), fixed(row["low"], digits) + between + fixed(row["high"], digits)
+
+
 def cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
@@ -40,13 +52,8 @@ def to_csv(columns: Sequence[str], rows: Iterable[Row]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({column: _inert(value) for column, value in row.items()} for row in rows)
+    writer.writerows({column: inert(value) for column, value in row.items()} for row in rows)
     return text.getvalue()
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 
 def to_latex(rows: Sequence[dict[str, str]]) -> str:

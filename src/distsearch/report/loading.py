@@ -3,18 +3,21 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
 from distsearch.analysis import ModeSummary, SetupSummary, Tally
 from distsearch.analysis.attention import Agreement
-from distsearch.analysis.quality import Quality, measure_quality
-from distsearch.analysis.results import Results
+from distsearch.analysis.quality import Quality
+from distsearch.analysis.results import Missing, Results
 from distsearch.report.browser import LIST_DEPTH, Entry, browser_entry
+from distsearch.report.metrics import MetricChoice
+from distsearch.runs.aligned import JUDGED_SEARCHES, best_text
 from distsearch.runs.annotations import Annotations, read_annotations
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.reader import Run
+from distsearch.scoring.doubts import uncertainty_doubts
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Setup(Results):
     reasons: Counter[tuple[str, str]]  # records by (skipped or failed, reason)
     annotations: Annotations
     agreement: Agreement
+    verdicts: dict[str, Quality | Missing] = field(default_factory=dict)  # by metric, the main one first
 
     @property
     def outside(self) -> bool:
@@ -42,19 +46,46 @@ class Setup(Results):
         """Equal for setups on the same test set, whatever its file is called."""
         return hashlib.sha256("\n".join(self.corpus.sources).encode()).hexdigest()
 
-    @cached_property
+    @property
     def quality(self) -> Quality:
-        return measure_quality(self)
+        """By the main metric."""
+        verdict = next(iter(self.verdicts.values()))
+        if isinstance(verdict, Missing):
+            raise verdict
+        return verdict
+
+    @property
+    def qualities(self) -> list[Quality]:
+        return [verdict for verdict in self.verdicts.values() if isinstance(verdict, Quality)]
+
+    def judged_by(self, metric: str) -> "Setup":
+        return replace(self, verdicts={metric: self.verdicts[metric]})
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Why a score or u may not be what was meant, or is absent though there are outputs and references."""
+        found = [warning for quality in self.qualities for warning in quality.warnings]
+        if self.outputs and self.references:
+            found += [str(verdict) for verdict in self.verdicts.values() if isinstance(verdict, Missing)]
+        if len(self.references) > 1:
+            found += uncertainty_doubts(self.references, self.lines)
+        return list(dict.fromkeys(found))
 
     @property
     def unfinished_lines(self) -> int:
         """Lines that lack a record which the latest job asked for."""
         wanted = set(self.stored.wanted(len(self.corpus.references)))
-        lines = self.stored.line_numbers()
-        return sum(line not in self.sentences or not wanted <= self.sentences[line].outcomes.keys() for line in lines)
+
+        def is_finished(line: int) -> bool:
+            lacking = wanted - self.sentences[line].outcomes.keys()
+            return all(
+                search == "reference" and size not in self.corpus.references_of(line) for search, size in lacking
+            )
+
+        return sum(line not in self.sentences or not is_finished(line) for line in self.stored.line_numbers())
 
 
-def load_setups(uris: Sequence[str]) -> list[Setup]:
+def load_setups(uris: Sequence[str], metrics: MetricChoice | None = None) -> list[Setup]:
     """Setups of the same name in different runs are told apart by their run's folder."""
     runs = {run.uri.rstrip("/"): run for run in map(Run, uris)}
     names = Counter(name for run in runs.values() for name in run.manifest.setups)
@@ -65,6 +96,7 @@ def load_setups(uris: Sequence[str]) -> list[Setup]:
         prefix = folder if folders[folder] == 1 else f"{folder}-{number}"
         for name in run.manifest.setups:
             setup = _load(run, name)
+            setup = replace(setup, verdicts=(metrics or MetricChoice()).judge(setup))
             setups.append(setup if names[name] == 1 else replace(setup, name=f"{prefix}/{name}"))
     return setups
 
@@ -79,8 +111,8 @@ def _load(run: Run, name: str) -> Setup:
         records = list(group)
         for record in records:
             tally.add(record)
-            if record.search in ("beam", "exact", "given"):
-                outputs[record.search, record.size][line] = record.hypotheses[0].text if record.hypotheses else ""
+            if record.search in JUDGED_SEARCHES:
+                outputs[record.search, record.size][line] = best_text(record)
             if (record.search, record.size) == ("attention", stored.main_beam):
                 agreement.add(record)
             if record.status in ("skipped", "failed"):

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from distsearch.analysis.measures import Row
-from distsearch.report.formats import METRIC_NAMES
+from distsearch.analysis.quality import metric_title
 
 COLUMN, PAGE = 3.3, 6.8
 # Okabe and Ito's colours, which the colour-blind can tell apart, and then three more.
@@ -108,7 +108,7 @@ def regroup(series: Sequence[Series], column: str) -> list[Series]:
 
 
 def metric_label(series: Iterable[Series]) -> str:
-    return " / ".join(METRIC_NAMES[metric] for metric in in_order(series, "metric"))
+    return " / ".join(metric_title(metric) for metric in in_order(series, "metric"))
 
 
 def percent(axis: Axis) -> None:
@@ -123,11 +123,17 @@ def share_axis(axes: Axes) -> None:
     percent(axes.yaxis)
 
 
+def from_zero(axes: Axes, series: Iterable[Series]) -> None:
+    """An axis of scores starts at 0, unless an outside metric goes below it."""
+    if not any(low < 0 for each in series for low in each["low"]):
+        axes.set_ylim(bottom=0)
+
+
 def span_at_least(axes: Axes, span: float) -> None:
-    """Keeps a trifling difference from filling the panel. The axis is for values that cannot be negative."""
+    """Keeps a trifling difference from filling the panel. An axis above 0 stays there."""
     low, high = axes.get_ylim()
     if high - low < span:
-        bottom = max(0, (low + high - span) / 2)
+        bottom = max(min(0, low), (low + high - span) / 2)
         axes.set_ylim(bottom, bottom + span)
 
 

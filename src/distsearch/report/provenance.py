@@ -1,11 +1,9 @@
 """What a reader needs in order to repeat a setup."""
 
 import re
-from contextlib import suppress
 from dataclasses import asdict
 from importlib import metadata
 
-from distsearch.analysis.results import Missing
 from distsearch.records import Decoding
 from distsearch.report.loading import Setup
 
@@ -33,8 +31,7 @@ def provenance(setup: Setup) -> dict[str, str]:
         facts["Decoding"] = facts["Budget (states)"] = facts["Searched with"] = ""
     if setup.annotations.links:
         facts["Word links"] = "eflomal, grow-diag-final-and" if setup.annotations.aligned_with else "given"
-    with suppress(Missing):
-        facts["Metric"] = f"{setup.quality.metric}, {setup.quality.signature}"
+    facts["Metric"] = "; ".join(f"{quality.metric}, {quality.signature}" for quality in setup.qualities)
     return {name: text for name, text in facts.items() if text}
 
 

@@ -1,20 +1,27 @@
-"""Records as text: JSON Lines, one output a line, or Moses n-best lists."""
+"""Records as text: JSON Lines, CSV, one output a line, Moses n-best lists, or a folder of aligned files."""
 
+import csv
+import io
 import json
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
 import pyarrow.compute as pc
 
+from distsearch.corpus.names import local_folder
 from distsearch.records import Record, UserError
+from distsearch.runs.aligned import one_line, write_aligned, write_whole
 from distsearch.runs.manifest import format_ranges
-from distsearch.runs.parts import to_row
+from distsearch.runs.parts import HYPOTHESIS, SCHEMA, to_row
 from distsearch.runs.reader import Run
+from distsearch.runs.spreadsheet import inert
 
 log = logging.getLogger(__name__)
 
-FORMATS = ("jsonl", "text", "moses")
+FORMATS = ("jsonl", "text", "moses", "csv", "aligned")
 
 
 def to_json(record: Record) -> str:
@@ -25,27 +32,57 @@ def to_json(record: Record) -> str:
 
 def export(run: Run, form: str, setup: str | None, search: str | None, size: int | None) -> Iterator[str]:
     """The lines of an export. `text` and `moses` hold one list for each sentence, so the choice must leave one."""
-    if form not in FORMATS:
-        raise UserError(f"--format is {form!r}, but must be one of {', '.join(FORMATS)}")
-    if form == "jsonl" and search is None:
-        return map(to_json, run.records(setup))
-    names = list(run.manifest.setups) if setup is None else [setup]
-    if form != "jsonl" and len(names) > 1:
+    names = _chosen_setups(run, form, setup, search, size)
+    if form == "aligned":
+        raise UserError("--format aligned writes several files; add --to DIR")
+    if form in ("jsonl", "csv"):
+        records = run.records(setup, search, size)
+        return map(to_json, records) if form == "jsonl" else _csv(records)
+    if len(names) > 1:
         raise UserError(f"--format {form} holds one setup; add --setup with one of {', '.join(names)}")
     if form == "text" and search is None and run.setup(names[0]).model is None:
         return _text(run, names[0], run.records(names[0]))
-    lists = _lists(run, names)
-    choices = ", ".join(f"--{kind} {number}" for kind, number in lists) or "no beam or exact list"
-    if search is None and len(lists) != 1:
-        raise UserError(f"--format {form} holds one list for each sentence; choose one: the run has {choices}")
-    if search is not None and (search, size) not in lists:
-        raise UserError(f"the run has no --{search} {size}; it has {choices}")
-    search, size = (search, size) if search else lists[0]
-    if form == "jsonl":
-        return map(to_json, run.records(setup, search, size))
+    if search is None:
+        if len(lists := _lists(run, names)) != 1:
+            raise UserError(
+                f"--format {form} holds one list for each sentence; choose one: the run has {_flags(lists)}"
+            )
+        search, size = lists[0]
     if form == "moses":
         return _moses(run.records(names[0], search, size))
     return _text(run, names[0], run.records(names[0], search, size, top=1))
+
+
+def export_to_folder(
+    run: Run, form: str, setup: str | None, search: str | None, size: int | None, to: str
+) -> list[Path]:
+    """Returns what was written: the CSV file, or a folder for each setup."""
+    names, folder = _chosen_setups(run, form, setup, search, size), local_folder(to, "an export")
+    if form not in ("csv", "aligned"):
+        raise UserError(f"--to is for --format csv and aligned; send --format {form} to a file with >")
+    try:
+        if form == "aligned":
+            return write_aligned(run, folder, names, search, size)
+        write_whole(folder / "hypotheses.csv", (f"{row}\n".encode() for row in export(run, form, setup, search, size)))
+    except OSError as error:
+        raise UserError(f"cannot write the export to {folder}: {error.strerror}; choose another --to") from None
+    return [folder / "hypotheses.csv"]
+
+
+def _chosen_setups(run: Run, form: str, setup: str | None, search: str | None, size: int | None) -> list[str]:
+    """Also checks the rest of the choice."""
+    if form not in FORMATS:
+        raise UserError(f"--format is {form!r}, but must be one of {', '.join(FORMATS)}")
+    if setup is not None:
+        run.setup(setup)
+    names = list(run.manifest.setups) if setup is None else [setup]
+    if search is not None and (search, size) not in (lists := _lists(run, names)):
+        raise UserError(f"the run has no --{search} {size}; it has {_flags(lists)}")
+    return names
+
+
+def _flags(lists: list[tuple[str, int]]) -> str:
+    return ", ".join(f"--{kind} {number}" for kind, number in lists) or "no beam or exact list"
 
 
 def _lists(run: Run, names: list[str]) -> list[tuple[str, int]]:
@@ -56,10 +93,6 @@ def _lists(run: Run, names: list[str]) -> list[tuple[str, int]]:
     stored = run.index().filter(pc.field("setup").isin(names) & pc.field("search").isin(["beam", "exact"]))
     lists |= {(row["search"], row["size"]) for row in stored.group_by(["search", "size"]).aggregate([]).to_pylist()}
     return sorted(lists)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.splitlines())
 
 
 def _text(run: Run, name: str, records: Iterator[Record]) -> Iterator[str]:
@@ -73,13 +106,33 @@ def _text(run: Run, name: str, records: Iterator[Record]) -> Iterator[str]:
             "%s of %s lines have no output (not searched, skipped or failed) and are left empty: %s",
             *(f"{len(lacking):,}", f"{len(sources):,}", where if len(where) <= 60 else where[:60] + "..."),
         )
-    return (_one_line(outputs.get(line, "")) for line in range(1, len(sources) + 1))
+    return (one_line(outputs.get(line, "")) for line in range(1, len(sources) + 1))
 
 
 def _moses(records: Iterator[Record]) -> Iterator[str]:
     """Sentences count from 0, and a bar in the text is escaped, both as in Moses."""
     for record in records:
         for found in record.hypotheses:
-            text = _one_line(found.text).replace("|", "&#124;")
+            text = one_line(found.text).replace("|", "&#124;")
             features = f"logprob= {found.logprob:.6f} length= {len(found.token_ids)}"
             yield f"{record.line - 1} ||| {text} ||| {features} ||| {found.score:.6f}"
+
+
+def _csv(records: Iterator[Record]) -> Iterator[str]:
+    """A row for each hypothesis, with its record's fields. The byte-order mark tells spreadsheets that it is UTF-8."""
+    fields = [name for name in SCHEMA.names if name not in ("hypotheses", "attention")]
+    yield "\ufeff" + ",".join([*fields, "rank", *HYPOTHESIS.names])
+    without = 0
+    for record in map(to_row, records):
+        without += not record["hypotheses"]
+        for rank, found in enumerate(record["hypotheses"], 1):
+            found["token_ids"] = " ".join(map(str, found["token_ids"] or ()))
+            yield _csv_row([*(record[name] for name in fields), rank, *(found[name] for name in HYPOTHESIS.names)])
+    if without:
+        log.warning("%s record(s) have no hypothesis, and so no row; --format jsonl says why", f"{without:,}")
+
+
+def _csv_row(cells: Iterable[Any]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="").writerow(map(inert, cells))
+    return text.getvalue()

@@ -10,6 +10,7 @@ from distsearch.analysis.measures import Row
 from distsearch.analysis.results import Missing
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
+from distsearch.report.formats import is_fraction
 from distsearch.report.labels import domain_labels
 from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
@@ -39,7 +40,7 @@ def _compare(setups: Sequence[Setup]) -> Rows:
                 setup.outside and domains[setup.name] == domains[sweeps[0].name]
             ):
                 found = [row for row in setup.quality.rows if row["search"] in ("beam", "given")]
-                best = max(found, key=lambda row: row["score"])
+                best = setup.quality.best(found) if found else None
                 labels = {"group": sweeps[0].name, "test_set": domains[setup.name], "length_penalty": penalty}
                 yield from (labels | {name: row[name] for name in _SHOWN} | {"best": int(row is best)} for row in found)
                 if not paired and not setup.outside:
@@ -67,7 +68,7 @@ def _draw(series: list[Series]) -> Figure:
             best = each.where(search="beam", best=1)
             quality.scatter(best["size"], best["score"], 70, facecolors="none", edgecolors=each.colour, linewidths=0.9)
         quality.margins(y=0.12)
-        plotting.span_at_least(quality, 5)
+        plotting.span_at_least(quality, 0.05 if all(is_fraction(row) for each in shown for row in each.rows) else 5)
         plotting.span_at_least(ratio, 0.1)
         quality.set_title(f"{plotting.metric_label(shown)} on {shown[0]['test_set'][0]}")
         ratio.set_title("Output / reference length")
@@ -92,6 +93,7 @@ SECTION = Section(
             columns=" ".join(["group test_set length_penalty", *_SHOWN, "best"]),
             compare=_compare,
             outside=True,
+            per_metric=True,
             draw=_draw,
         )
     ],

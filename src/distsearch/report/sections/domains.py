@@ -9,6 +9,7 @@ from matplotlib.patches import Rectangle
 from distsearch.analysis.measures import Row
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
+from distsearch.report.formats import score_and_interval
 from distsearch.report.labels import domain_labels, system_labels
 from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
@@ -17,7 +18,7 @@ from distsearch.report.plotting import Series
 def _compare(setups: Sequence[Setup]) -> Rows:
     domains, systems, tested = domain_labels(setups), system_labels(setups), defaultdict(set)
     for setup in setups:
-        if setup.corpus.metric:
+        if setup.corpus.metric or setup.qualities:
             tested[systems[setup.name]].add(domains[setup.name])
 
     compared = [setup for setup in setups if len(tested[systems[setup.name]]) > 1]
@@ -42,13 +43,14 @@ def _draw(series: list[Series]) -> Figure:
     figure = Figure(figsize=(plotting.PAGE, 0.6 + 0.3 * len(systems)), layout="constrained")
     axes = figure.add_subplot()
     rows = [row for each in series for row in each.rows]
-    top = max(row["score"] for row in rows) or 1
+    top = max(abs(row["score"]) for row in rows) or 1
     for row in rows:
         x, y = domains.index(row["test_set"]), systems.index(row["system"])
-        shade = 0.06 + 0.6 * row["score"] / top
+        shade = 0.06 + 0.6 * max(0, row["score"]) / top
         axes.add_patch(Rectangle((x - 0.48, y - 0.46), 0.96, 0.92, color=plotting.COLOURS[0], alpha=shade, linewidth=0))
-        axes.text(x, y - 0.14, f"{row['score']:.1f}", ha="center", va="center", weight="bold")
-        detail = f"{row['low']:.1f}–{row['high']:.1f}, N = {row['sentences']:,}"
+        score, interval = score_and_interval(row, 1)
+        axes.text(x, y - 0.14, score, ha="center", va="center", weight="bold")
+        detail = f"{interval}, N = {row['sentences']:,}"
         axes.text(x, y + 0.25, detail, ha="center", va="center", size=min(5.5, 40 / len(domains)))
     metrics = [plotting.metric_label(each.where(test_set=domain) for each in series) for domain in domains]
     axes.set_xticks(range(len(domains)), [f"{a}\n{b}" for a, b in zip(domains, metrics, strict=True)])
@@ -71,6 +73,7 @@ SECTION = Section(
             columns="system test_set search size sentences metric score low high",
             compare=_compare,
             outside=True,
+            per_metric=True,
             draw=_draw,
         )
     ],

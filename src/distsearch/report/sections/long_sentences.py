@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from matplotlib.figure import Figure
 
 from distsearch.analysis.measures import Row
-from distsearch.analysis.quality import LAST_BUCKET, by_source_length
+from distsearch.analysis.quality import LAST_BUCKET
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.labels import domain_labels, system_labels
@@ -17,7 +17,7 @@ def _compare(setups: Sequence[Setup]) -> Rows:
     domains, systems = domain_labels(setups), system_labels(setups)
 
     def rows(setup: Setup) -> Iterator[Row]:
-        setup.quality.of(setup.stored.main_search)
+        main = setup.quality.of(setup.stored.main_search)
         outputs = setup.main_outputs
         # Systems can be compared only on the same buckets, so one tokenizer measures a test set for them all.
         peers = (peer for peer in setups if peer.sources_digest == setup.sources_digest)
@@ -27,7 +27,7 @@ def _compare(setups: Sequence[Setup]) -> Rows:
             lengths, unit = {line: len(setup.corpus.sources[line - 1].split()) for line in outputs}, "words"
         labels: Row = {"system": systems[setup.name], "test_set": domains[setup.name]}
         labels |= {"unit": unit, "tokenizer_of": ruler and ruler.name}
-        return (labels | row for row in by_source_length(setup, setup.quality.scorer, outputs, lengths))
+        return (labels | row for row in setup.quality.by_source_length((main["search"], main["size"]), lengths))
 
     return rows
 
@@ -50,7 +50,7 @@ def _draw(setups: list[Series]) -> Figure:
             axes.set_xlim(-0.5, len(starts) - 0.5)
             axes.set_xlabel(f"Source length in {unit} (sentences)")
         quality.set_title(f"{plotting.metric_label(shown)} on {domain}")
-        quality.set_ylim(bottom=0)
+        plotting.from_zero(quality, shown)
         ratio.set_title("Output / reference length")
         ratio.set_ylim(0, max(1.1, ratio.get_ylim()[1]))
     plotting.legend(figure, series, counts=False)
@@ -77,6 +77,7 @@ SECTION = Section(
             "system",
             compare=_compare,
             outside=True,
+            per_metric=True,
             draw=_draw,
         )
     ],

@@ -7,22 +7,29 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from distsearch.analysis.measures import Row
+from distsearch.analysis.quality import GREEDY, metric_title
 from distsearch.analysis.results import Missing
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
-from distsearch.report.formats import METRIC_NAMES, fixed, percent
+from distsearch.report.formats import fixed, percent, score_and_interval
 from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
 
-_COLUMNS = "search size metric score low high sentences unproven length_ratio empty change change_low change_high"
+_COLUMNS = (
+    "search size metric score low high sentences unproven length_ratio empty change change_low change_high "
+    "precision recall"
+)
 
 
 def _printed(row: Row) -> dict[str, str]:
+    score, interval = score_and_interval(row, 2)
+    edits = {} if row["precision"] is None else {"Precision": fixed(row["precision"]), "Recall": fixed(row["recall"])}
     return {
         "Search": "given" if row["search"] == "given" else f"{row['search']} {row['size']:,}",
-        "Metric": METRIC_NAMES[row["metric"]],
-        "Score": fixed(row["score"]),
-        "95% interval": f"{fixed(row['low'])}–{fixed(row['high'])}",
+        "Metric": metric_title(row["metric"]),
+        "Score": score,
+        "95% interval": interval,
+        **edits,
         "Length ratio": fixed(row["length_ratio"]),
         "Empty": percent(row["empty"]),
         "Sentences": f"{row['sentences']:,}",
@@ -30,13 +37,23 @@ def _printed(row: Row) -> dict[str, str]:
     }
 
 
+def _every_metric(setup: Setup) -> Iterator[Row]:
+    yield from (row for quality in setup.qualities for row in quality.rows)
+    for verdict in setup.verdicts.values():
+        if isinstance(verdict, Missing):
+            raise verdict
+
+
 def _beams_then_mode(setup: Setup) -> Iterator[Row]:
     rows = setup.quality.rows
     setup.require("beam", [1])
+    if (rows[0]["search"], rows[0]["size"]) != GREEDY:
+        raise Missing(f"{setup.quality.metric} has no scores for greedy search")
     yield from (row for row in rows if row["search"] == "beam")
     yield from [row for row in rows if row["search"] == "exact"][:1]
-    if not rows[0]["score"]:
-        raise Missing("greedy search scores 0, so a relative change is undefined; try more lines or --metric chrf")
+    if rows[0]["score"] <= 0:
+        remedy = "try more lines or another --metric"
+        raise Missing(f"greedy search scores 0 or less, so a relative change is undefined; {remedy}")
     setup.require("exact")
 
 
@@ -45,7 +62,7 @@ def _draw(series: list[Series]) -> Figure:
     sizes = plotting.values_of((each.where(search="beam") for each in series), "size")
     mode = sizes[-1] * max(3, sizes[-1] ** 0.33)  # a place of its own, right of the widest beam
     titles = {
-        "change": "Quality relative to greedy",
+        "change": f"{plotting.metric_label(series)} relative to greedy",
         "length_ratio": "Output / reference length",
         "empty": "Empty outputs",
     }
@@ -84,21 +101,24 @@ SECTION = Section(
             name="quality-by-beam",
             title="Quality by beam size, out to the mode",
             paper="Fig. 2",
-            reading="If the left curve falls as search improves, the model's likeliest outputs are not its best, and "
-            "the other two panels show whether short or empty outputs are the cause. Whiskers are 95% paired "
-            "bootstrap intervals. Where the mode is unproven, the best output found stands in for it.",
+            reading="If the left curve falls as search improves (or rises, for TER and WER), the model's likeliest "
+            "outputs are not its best, and the other two panels show whether short or empty outputs are the cause. "
+            "Whiskers are 95% paired bootstrap intervals. Where the mode is unproven, the best output found stands "
+            "in for it.",
             columns=_COLUMNS,
             rows=_beams_then_mode,
+            per_metric=True,
             draw=_draw,
         ),
         Exhibit(
             name="quality",
             title="Quality of each search's best output",
             paper="Tables 3, 4",
-            reading="Scores are on 0–100, with intervals from 1,000 bootstrap resamples of the sentences. Skipped and "
-            "failed lines are scored as empty outputs.",
+            reading="Scores are percentages, with intervals from 1,000 bootstrap resamples of the sentences. TER and "
+            "WER count errors, so lower is better. An outside metric keeps its own scale. Skipped and failed lines "
+            "are scored as empty outputs.",
             columns=_COLUMNS,
-            rows=lambda setup: setup.quality.rows,
+            rows=_every_metric,
             outside=True,
             table=_printed,
         ),

@@ -56,7 +56,8 @@ def _draw(series: list[Series]) -> Figure:
         for axes, title in zip((quality, errors, mass), titles, strict=True):
             plotting.size_axis(axes, plotting.values_of(curves, "train_size"), "Training pairs", gap=0.18)
             axes.set_title(title.removesuffix(", "))
-            axes.set_ylim(bottom=0)
+        plotting.from_zero(quality, curves)
+        mass.set_ylim(bottom=0)
         plotting.share_axis(errors)
     plotting.legend(figure, kinds)
     return figure
@@ -75,6 +76,7 @@ SECTION = Section(
             columns="test_set kind train_size search size sentences metric score low high errors_low errors_high mass",
             compare=_compare,
             outside=True,
+            per_metric=True,
             draw=_draw,
         )
     ],

@@ -1,0 +1,62 @@
+"""The metrics that a report was asked for: ours by name, and outside ones by their folders of sentence scores."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from distsearch.analysis.judges import SentenceScores
+from distsearch.analysis.quality import Quality
+from distsearch.analysis.results import Missing, Results
+from distsearch.corpus import METRICS
+from distsearch.corpus.testset import require_metric
+from distsearch.records import UserError
+from distsearch.runs.aligned import read_scores, setup_folder
+
+
+class MetricChoice:
+    """`names` are the values of --metric, and `scores` those of --scores."""
+
+    def __init__(self, names: Sequence[str] = (), scores: Sequence[str] = ()) -> None:
+        self._named = list(dict.fromkeys(names))
+        self._folders: defaultdict[str, list[Path]] = defaultdict(list)
+        for text in scores:
+            name, _, folder = text.partition("=")
+            if not (folder and re.fullmatch(r"\w[\w.+-]{0,39}", name)):
+                raise UserError(f"--scores is {text!r}, but takes NAME=DIR with a short name, as in comet=aligned")
+            if name in (*METRICS, "txt"):
+                raise UserError(f"--scores cannot be named {name}, which has a meaning here; try sentence-{name}")
+            if not Path(folder).expanduser().is_dir():
+                raise UserError(f"--scores names {folder}, which is not a folder; give the --to of an aligned export")
+            self._folders[name].append(Path(folder).expanduser())
+        for name in self._named:
+            if name not in self._folders:
+                require_metric(name)
+
+    @property
+    def asked(self) -> list[str]:
+        return list(dict.fromkeys([*self._named, *self._folders]))
+
+    def judge(self, results: Results) -> dict[str, Quality | Missing]:
+        """By metric, main one first. `results.name` must still be the name that the run has for the setup."""
+        own = [] if self._named or (self._folders and not results.references) else [results.corpus.metric or "bleu"]
+        verdicts: dict[str, Quality | Missing] = {}
+        for name in [*own, *self.asked]:
+            try:
+                verdicts[name] = Quality(results, name, self._scores(name, results) if name in self._folders else None)
+            except Missing as missing:
+                verdicts[name] = missing
+        return verdicts
+
+    def _scores(self, name: str, results: Results) -> SentenceScores:
+        """Two runs may both have a setup of this name, so it takes the first folder whose texts are its own."""
+        refusals = []
+        for folder in self._folders[name]:
+            try:
+                if found := read_scores(setup_folder(folder, results.name), name, results.corpus, results.outputs):
+                    return found
+            except UserError as error:
+                refusals.append(error)
+        if refusals:
+            raise refusals[0]
+        return {}
