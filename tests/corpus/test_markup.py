@@ -121,8 +121,9 @@ def test_the_file_gives_the_language_of_bleu():
         ("a.xml", "<tmx/>", "no <seg> elements"),
         ("a.sgm", '<seg id="1">a\n<seg id="2">b</seg>', "line 1 opens a <seg> and does not close it"),
         ("a.sgm", '<seg id="1">a</seg>\n<seg id="2">b', "ends inside a <seg>"),
+        ("a.sgm", '<seg id="1">a</seg>\n<seg\xa0id="2">b</seg>', "line 2 has </seg> without <seg>"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_mistakes_name_their_cause(name, content, message):
     write(name.partition("#")[0], content)

@@ -35,6 +35,11 @@ def test_csv_as_spreadsheets_and_pandas_save_it(separator, title, index):
     assert (read_lines("a.csv#en"), read_lines("a.csv#DE")) == (EN, DE)
 
 
+def test_csv_with_a_space_after_each_comma():
+    write("a.csv", "en, de", '"Yes, sir", "Ja, Herr"', '"No, sir","Nein"', "So, So")
+    assert read_lines("a.csv#de") == ["Ja, Herr", "Nein", "So"]
+
+
 @settings(max_examples=60)
 @given(st.lists(st.tuples(*[st.text('ab ,;"\n', min_size=1).map("x{}".format)] * 2), min_size=1), st.sampled_from(",;"))
 def test_the_separator_is_found_whatever_the_cells_hold(rows, separator):

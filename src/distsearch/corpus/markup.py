@@ -47,12 +47,16 @@ class Markup:
             count = self._seen["doc", name]
             self._document = attributes.get("docid") or (f"{name} ({count})" if count > 1 else name)
 
+    @property
+    def in_segment(self) -> bool:
+        return "seg" in self._open
+
     def data(self, text: str) -> None:
-        if "seg" in self._open:
+        if self.in_segment:
             self._pieces.append(text)
 
     def end(self, tag: str) -> None:
-        if tag.lower() == "seg" and "seg" in self._open and "supplemental" not in self._open:
+        if tag.lower() == "seg" and "supplemental" not in self._open:
             self._add(" ".join("".join(self._pieces).split()))
         self._open.pop(tag.lower(), None)
 
@@ -78,7 +82,7 @@ class Markup:
             self._columns[name].languages |= {language} if language and language != "any" else set()
 
     def finish(self) -> "Markup":
-        if "seg" in self._open:
+        if self.in_segment:
             raise UserError(f"{self._location} ends inside a <seg>; fetch the whole file again")
         if not self._columns:
             raise UserError(
@@ -135,6 +139,8 @@ class _SgmlParser(HTMLParser):
         self.markup.start(tag, {name: value or "" for name, value in attrs})
 
     def handle_endtag(self, tag: str) -> None:
+        if tag == "seg" and not self.markup.in_segment:
+            raise UserError(f"{self._location} line {self.getpos()[0]} has </seg> without <seg>; repair the tag")
         self.markup.end(tag)
 
     def handle_data(self, data: str) -> None:

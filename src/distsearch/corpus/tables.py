@@ -122,7 +122,9 @@ def read_csv(location: str, data: bytes) -> Table:
     lines = split_lines(location, data)
     separator = max(",;\t", key=lambda each: _merit(_sample(lines, each)))
     # Typed by hand, a file may have a space after every separator.
-    spaced = all(len(cells) > 1 and cells[1].startswith(" ") for cells in _sample(lines, separator))
+    first = next(iter(_sample(lines, separator)), [])
+    even = all(len(cells) == len(first) for cells in _sample(lines, separator, spaced=True))
+    spaced = even and len(first) > 1 and not _is_tight(first)
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, strict=True, skipinitialspace=spaced)
     rows, start = [], 1
     try:
@@ -135,9 +137,10 @@ def read_csv(location: str, data: bytes) -> Table:
     return Table(location, rows, separator)
 
 
-def _sample(lines: list[str], separator: str) -> list[list[str]]:
+def _sample(lines: list[str], separator: str, spaced: bool = False) -> list[list[str]]:
+    filled = [line for line in lines[:_SAMPLE_ROWS] if line.strip()]
     try:
-        return list(csv.reader([line for line in lines[:_SAMPLE_ROWS] if line.strip()], delimiter=separator))
+        return list(csv.reader(filled, delimiter=separator, skipinitialspace=spaced))
     except csv.Error:
         return []
 
