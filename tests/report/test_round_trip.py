@@ -126,6 +126,13 @@ def test_scores_of_other_outputs_are_refused_though_the_counts_agree():
     assert "Scoring: s has no sentence scores for beam 1." in cautions(second)
 
 
+def test_a_row_counts_only_the_lines_that_it_scores():
+    records = [record(line, "exact", status="budget", texts=[text]) for line, text in [(1, "the cat"), (5, "")]]
+    store_run("unproven", {"a": CORPUS}, records)
+    (row,) = load_setups(["unproven"])[0].quality.rows
+    assert (row["sentences"], row["unproven"], row["empty"]) == (1, 1, 0)
+
+
 def test_precision_and_recall_stand_beside_m2():
     m2 = ["S he go to to school", "A 1 2|||V|||goes|||REQUIRED|||-NONE-|||0", "A 3 4|||U||||||REQUIRED|||-NONE-|||0"]
     corpus = Corpus(sources=[m2[0][2:]], references=[["he goes to school"]], m2=m2)

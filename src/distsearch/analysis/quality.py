@@ -51,17 +51,13 @@ class Quality:
             measurement = self._judge.measure(key, lines)
             return measurement.score, measurement.resample(), measurement.details
 
-        lists = {(each.search, each.size): each for each in self._results.summary.lists}
         for key, lines in sorted(self._judge.lines.items()):
             score, samples, details = scores(key, lines)
             row: Row = {"search": key[0], "size": key[1], "metric": self.name, "score": score}
             row["low"], row["high"] = _interval(samples)
-            row |= {"sentences": len(lines), "unproven": lists[key].statuses.get("budget", 0)}
+            row |= self._counts(key, lines)
             row |= {name: details.get(name) for name in ("precision", "recall")}
             row["length_ratio"] = self._length_ratio(key, lines)
-            texts = self._results.outputs[key].values()
-            empty = sum(not text.strip() for text in texts) if key[0] == "given" else lists[key].empty
-            row["empty"] = share(empty, lists[key].sentences)
             # In an unfinished run, lists cover different lines: compare only those that both have.
             shared = lines & self._judge.lines.get(GREEDY, frozenset())
             if shared and (greedy := scores(GREEDY, shared))[0] > 0 and (usable := greedy[1] > 0).any():
@@ -69,6 +65,16 @@ class Quality:
                 row["change"] = score / greedy[0] - 1
                 row["change_low"], row["change_high"] = _interval(samples[usable] / greedy[1][usable] - 1)
             yield row
+
+    def _counts(self, key: tuple[str, int], lines: Collection[int]) -> Row:
+        """Of the scored lines. The share of empty outputs leaves out those that were skipped or failed."""
+        outcomes = [outcome for line, outcome in self._results.outcomes(*key) if line in lines]
+        if key[0] == "given":
+            empty = sum(not self._results.outputs[key][line].strip() for line in lines)
+        else:
+            empty = sum(outcome.best is not None and outcome.best.length == 1 for outcome in outcomes)
+        unproven = sum(outcome.status == "budget" for outcome in outcomes)
+        return {"sentences": len(lines), "unproven": unproven, "empty": share(empty, len(outcomes))}
 
     def by_source_length(self, key: tuple[str, int], lengths: Mapping[int, int]) -> Iterator[Row]:
         """Each bucket is scored as a corpus of its own. They are 1-9, 10-19 and so on, and the last is open."""

@@ -36,6 +36,10 @@ def parse_name(name: str) -> Name:
     return Name(name, None, None)
 
 
+def without_form(name: str) -> str:
+    return name[prefix.end() :] if (prefix := _PREFIX.match(name)) else name
+
+
 def is_remote(location: str) -> bool:
     return re.match(r"(?!file://)[A-Za-z][\w+.-]+://", location) is not None
 
@@ -49,8 +53,7 @@ def local_folder(location: str, content: str) -> Path:
 
 def resolve(name: str, base: str | Path) -> str:
     """`name` as written in a job file that lies in `base`, a folder or URI."""
-    prefix = match[0] if (match := _PREFIX.match(name)) else ""
-    path = name.removeprefix(prefix)
+    path = without_form(name)
     if path.startswith((SACREBLEU, "/", "~", "file://")) or is_remote(path):
         return name
-    return f"{prefix}{str(base).rstrip('/')}/{path}"
+    return f"{name.removesuffix(path)}{str(base).rstrip('/')}/{path}"

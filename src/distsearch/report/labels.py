@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from distsearch.corpus.names import without_form
 from distsearch.report.loading import Setup
 
 
@@ -10,7 +11,7 @@ def domain_labels(setups: Sequence[Setup]) -> dict[str, str]:
     """By setup. Equal sources share a label: the test set's name in the job, or else the file's."""
     candidates: dict[str, list[str]] = {}
     for setup in sorted(setups, key=lambda setup: "@" not in setup.name):
-        path = setup.stored.source_name or setup.name
+        path = without_form(setup.stored.source_name) or setup.name
         first = setup.name.rpartition("@")[2] if "@" in setup.name else path.rpartition("/")[2]
         candidates.setdefault(setup.sources_digest, [first, path, setup.name])
     uses = Counter(name for names in candidates.values() for name in set(names))
