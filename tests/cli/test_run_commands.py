@@ -157,7 +157,7 @@ def test_moses_counts_from_zero_and_keeps_its_separator_free(distsearch, stored)
         ("export run --format=text", "the run has --beam 1, --exact 2"),
         ("export run --beam=3", "the run has no --beam 3"),
         ("export run --setup=b", "has no setup b; choose from [red]"),
-        ("export run --format=csv", "one of jsonl, text, moses"),
+        ("export run --format=xlsx", "one of jsonl, text, moses"),
         ("export run --beam=1 --exact=2", "not both"),
         ("status elsewhere", "is not a run"),
         ("run --model=m", "add --source and --output"),

@@ -85,7 +85,7 @@ def test_an_epoch_has_each_pair_once_however_the_batches_are_split(prepared, tmp
 
 
 def test_a_stream_equals_the_whole_file_across_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr("distsearch.corpus.text._BLOCK_BYTES", 16)
+    monkeypatch.setattr("distsearch.corpus.files._BLOCK_BYTES", 16)
     path = str(tmp_path / "text.gz")
     (tmp_path / "text.gz").write_bytes(gzip.compress(("\ufeff" + "süß\u2028ß\r\n\r\n" * 20 + "end").encode()))
     assert list(stream_lines(path)) == read_lines(path)

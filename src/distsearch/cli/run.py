@@ -19,8 +19,10 @@ def command(
     reference: Annotated[list[str] | None, option("FILE", "A reference file. Repeat it for more.")] = None,
     output: Annotated[str | None, option("URI", "A folder or s3://bucket/prefix.")] = None,
     score_reference: Annotated[list[str] | None, option("FILE", "A reference for the metric alone.")] = None,
-    metric: Annotated[str | None, option("NAME", "The report's metric: bleu, chrf, gleu or m2.")] = None,
-    bleu_tokenizer: Annotated[str | None, option("NAME", "sacreBLEU's tokeniser. Default: 13a.")] = None,
+    metric: Annotated[
+        str | None, option("NAME", "The report's metric: bleu, chrf, ter, wer, gleu, m2 or errant.")
+    ] = None,
+    bleu_tokenizer: Annotated[str | None, option("NAME", "sacreBLEU's tokeniser. Default: by language.")] = None,
     retokenize: Annotated[bool | None, option("", "Score outputs tokenised as for GEC.", "--retokenize")] = None,
     hypotheses: Annotated[str | None, option("FILE", "An outside system's outputs, in place of --model.")] = None,
     main_beam: Annotated[int | None, option("K", "Whose output the six challenges judge. Default: nearest 4.")] = None,

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from distsearch.cli.flags import with_search_flags
-from distsearch.corpus import read_corpus
+from distsearch.corpus import Corpus, read_corpus
 from distsearch.records import Record, Task, UserError
 from distsearch.runs.options import SearchOptions
 
@@ -67,12 +67,14 @@ def _tasks(sentence: str | None, source: str | None, reference_files: list[str],
     if sentence is not None and source is None and not reference_files:
         if not sentence.isascii() and any("\ud800" <= character <= "\udfff" for character in sentence):
             raise UserError("the sentence is not UTF-8: check the terminal's encoding")
-        sources, references = [sentence], []
+        corpus = Corpus(sources=[sentence])
     elif sentence is None and source is not None:
-        corpus = read_corpus(source, reference_files)
-        sources, references = corpus.sources, corpus.references if options.reference_logprobs else []
+        from distsearch.runs.remote import PatientOpener
+
+        corpus = read_corpus(source, reference_files, opener=PatientOpener())
     else:
         raise UserError("give either one sentence, in quotes, or --source FILE with any --reference FILE")
+    sources, references = corpus.sources, corpus.references if options.reference_logprobs else []
     if options.reference_logprobs != bool(references) or (reference_files and not references):
         raise UserError("--reference and --reference-logprobs go together here: give both or neither")
     searches = options.searches()
@@ -81,7 +83,7 @@ def _tasks(sentence: str | None, source: str | None, reference_files: list[str],
             line=line,
             source=sources[line - 1],
             searches=searches,
-            references=tuple(enumerate((texts[line - 1] for texts in references), 1)),
+            references=tuple(corpus.references_of(line).items()) if references else (),
         )
         for line in options.selection().choose(len(sources))
     ]

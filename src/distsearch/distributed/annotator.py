@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from distsearch.corpus import lot, stream_pairs
+from distsearch.corpus.files import Opener
 from distsearch.corpus.links import format_links, read_links, require_within
 from distsearch.corpus.words import count_words, words_of
 from distsearch.distributed.backend import Backend
@@ -39,18 +40,18 @@ class Annotator:
     """Reads and checks all files at once. Only the two `store_` calls write, so they belong under the lease."""
 
     def __init__(self, job: Job, revision: Revision, storage: Storage, backend: Backend) -> None:
-        self._storage = storage
+        self._storage, self._opener = storage, revision.opener
         self._subjects = []
         sample = cache(_sample_pairs)
         for setup, plan in zip(job.setups, revision.plans, strict=True):
             notes = read_annotations(storage, setup.name) if setup.name in revision.continued else Annotations()
             subject, sources = _Subject(setup, plan, notes), plan.corpus.sources
             if setup.alignment:
-                subject.ready_links = read_links(setup.alignment, (setup.source, sources))
+                subject.ready_links = read_links(setup.alignment, (setup.source, sources), self._opener)
                 for line, output in enumerate(revision.outside_outputs.get(setup.name, ()), 1):
                     require_within(setup.alignment, line, subject.ready_links[line - 1], sources[line - 1], output)
             elif setup.train_source and setup.train_target:
-                subject.further = sample(setup.train_source, setup.train_target)
+                subject.further = sample(setup.train_source, setup.train_target, self._opener)
             if _wants_links(setup) and notes.split_punctuation != (split := not setup.alignment):
                 subject.notes = Annotations(subwords=notes.subwords, split_punctuation=split)
             lines = [line for line in plan.setup.line_numbers() if line not in notes.subwords]
@@ -69,7 +70,7 @@ class Annotator:
                 words = sorted({word for source in subject.plan.corpus.sources for word in words_of(source, split)})
                 groups[subject.setup.train_source, split].append((subject, words))
         for (name, split), members in groups.items():
-            counts = count_words(name, (word for _, words in members for word in words), split)
+            counts = count_words(name, (word for _, words in members for word in words), split, self._opener)
             for subject, words in members:
                 subject.notes.frequencies = {word: counts[word] for word in words}
 
@@ -107,7 +108,10 @@ class Annotator:
         pairs = [(s.plan.corpus.sources[line - 1], text) for s, outputs in members for line, text in outputs.items()]
         for corpus in (subject.plan.corpus for subject, _ in members):
             further = further + [
-                pair for texts in corpus.references for pair in zip(corpus.sources, texts, strict=True)
+                (source, text)
+                for texts in corpus.references
+                for source, text in zip(corpus.sources, texts, strict=True)
+                if text is not None
             ]
         log.info("aligning the words of %s output(s)", f"{len(pairs):,}")
         asked, taught = ([(words_of(a, True), words_of(b, True)) for a, b in texts] for texts in (pairs, further))
@@ -126,6 +130,6 @@ def _wants_links(setup: Setup) -> bool:
     return bool(setup.alignment or setup.train_source or setup.attention)
 
 
-def _sample_pairs(source: str, target: str) -> list[tuple[str, str]]:
-    numbered = enumerate(stream_pairs(source, target))
+def _sample_pairs(source: str, target: str, opener: Opener) -> list[tuple[str, str]]:
+    numbered = enumerate(stream_pairs(source, target, opener))
     return [pair for _, pair in heapq.nsmallest(MAX_ALIGNER_PAIRS, numbered, key=lambda entry: lot(0, entry[0]))]

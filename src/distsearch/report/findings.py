@@ -1,13 +1,12 @@
 """A setup's results in plain numbers, and what a reader should know before trusting them."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from statistics import fmean
 from typing import NamedTuple
 
 from distsearch.analysis import SearchErrors
-from distsearch.analysis.results import Missing
-from distsearch.report.formats import fixed, percent
+from distsearch.analysis.measures import reference_uncertainty
+from distsearch.report.formats import fixed, percent, score_and_interval
 from distsearch.report.loading import Setup
 
 _REASONS_SHOWN = 3
@@ -39,17 +38,17 @@ def findings(setup: Setup) -> Iterator[Finding]:
     with_mass = [each for each in summary.lists if each.search == "beam" and each.mean_mass is not None]
     for widest in with_mass[-1:]:
         yield Finding(percent(widest.mean_mass), f"of the probability is in the list of {_name('beam', widest.size)}")
-    with suppress(Missing):
-        rows = setup.quality.rows
-        beams = [row for row in rows if row["search"] == "beam"]
-        shown = [max(beams, key=lambda row: row["score"])] if beams else []
-        for row in shown + rows[len(beams) : len(beams) + 1]:
+    for quality in setup.qualities:
+        beams = [row for row in quality.rows if row["search"] == "beam"]
+        shown = [quality.best(beams)] if beams else []
+        for row in shown + quality.rows[len(beams) : len(beams) + 1]:
             remark = ", best of the beams" if row in beams and len(beams) > 1 else ""
             remark += f", or the best found on {row['unproven']:,} unproven" if row["unproven"] else ""
-            meaning = f"{setup.quality.metric} for {_name(row['search'], row['size'])}{remark}"
-            yield Finding(fixed(row["score"], 1), f"{meaning} (95% interval {row['low']:.1f}–{row['high']:.1f})")
-    if len(setup.references) > 1 and setup.lines:
-        mean = fmean(setup.uncertainty[line] for line in setup.lines)
+            score, interval = score_and_interval(row, 1)
+            meaning = f"{quality.metric} for {_name(row['search'], row['size'])}{remark}"
+            yield Finding(score, f"{meaning} (95% interval {interval})")
+    if len(setup.references) > 1 and (values := reference_uncertainty(setup).values()):
+        mean = fmean(each.value for each in values)
         yield Finding(fixed(mean), f"mean uncertainty u over {len(setup.references)} references")
 
 
@@ -76,6 +75,5 @@ def cautions(setup: Setup) -> Iterator[str]:
     searched = (each.of_kind("beam", "exact") for each in setup.sentences.values())
     if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in searched):
         yield f"Lines where the maximum length cut off a prefix that could have entered a list: {capped:,}."
-    with suppress(Missing):
-        if warning := setup.quality.warning:
-            yield f"Tokenisation: {warning}."
+    for doubt in setup.doubts:
+        yield f"Scoring: {doubt}."

@@ -8,9 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from distsearch.corpus.names import is_remote
 from distsearch.records import UserError
 from distsearch.runs.model_files import ADAPTER_CONFIG, TOKENIZER_IN_RELEASE_1, ListFolder, Read, loaded_files, matching
-from distsearch.runs.storage import Storage, is_remote
+from distsearch.runs.storage import Storage
 
 TRAINING_RECORD = "training.json"  # what `distsearch train` leaves beside a model
 STORAGE_PATIENCE = 3.0  # at a start, silence from S3 most likely means a wrong address

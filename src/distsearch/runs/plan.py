@@ -36,6 +36,9 @@ def plan_setup(name: str, setup: StoredSetup, corpus: Corpus, index: pa.Table, r
 
     lines = np.array(setup.line_numbers())
     lacks = np.stack([~np.isin(lines, have.get(want, [])) for want in wants], axis=1)  # [line, want]
+    for column, (search, size) in enumerate(wants):
+        if search == "reference":  # a line may lack some of the references
+            lacks[:, column] &= [corpus.references[size - 1][line - 1] is not None for line in lines]
     patterns: dict[bytes, tuple[Want, ...]] = {}  # lines that lack the same share one tuple
     missing = {}
     for at in np.flatnonzero(lacks.any(axis=1)):
@@ -60,7 +63,7 @@ def make_task(plan: SetupPlan, line: int, wants: tuple[Want, ...], seeds: Iterab
         line=line,
         source=plan.corpus.sources[line - 1],
         searches=Searches(beams=sizes("beam"), exact=sizes("exact"), lengths=sizes("length"), budget=budget),
-        references=tuple((number, plan.corpus.references[number - 1][line - 1]) for number in sizes("reference")),
+        references=tuple((number, plan.corpus.references_of(line)[number]) for number in sizes("reference")),
         seeds=tuple(sorted(distinct, key=lambda seed: -seed.score)[: max(sizes("exact"), default=1)]),
         attention=min(sizes("attention"), default=None),
     )

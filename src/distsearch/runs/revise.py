@@ -13,8 +13,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from distsearch.corpus import Corpus, Scoring, read_corpus, read_lines
-from distsearch.corpus.reading import require_parallel
+from distsearch.corpus import Corpus, read_setup_files
 from distsearch.records import Decoding, Record, UserError
 from distsearch.records.results import given_output
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
@@ -35,6 +34,7 @@ from distsearch.runs.manifest import (
 from distsearch.runs.parts import list_parts, write_part
 from distsearch.runs.plan import SetupPlan, plan_setup
 from distsearch.runs.reader import Run
+from distsearch.runs.remote import PatientOpener
 from distsearch.runs.storage import Storage
 
 log = logging.getLogger(__name__)
@@ -48,15 +48,13 @@ class Revision:
 
     def __init__(self, job: Job, storage: Storage, identify: Identify) -> None:
         self._storage = storage
-        corpora = {
-            setup.name: read_corpus(setup.source, setup.references, setup.score_references, setup.scoring)
-            for setup in job.setups
+        self.opener = PatientOpener(storage.patience, storage.cancel)
+        files = {
+            s.name: read_setup_files(s.source, s.references, s.score_references, s.hypotheses, s.scoring, self.opener)
+            for s in job.setups
         }
-        self.outside_outputs = {
-            setup.name: _read_outputs(setup.hypotheses, setup.source, corpora[setup.name])
-            for setup in job.setups
-            if setup.hypotheses
-        }
+        corpora = {name: corpus for name, (corpus, _) in files.items()}
+        self.outside_outputs = {name: outputs for name, (_, outputs) in files.items() if outputs}
         lines = {setup.name: setup.selection.choose(len(corpora[setup.name].sources)) for setup in job.setups}
         self._before = read_manifest(storage)
         if self._before is None and list_parts(storage):
@@ -75,7 +73,8 @@ class Revision:
                 old_corpus = read_test_set(storage, old)
                 self._refuse(setup, _decoding_changes(old.decoding, setup.decoding))
                 self._refuse(setup, _source_changes(old_corpus.sources, corpora[setup.name].sources))
-                corpora[setup.name] = _keeping_references(old_corpus, corpora[setup.name])
+                if not corpora[setup.name].metric_references:  # the stored ones stay in place
+                    corpora[setup.name] = old_corpus.rescored(setup.scoring)
                 stale += _stale_references(setup.name, old_corpus, corpora[setup.name])
                 if outputs := self.outside_outputs.get(setup.name):
                     stale += _stale_outputs(Run(storage), setup.name, outputs)
@@ -126,12 +125,6 @@ class Revision:
             if plan.missing and (outputs := self.outside_outputs.get(plan.name)):
                 write_part(self._storage, [_given(plan, line, outputs[line - 1]) for line in plan.missing])
                 plan.missing.clear()
-
-
-def _read_outputs(name: str, source: str, corpus: Corpus) -> list[str]:
-    outputs = read_lines(name)
-    require_parallel((source, corpus.sources), (name, outputs))
-    return outputs
 
 
 def _given(plan: SetupPlan, line: int, text: str) -> Record:
@@ -193,13 +186,6 @@ def _model_changes(old: StoredSetup, name: str | None, model: ModelIdentity) -> 
     changed = model.changed_parts(old.fingerprint, old.by_release_1)
     renamed = "" if name == old.model else f" (it was {old.model})"
     return [f"the model's {' and '.join(changed)} changed{renamed}"] if changed else []
-
-
-def _keeping_references(old: Corpus, new: Corpus) -> Corpus:
-    """A job that names no references leaves the stored ones in place."""
-    if new.metric_references:
-        return new
-    return old if new.scoring == Scoring() else replace(old, scoring=new.scoring)
 
 
 def _stale_references(name: str, old: Corpus, new: Corpus) -> list[pc.Expression]:

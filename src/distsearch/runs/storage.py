@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 import fsspec
 
+from distsearch.corpus.names import is_remote
 from distsearch.records import UserError
 
 log = logging.getLogger(__name__)
@@ -24,10 +25,6 @@ _SCHEMES = ("s3", "file")
 
 class StorageError(UserError):
     """The storage refused, or stayed out of reach for longer than we would wait."""
-
-
-def is_remote(uri: str) -> bool:
-    return "://" in uri and not uri.startswith("file://")
 
 
 def _is_outage(error: Exception) -> bool:
@@ -99,6 +96,9 @@ class Storage:
 
     def read(self, name: str) -> bytes:
         return cast(bytes, self.retry(lambda: self._fs.cat_file(self.path(name))))
+
+    def size(self, name: str) -> int:
+        return cast(int, self.retry(lambda: self._fs.size(self.path(name))))
 
     def open(self, name: str, size: int) -> BinaryIO:
         """A file for reading in ranges. Wrap its whole use in `retry`."""

@@ -15,8 +15,10 @@ from pydantic import BaseModel
 from distsearch.corpus import lot, stream_pairs
 from distsearch.models.codec import TextCodec
 from distsearch.records import UserError
+from distsearch.runs.remote import PatientOpener
 from distsearch.training.recipe import Stage
 
+STORAGE_PATIENCE = 600  # seconds
 MAX_HELD_OUT = 1000
 HELD_OUT_STRIDE = 20  # at most one pair in so many is held out
 FILTERS = ("blank", "length", "ratio", "language")
@@ -48,7 +50,7 @@ class Counts(BaseModel):
 
 def read_pairs(sources: Sequence[str], targets: Sequence[str]) -> Iterator[Pair]:
     for source, target in zip(sources, targets, strict=True):
-        yield from stream_pairs(source, target)
+        yield from stream_pairs(source, target, PatientOpener(STORAGE_PATIENCE))
 
 
 def survey(stage: Stage) -> Survey:
