@@ -1,11 +1,12 @@
 """What running again adds, keeps and refuses."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from distsearch.distributed.status import read_status
-from distsearch.records import UserError
+from distsearch.records import Hypothesis, UserError
 from distsearch.report.findings import cautions
 from distsearch.report.loading import load_setups
 from distsearch.runs.checkpoints import fetch_model
@@ -115,3 +116,20 @@ def test_a_hub_model_has_the_fingerprint_of_its_copy(tmp_path):
     copy = fetch_model(str(shutil.copytree(local.folder, tmp_path / "copy")))
     assert copy.identity().fingerprint == local.identity().fingerprint
     assert local.identity().bytes == (local.folder / "model.safetensors").stat().st_size
+
+
+def test_a_manifest_that_was_cut_short_is_called_damaged(revise, tmp_path):
+    revise(record(1))
+    manifest = tmp_path / "run/manifest.json"
+    for size in (200, 0):
+        manifest.write_bytes(manifest.read_bytes()[:size])
+        with pytest.raises(UserError, match=r"manifest.json is damaged.*records are safe"):
+            Run("run")
+
+
+def test_the_report_says_when_a_mode_without_text_is_not_counted_as_empty(revise):
+    start_alone = Hypothesis("", (0, 2), -1.0, -1.0)
+    revise(replace(record(1, "exact", 1, "proven"), hypotheses=(start_alone,)), record(2, "exact", 1, "proven", [""]))
+    assert any(
+        "has tokens but no text, such as a start token alone: 1." in each for each in cautions(*load_setups(["run"]))
+    )

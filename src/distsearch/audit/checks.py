@@ -4,7 +4,7 @@ A new kind of search gets a row in `CHECKS`. Until it has one, its records count
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -27,7 +27,7 @@ class Line:
     model: PlainModel
     rough_model: PlainModel | None  # in the run's precision, if that is lower
     decoding: Decoding
-    references: Sequence[str]
+    references: Mapping[int, str]  # by number
     records: Sequence[Record]
     max_states: int
     _rescored: dict[Ids, tuple[float, float]] = field(default_factory=dict)
@@ -67,10 +67,10 @@ def outputs_are_allowed(line: Line, record: Record) -> Iterator[str]:
 
 
 def reference_is_the_test_sets(line: Line, record: Record) -> Iterator[str]:
-    if not 1 <= record.size <= len(line.references):
+    if record.size not in line.references:
         yield "the test set has no such reference"
         return
-    expected = line.model.codec.encode_output(record.source, line.references[record.size - 1])
+    expected = line.model.codec.encode_output(record.source, line.references[record.size])
     if [output.token_ids for output in record.hypotheses] != [expected]:
         yield "its tokens are not those of the test set's reference"
 

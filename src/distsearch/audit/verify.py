@@ -138,9 +138,8 @@ class _SetupChecker:
         if self._use_cache is None:
             self._use_cache = cache_works(self._model, self._codec, context)
         model = PlainModel(self._model, self._codec, context, self._use_cache)
-        references = [texts[place] for texts in self._corpus.references]
         rough = None if self._rough_model is None else PlainModel(self._rough_model, self._codec, context)
-        return Line(model, rough, self._decoding, references, records, self._max_states)
+        return Line(model, rough, self._decoding, self._corpus.references_of(place + 1), records, self._max_states)
 
     def _faults(self, line: Line, record: Record) -> Iterator[str]:
         if record.source != self._corpus.sources[record.line - 1]:

@@ -21,6 +21,7 @@ def command(
     ] = None,
 ) -> None:
     """Write a page with figures, tables and a sentence browser, and print its path."""
+    from distsearch.audit.outdated import outdated_warning
     from distsearch.report import write_report
 
-    print_lines([str(write_report(uris, to, metric or (), scores or ()))])
+    print_lines([str(write_report(uris, to, metric or (), scores or (), outdated_warning))])

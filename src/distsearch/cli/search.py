@@ -1,5 +1,6 @@
 """`distsearch search`: a few sentences in this process, with nothing stored."""
 
+import atexit
 import gc
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -61,6 +62,7 @@ def _without_collecting_garbage() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
 
 
 def _tasks(sentence: str | None, source: str | None, reference_files: list[str], options: SearchOptions) -> list[Task]:

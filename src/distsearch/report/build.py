@@ -11,7 +11,7 @@ from distsearch.records import UserError
 from distsearch.report.exhibit import Filled, fill_for_each_metric
 from distsearch.report.findings import cautions
 from distsearch.report.formats import to_csv, to_latex
-from distsearch.report.loading import Setup, load_setups
+from distsearch.report.loading import Doubt, Setup, load_setups
 from distsearch.report.metrics import MetricChoice
 from distsearch.report.page import render_page
 from distsearch.report.plotting import STYLE
@@ -19,11 +19,15 @@ from distsearch.report.sections import SECTIONS
 
 
 def write_report(
-    uris: Sequence[str], folder: str | Path, metrics: Sequence[str] = (), scores: Sequence[str] = ()
+    uris: Sequence[str],
+    folder: str | Path,
+    metrics: Sequence[str] = (),
+    scores: Sequence[str] = (),
+    doubt: Doubt | None = None,
 ) -> Path:
     """Report on one or more runs, finished or not. Returns the page's path."""
     folder, choice = local_folder(str(folder), "a report"), MetricChoice(metrics, scores)
-    setups = load_setups(uris, choice)
+    setups = load_setups(uris, choice, doubt)
     _require_results(choice, setups)
     sections = {
         section.title: [each for exhibit in section.exhibits for each in fill_for_each_metric(exhibit, setups)]

@@ -59,7 +59,15 @@ def _search_errors(errors: SearchErrors) -> Finding:
     return Finding(rate, f"search errors with {_name('beam', errors.beam)} ({counts})")
 
 
+def _modes_without_text(setup: Setup) -> set[int]:
+    exact = (texts for (search, _), texts in setup.outputs.items() if search == "exact")
+    modes = {line: setup.sentences[line].mode for texts in exact for line, text in texts.items() if not text}
+    return {line for line, mode in modes.items() if mode and mode.length > 1}
+
+
 def cautions(setup: Setup) -> Iterator[str]:
+    if setup.doubt:
+        yield setup.doubt
     if unfinished := setup.unfinished_lines:
         yield (
             f"The run is unfinished: {unfinished:,} of {len(setup.stored.line_numbers()):,} lines lack results. Easy "
@@ -75,5 +83,10 @@ def cautions(setup: Setup) -> Iterator[str]:
     searched = (each.of_kind("beam", "exact") for each in setup.sentences.values())
     if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in searched):
         yield f"Lines where the maximum length cut off a prefix that could have entered a list: {capped:,}."
+    if blank := len(_modes_without_text(setup)):
+        yield (
+            f"Lines whose mode has tokens but no text, such as a start token alone: {blank:,}. "
+            "Only a bare end of sentence counts as the empty output."
+        )
     for doubt in setup.doubts:
         yield f"Scoring: {doubt}."

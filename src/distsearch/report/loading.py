@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
@@ -19,6 +19,9 @@ from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.reader import Run
 from distsearch.scoring.doubts import uncertainty_doubts
 
+# Why a run's setup may not be trusted. The caller supplies this, since only the setup's model can tell.
+Doubt = Callable[[Run, str], str | None]
+
 
 @dataclass(frozen=True)
 class Setup(Results):
@@ -32,6 +35,7 @@ class Setup(Results):
     annotations: Annotations
     agreement: Agreement
     verdicts: dict[str, Quality | Missing] = field(default_factory=dict)  # by metric, the main one first
+    doubt: str | None = None
 
     @property
     def outside(self) -> bool:
@@ -85,7 +89,7 @@ class Setup(Results):
         return sum(line not in self.sentences or not is_finished(line) for line in self.stored.line_numbers())
 
 
-def load_setups(uris: Sequence[str], metrics: MetricChoice | None = None) -> list[Setup]:
+def load_setups(uris: Sequence[str], metrics: MetricChoice | None = None, doubt: Doubt | None = None) -> list[Setup]:
     """Setups of the same name in different runs are told apart by their run's folder."""
     runs = {run.uri.rstrip("/"): run for run in map(Run, uris)}
     names = Counter(name for run in runs.values() for name in run.manifest.setups)
@@ -96,7 +100,9 @@ def load_setups(uris: Sequence[str], metrics: MetricChoice | None = None) -> lis
         prefix = folder if folders[folder] == 1 else f"{folder}-{number}"
         for name in run.manifest.setups:
             setup = _load(run, name)
-            setup = replace(setup, verdicts=(metrics or MetricChoice()).judge(setup))
+            setup = replace(
+                setup, verdicts=(metrics or MetricChoice()).judge(setup), doubt=doubt(run, name) if doubt else None
+            )
             setups.append(setup if names[name] == 1 else replace(setup, name=f"{prefix}/{name}"))
     return setups
 
