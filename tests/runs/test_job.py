@@ -97,6 +97,15 @@ def test_a_file_saved_on_windows_is_the_same_job(load):
         ("1e4", "0", "budget is 0, but must be from 1"),
         ("[4, 1]", "[4, 10001]", "a beam size is 10001, but must be from 1 to 10,000"),
         ("[4, 1]", "[four]", "has 'four'"),
+        *(
+            ("output: out", f"output: !!{tag} x", f"line 1: the value does not fit its tag !!{tag}; remove the tag")
+            for tag in ("float", "int", "bool", "timestamp")
+        ),
+        ("output: out", "output: !!int ''", "does not fit its tag"),
+        ("output: out", "output: !!set x", "line 1: expected a mapping"),
+        ("output: out", "output: !!map [x]", "line 1: expected a mapping"),
+        ("output: out", "output: ~nobody-here/x", "'~nobody-here/x' is not a usable path"),
+        ("output: out", 'output: "a\\0b"', "output is wrong: it holds a null character"),
         (JOB, "just text", "is not a job file"),
         (JOB, "output: o\nsetups: [a]", "setups must hold keys"),
         pytest.param(JOB, "#" * 2**21, "larger than 1 MiB", id="huge"),

@@ -35,7 +35,8 @@ def command(
     metrics_port: Annotated[int | None, option("PORT", "Serve Prometheus metrics on this port.")] = None,
     metrics_host: Annotated[str | None, option("HOST", "Serve them on this address. Default: 127.0.0.1.")] = None,
     storage_timeout: Annotated[float | None, option("S", "Seconds to wait out an outage. Default: 600.")] = None,
-    placement_timeout: Annotated[float | None, option("S", "Seconds to wait for a node. Default: 600.")] = None,
+    placement_timeout: Annotated[float | None, option("S", "Seconds to wait for a node. Default: 1800.")] = None,
+    worker_timeout: Annotated[float | None, option("S", "Seconds without a sign of life. Default: 60.")] = None,
     *,
     options: SearchOptions,
 ) -> None:
@@ -70,6 +71,7 @@ def command(
         metrics_host=metrics_host,
         storage_timeout=storage_timeout,
         placement_timeout=placement_timeout,
+        worker_timeout=worker_timeout,
         **options.given,
     )
 

@@ -10,6 +10,7 @@ from distsearch.corpus import Scoring, Selection, resolve
 from distsearch.records import Decoding, Searches, Tuning, UserError
 from distsearch.runs.jobfile import JobKeys, SearchKeys, SetupKeys, check_keys, read_job_file
 from distsearch.runs.options import SearchOptions
+from distsearch.runs.storage import local_path
 
 MAX_SETUPS = 1000
 _FILES = ("source", "hypotheses", "train_source", "train_target", "alignment")
@@ -50,7 +51,8 @@ class Job:
     metrics_port: int | None = None
     metrics_host: str = "127.0.0.1"
     storage_timeout: float = 600
-    placement_timeout: float = 600
+    placement_timeout: float = 1800
+    worker_timeout: float = 60
 
 
 def load_job(job: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) -> Job:
@@ -123,14 +125,14 @@ def _located(key: str, value: Any, folder: Path) -> Any:
     if key == "model":
         return locate_model(value, folder)
     if key == "output" and "://" not in value:
-        return str((folder / Path(value).expanduser()).resolve())
+        return str(local_path(value, folder).resolve())
     return resolve(value, folder) if key in _FILES and folder != Path.cwd() else value
 
 
 def locate_model(name: str, folder: Path) -> str:
-    if not (name.startswith(".") or (folder / name).is_dir()):
+    if not (name.startswith(".") or os.path.isdir(folder / name)):  # noqa: PTH112 (it takes any text)
         return name  # a Hugging Face name, or a location that needs no base
-    return str((folder / name).resolve())
+    return str(local_path(name, folder).resolve())
 
 
 def _setup(name: str, options: SearchOptions, origin: str) -> Setup:

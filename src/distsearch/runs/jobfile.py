@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from distsearch.corpus import parse_ranges
 from distsearch.records import UserError
@@ -37,10 +37,19 @@ def _sizes(value: Any) -> Any:
     return parse_ranges(text, "it") if text and isinstance(text, str) else value
 
 
+def _without_null(name: str) -> str:
+    if "\0" in name:
+        raise ValueError("it holds a null character")
+    return name
+
+
 Whole = Annotated[int, BeforeValidator(_whole)]
 Sizes = Annotated[tuple[int, ...], BeforeValidator(_sizes)]
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
-Text = Annotated[str, Field(min_length=1)]
+Text = Annotated[str, Field(min_length=1), AfterValidator(_without_null)]
+Names = Annotated[
+    list[Annotated[str, AfterValidator(_without_null)]],
+    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -119,6 +128,7 @@ class JobKeys(Keys):
     metrics_host: Text | None = None
     storage_timeout: Seconds | None = None
     placement_timeout: Seconds | None = None
+    worker_timeout: Annotated[Seconds, Field(ge=5)] | None = None  # a sound worker answers every two seconds
 
 
 class _Loader(yaml.SafeLoader):
@@ -129,9 +139,17 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        """A tag such as !!float makes PyYAML convert the text, and it lets any error of that through."""
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError, TypeError, ArithmeticError):
+            problem = f"the value does not fit its tag !!{node.tag.rpartition(':')[2]}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark, note="remove the tag") from None
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():  # a tag can send any node here
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
@@ -150,7 +168,8 @@ def read_job_file(path: Path) -> dict[str, Any]:
         raise UserError(f"cannot read the job file {path}: {error.strerror}; check the path") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{path}{line}: {error.problem}; indent with spaces, and quote text that holds ': '") from None
+        advice = error.note or "indent with spaces, and quote text that holds ': '"
+        raise UserError(f"{path}{line}: {error.problem}; {advice}") from None
     except yaml.YAMLError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:

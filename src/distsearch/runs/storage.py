@@ -30,14 +30,55 @@ def is_remote(uri: str) -> bool:
     return "://" in uri and not uri.startswith("file://")
 
 
+def local_path(name: str | Path, base: Path | None = None) -> Path:
+    """The absolute path that a user means by `name`, which is relative to `base` or else to the current folder."""
+    try:
+        path = ((base or Path()) / Path(name).expanduser()).absolute()
+        path.resolve()  # only as a check, since a link may lead elsewhere on another node
+        return path
+    except (RuntimeError, ValueError, OSError) as error:  # an unknown user, a loop of links or a null character
+        raise UserError(f"{str(name)!r} is not a usable path: {str(error).rstrip('.')}; correct it") from None
+
+
+def _s3_answer(error: Exception) -> tuple[int | None, str | None]:
+    """The HTTP status and S3's error code. s3fs turns dozens of them into the one errno EINVAL."""
+    if not isinstance(response := getattr(error.__cause__, "response", None), dict):
+        return None, None
+    return response.get("ResponseMetadata", {}).get("HTTPStatusCode"), response.get("Error", {}).get("Code")
+
+
+def _lacks_credentials(error: Exception) -> bool:
+    from botocore.exceptions import NoCredentialsError
+
+    return isinstance(error, NoCredentialsError) or _s3_answer(error)[1] in ("ExpiredToken", "TokenRefreshRequired")
+
+
 def _is_outage(error: Exception) -> bool:
     """Whether waiting could help, as opposed to a refusal that only the user can mend."""
+    status, code = _s3_answer(error)
+    if code:
+        refused = status in (301, 401, 403, 405, 501) or code.startswith(("Invalid", "Authorization", "KeyTooLong"))
+        return not refused or code == "RequestTimeTooSkewed"  # which a request that was held up gets too
     if isinstance(error, OSError):
         lasting = (errno.EINVAL, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR)
         return not isinstance(error, PermissionError) and error.errno not in lasting
-    from botocore.exceptions import NoCredentialsError, ParamValidationError, PartialCredentialsError
+    from botocore.exceptions import ParamValidationError, PartialCredentialsError, ProfileNotFound
 
-    return not isinstance(error, NoCredentialsError | PartialCredentialsError | ParamValidationError | ValueError)
+    return not isinstance(error, PartialCredentialsError | ProfileNotFound | ParamValidationError | ValueError)
+
+
+def _s3_client() -> Any:
+    from aiobotocore.session import AioSession  # type: ignore[import-untyped]
+
+    session = AioSession()
+    # By default an instance's role gets one try of one second, which a busy machine can miss.
+    session.set_config_variable("metadata_service_timeout", 5)
+    session.set_config_variable("metadata_service_num_attempts", 2)
+    client = fsspec.filesystem(
+        "s3", session=session, use_listings_cache=False, skip_instance_cache=True, config_kwargs=_S3_CLIENT
+    )
+    client.retries = 1
+    return client
 
 
 class Storage:
@@ -55,12 +96,9 @@ class Storage:
         self._last_warning = -float("inf")
         if self.remote:
             self.uri = uri.rstrip("/")
-            self._fs = fsspec.filesystem(
-                "s3", use_listings_cache=False, skip_instance_cache=True, config_kwargs=_S3_CLIENT
-            )
-            self._fs.retries = 1
+            self._fs = _s3_client()
         else:
-            self.uri = str(Path(uri.removeprefix("file://")).expanduser().absolute())
+            self.uri = str(local_path(uri.removeprefix("file://")))
             self._fs = fsspec.filesystem("file")
 
     def retry(self, operation: Callable[[], T]) -> T:
@@ -79,8 +117,10 @@ class Storage:
                     hint = "the AWS_* variables and the bucket's policy" if self.remote else "the path and its owner"
                     raise StorageError(f"cannot use {self.uri}: {error}; check {hint}") from error
                 if time.monotonic() >= deadline or self.cancel.wait(pause):
-                    hint = "AWS_ENDPOINT_URL and the network" if self.remote else "the disk"
+                    hint = "the AWS_* variables and the network" if self.remote else "the disk"
                     raise StorageError(f"cannot reach {self.uri}: {error}; check {hint}, then try again") from error
+                if self.remote and _lacks_credentials(error):
+                    self._fs = _s3_client()  # a client never looks for them a second time
                 pause = min(2 * pause, 3)
                 if self.patience > 10 and time.monotonic() - self._last_warning > 30:
                     self._last_warning = time.monotonic()
@@ -126,7 +166,7 @@ class Storage:
         try:
             self._fs.pipe_file(path, data, mode="create" if create else "overwrite", timeout=60 + len(data) / 1e6)
         except OSError as error:
-            if create and error.errno == errno.EINVAL:  # how s3fs reports some lost races
+            if create and _s3_answer(error)[0] == 412:  # s3fs knows a lost race only in the words that AWS uses
                 raise FileExistsError(path) from error
             raise
 
