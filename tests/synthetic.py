@@ -1,12 +1,16 @@
 """An engine that only sleeps, for testing and measuring everything around the real one.
 
 A source is a number of seconds, perhaps followed by words: "exit" ends the process that searches it, "raise"
-raises an exception, and "warn" logs a warning. Results depend on the line and the search alone.
+raises an exception, "warn" logs a warning, "hang" blocks the first worker that meets it for good, and "spin" computes
+for all its seconds in one step. Results depend on the line and the search alone.
 """
 
 import logging
 import os
 import random
+import shlex
+import sys
+import threading
 import time
 from collections import deque
 from dataclasses import dataclass
@@ -38,9 +42,9 @@ def result(task, search, size):
 class SleepingEngine:
     """Sleeps through its sentences one after another, oldest first."""
 
-    def __init__(self, seats, log, hurried):
+    def __init__(self, seats, log, journal):
         self.counters = Counters(slots=100)
-        self._seats, self._log, self._hurried = seats, log, hurried
+        self._seats, self._log, self._journal = seats, log, journal
         self._tasks = deque()
         self._slept = 0.0
 
@@ -59,13 +63,21 @@ class SleepingEngine:
     def step(self):
         task = self._tasks[0]
         seconds, *words = task.source.split()
-        seconds = 0 if self._hurried() else float(seconds)
+        seconds = 0 if self._journal and Path(f"{self._journal}.hurry").exists() else float(seconds)
         if "exit" in words:
             os._exit(1)
         if "warn" in words:
             logging.getLogger("distsearch.search.engine").warning("a slower path")
         if "raise" in words:
             raise RuntimeError("this sentence breaks the engine")
+        if "hang" in words and not read_journal(Path(self._journal), "hang"):
+            self._log("hang", task.setup, task.line)
+            threading.Event().wait()
+        if "spin" in words:
+            end, seconds = time.monotonic() + seconds, 0
+            while time.monotonic() < end:
+                time.sleep(0.01)  # other tests need the cores too
+                sum(range(100_000))
         if (pause := min(STEP_SECONDS, seconds - self._slept)) > 0:
             time.sleep(pause)
         self._slept += STEP_SECONDS
@@ -105,7 +117,7 @@ class Sleepers:
             os._exit(1)
         to_table([])  # PyArrow's lazy imports belong to start-up, as a model's loading does
         self._log("load", setup.model, os.environ.get("CUDA_VISIBLE_DEVICES") or "-")
-        return SleepingEngine(self.seats, self._log, lambda: self.journal and Path(f"{self.journal}.hurry").exists())
+        return SleepingEngine(self.seats, self._log, self.journal)
 
     def _log(self, *words):
         if self.journal:
@@ -123,6 +135,15 @@ def heavy_tailed_seconds(count, typical, longest, seed=0):
     """Pareto costs: most near `typical`, a few far above."""
     chance = random.Random(seed)
     return [round(min(longest, typical * 0.6 * chance.paretovariate(1.3)), 3) for _ in range(count)]
+
+
+def write_program(folder):
+    """Returns a folder for PATH, whose `distsearch` has engines that sleep."""
+    program = folder / "bin" / "distsearch"
+    program.parent.mkdir()
+    program.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m tests.synthetic "$@"\n')
+    program.chmod(0o755)
+    return program.parent
 
 
 def main():

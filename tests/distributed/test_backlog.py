@@ -58,6 +58,31 @@ def test_only_unstored_searches_are_retried_and_lost_nodes_blame_nobody():
         assert backlog.deal(hand, 1, hands)[0].wanted == [("exact", 1)]
 
 
+@pytest.mark.parametrize("guilty", [1, 100, 256])
+def test_the_guilty_sentence_is_found_by_halving(guilty):
+    backlog, batches, deaths, failed = backlog_of(256), [], 0, []
+    while backlog.unfinished:
+        (hand,) = hands = seated(backlog, 1)
+        tasks = backlog.deal(hand, 256, hands)
+        assert backlog.deal(hand, 256, hands) == []
+        if guilty in lines(tasks):
+            deaths, failed = deaths + 1, failed + backlog.requeue(hand, "killed")
+        else:
+            batches.append(len(tasks))
+            backlog.settle(hand, [result(task, *want) for task in tasks for want in WANTS])
+    assert sorted(batches) == [1, 2, 4, 8, 16, 32, 64, 128]
+    assert deaths == 1 + 8 + 3  # one accident, the halvings, and three alone
+    assert [record.line for record in failed] == [guilty] * len(WANTS)
+
+
+def test_one_death_slows_no_sentence():
+    backlog = backlog_of(300)
+    (hand,) = hands = seated(backlog, 1)
+    backlog.deal(hand, 200, hands)
+    backlog.requeue(hand, "killed")
+    assert lines(backlog.deal(hand, 250, hands)) == list(range(1, 251))
+
+
 def test_a_sentence_that_changes_hands_is_seeded_by_its_stored_searches():
     backlog = backlog_of(1)
     (hand,) = hands = seated(backlog, 1)
@@ -116,6 +141,7 @@ def sized(nodes, local, **keys):
     job = load_job({"output": "o", "setups": {"a": {"model": "m", "source": "s"}}}, **keys)
     nodes = [{"CPU": cpus, "GPU": gpus, "memory": gigabytes * 2**30} for cpus, gpus, gigabytes in nodes]
     sizing = size_workers(job, nodes, model_bytes=2**29, sentences=100, local=local)
+    assert sizing.tuning.device == ("cuda" if sizing.gpus else "cpu")  # never `auto`, which could fall back
     return sizing.wanted(nodes), sizing.tuning.threads, sizing.gpus
 
 
@@ -135,6 +161,13 @@ def sized(nodes, local, **keys):
 )
 def test_workers_are_sized_to_the_machines(nodes, local, keys, workers_threads_gpus):
     assert sized(nodes, local, **keys) == workers_threads_gpus
+
+
+def test_a_cluster_is_asked_for_a_cpu_workers_memory_but_never_more_than_a_node_has():
+    job = load_job({"output": "o", "setups": {"a": {"model": "m", "source": "s"}}})
+    head, small, large = ({"CPU": cpus, "memory": gigabytes * 2**30} for cpus, gigabytes in ((0, 99), (8, 2), (8, 64)))
+    sizing = size_workers(job, [head, small], model_bytes=2**29, sentences=100, local=False)
+    assert [sizing.reserved_memory([head, node]) / 2**30 for node in (small, large)] == [2, 3]
 
 
 def test_cuda_without_a_gpu_is_refused():

@@ -1,12 +1,15 @@
 """Runs on a standing Ray head with token authentication, with real MinIO behind it."""
 
 import json
+import re
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
+import torch
 
 from distsearch.distributed.status import read_status
 from distsearch.runs.reader import Run
@@ -109,6 +112,35 @@ def test_sentences_that_kill_workers_fail_alone(cluster, tmp_path, write_job, st
     assert read_status(Run(str(tmp_path / "run"))).state == "failed"
 
 
+def test_frozen_and_hung_actors_are_replaced_but_a_long_step_is_left_alone(cluster, tmp_path, write_job, start):
+    sources, journal = [600, "0 hang", "12 spin", 0], tmp_path / "journal"
+    job = write_job(sources, device="cpu")
+    driver = start(cluster.driver_environment | {"SYNTHETIC_SEATS": "1"}, job, "--workers=1", "--worker-timeout=6")
+    worker = psutil.Process(eventually(lambda: read_journal(journal, "add"))[0][1])
+    worker.suspend()
+    Path(f"{journal}.hurry").touch()
+    (reducer,) = eventually(lambda: cluster.host.titled("ray::Reducer"))
+    eventually(lambda: read_journal(journal, "hang"))
+    reducer.suspend()
+    Path(f"{journal}.hurry").unlink()
+
+    output = finish(driver)
+    assert re.findall(r"a worker died \((.*)\);", output) == ["it did not answer for 6 s", "it hung while searching"]
+    assert "the reducer stopped answering" in output and "Modes proven: 4 of 4" in output
+    assert plainly_read(tmp_path / "run") == expected(sources)
+    eventually(lambda: not running(worker) and not running(reducer))
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it needs a PyTorch that cannot use a GPU")
+def test_a_worker_that_cannot_use_its_gpu_is_an_error(cluster, tmp_path, write_job, start):
+    save_checkpoint(tmp_path / "model", "t5")
+    job = write_job(["a b"], model="model", max_length=4, pool_mb=8)
+    with cluster.add_node(num_cpus=1, num_gpus=1):
+        output = finish(start(cluster.driver_environment, job, module="distsearch"), 2)
+    assert f"error: a worker cannot use its GPU: PyTorch {torch.__version__}" in output
+    assert stored_count(tmp_path / "run") == 0
+
+
 def test_gpu_nodes_join_and_one_is_lost(cluster, tmp_path, s3, write_job, start):
     sources, journal = [0] * 4 + [600] * 12, tmp_path / "journal"
 
@@ -125,7 +157,8 @@ def test_gpu_nodes_join_and_one_is_lost(cluster, tmp_path, s3, write_job, start)
             doomed.kill()
             (tmp_path / "journal.hurry").touch()
             late_workers = workers().keys() & {process.pid for process in late.family()}
-            assert "a worker died" in finish(driver)
+            # The raylet went first, so no worker was seen to die while its node could answer.
+            assert set(re.findall(r"a worker died \((.*)\);", finish(driver))) == {"its node was lost"}
     assert late_workers <= {pid for _, pid, _ in read_journal(journal, "done")}
     assert plainly_read(s3) == expected(sources)
 

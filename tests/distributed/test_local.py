@@ -3,6 +3,8 @@
 import ipaddress
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pytest
 
 from distsearch.runs.annotations import read_annotations
 from distsearch.runs.reader import Run
 from tests.checkpoints import save_checkpoint
-from tests.distributed.checks import expected, finish, plainly_read
-from tests.services import eventually, running
-from tests.synthetic import read_journal
+from tests.distributed.checks import expected, finish, plainly_read, stored_count
+from tests.services import ROOT, Child, eventually, running
+from tests.synthetic import read_journal, write_program
 
 
 def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start, write_job):
@@ -33,6 +36,7 @@ def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start,
     wider = ["--beams=1,2,3", "--exact=1,5", "--workers=2"]
     output = finish(start(environment, job, *wider, module="distsearch"))
     assert "Modes proven: 5 of 5 (100.0%)" in output and "1 skipped" in output
+    assert output.count("searching on the CPU of") == 1
 
     flags = ["--beams=1,2,3", "--exact=1,5", "--max-length=6", "--pool-mb=8", "--json"]
     alone = distsearch("search", "--model", tmp_path / "model", "--source", tmp_path / "source.txt", *flags)
@@ -88,14 +92,57 @@ def test_local_ray_is_private_and_ctrl_c_saves_the_work(tmp_path, environment, s
     assert not list((tmp_path / "run" / "lease").iterdir())
 
 
-def test_a_killed_driver_leaves_no_worker(tmp_path, environment, start, write_job):
+def test_a_killed_driver_leaves_no_process(tmp_path, environment, start, write_job):
     driver = start(environment, write_job([600]))
     eventually(lambda: read_journal(tmp_path / "journal", "add"))
-    family, actors = driver.family(), driver.titled("ray::")
-    assert len(actors) >= 2
-    driver.process.kill()
+    family, helpers = driver.family(), driver.titled("ray::")
+    assert any("Agent" in process.name() for process in helpers)
     try:
-        eventually(lambda: not any(map(running, actors)))  # Ray's idle helpers take a minute more to notice
+        for process in helpers:
+            process.suspend()  # so that none of them can end by itself, however long we wait
+        driver.process.kill()
+        eventually(lambda: not any(map(running, family)))
     finally:
         for process in filter(running, family):
             process.kill()
+
+
+@pytest.mark.parametrize("server", ["raylet", "gcs_server"])
+def test_the_loss_of_ray_ends_the_run_with_its_cause(tmp_path, environment, start, write_job, server):
+    driver = start(environment, write_job([0, 600]), "--workers=1")
+    eventually(lambda: stored_count(tmp_path / "run"))
+    family = driver.family()
+    next(process for process in family if process.name() == server).kill()
+    (error,) = re.findall("^error: .*", finish(driver, 2), re.MULTILINE)
+    assert f"Ray's {server} was killed" in error and "run the job again to resume" in error
+    logs = Path(re.search(r"see (\S+)\)", error)[1])
+    assert (logs / f"{server}.out").exists()
+    shutil.rmtree(logs.parents[2])
+    eventually(lambda: not any(map(running, family)))
+    assert plainly_read(tmp_path / "run") == expected([0])
+    assert not list((tmp_path / "run" / "lease").iterdir())
+
+
+def test_a_slurm_job_keeps_to_its_share_and_stores_its_work_at_the_time_limit(tmp_path, environment, write_job):
+    """The batch script with the variables that Slurm sets. benchmarks/slurm.py runs it under Slurm itself."""
+    programs, journal, scratch = write_program(tmp_path), tmp_path / "journal", tmp_path / ("long" * 30)
+    (programs / "scontrol").write_text(f'#!/bin/sh\necho "$@" > {tmp_path}/asked\n')
+    (programs / "scontrol").chmod(0o755)
+    scratch.mkdir()
+    (scratch / "ray").write_text("another user's")
+    slurm = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "1", "SLURM_CPUS_ON_NODE": "1", "SLURM_MEM_PER_NODE": "8000"}
+    variables = environment | slurm | {"TMPDIR": str(scratch), "SYNTHETIC_JOURNAL": str(journal)}
+    variables["PATH"] = f"{programs}:{variables['PATH']}"
+    sources = [0, 0.3, 0.3, 600]
+    with Child(["bash", ROOT / "cluster/slurm.sbatch", write_job(sources)], variables, tmp_path / "log") as job:
+        eventually(lambda: len(read_journal(journal, "done")) == 3)
+        (raylet,) = (process for process in job.family() if process.name() == "raylet")
+        resources = next(flag for flag in raylet.cmdline() if flag.startswith("--static_resource_list="))
+        assert ",CPU,1," in resources and f",memory,{(8000 - 1536) * 2**20}," in resources
+        folder = Path(raylet.environ()["RAY_TMPDIR"])
+        for process in job.family():  # as Slurm does unless it is told to signal the script alone
+            process.send_signal(signal.SIGUSR1)
+        assert "by 1 worker(s) on this machine, with 1 CPU thread(s)" in finish(job, 130)
+    assert (tmp_path / "asked").read_text() == "requeue 7\n"
+    assert plainly_read(tmp_path / "run") == expected(sources[:3])
+    assert not folder.exists()

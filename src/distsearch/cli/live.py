@@ -57,7 +57,10 @@ class LiveProgress:
             self._live.start()
             bar = ProgressBar(progress.sentences, progress.finished, width=60, pulse=not progress.work.states)
             self._live.update(Group(Text(describe_progress(progress)), bar), refresh=True)
-        elif progress.work.states + progress.finished and time.monotonic() - self._logged >= self._pause:
+            return
+        # A short start needs no line, but a long wait for nodes or models must not look like a hang.
+        pause = self._pause if progress.work.states + progress.finished else _LAST_LOG_SECONDS
+        if time.monotonic() - self._logged >= pause:
             self._logged, self._pause = time.monotonic(), min(1.2 * self._pause, _LAST_LOG_SECONDS)
             print(time.strftime("%H:%M:%S"), describe_progress(progress), file=sys.stderr, flush=True)
 

@@ -9,9 +9,10 @@ from distsearch.distributed.backend import loaded_as
 from distsearch.records import Hypothesis, Record, Task
 from distsearch.runs.plan import SetupPlan, Want, make_task
 
-# A sentence that was on two dead workers runs alone from then on, and fails once three more have died of it.
-DEATHS_BEFORE_ISOLATION = 2
-DEATHS_BEFORE_FAILURE = 5
+# One death is most often an accident. Sentences that were on two dead workers are suspects: they run in groups that
+# are halved at each further death, so that the innocent are soon cleared. One that kills three workers alone fails.
+DEATHS_BEFORE_SUSPICION = 2
+DEATHS_ALONE_BEFORE_FAILURE = 3
 SECONDS_BEFORE_LENDING = 5.0  # longer than a finished record waits to be stored
 
 
@@ -22,11 +23,12 @@ class Sentence:
     hand: "Hand | None" = None
     dealt_at: float = 0
     deaths: int = 0
+    deaths_alone: int = 0  # as the only suspect on its worker, since it last got a record
     found: list[Hypothesis] = field(default_factory=list)  # by its stored searches, to seed the rest on another worker
 
     @property
     def suspect(self) -> bool:
-        return self.deaths >= DEATHS_BEFORE_ISOLATION
+        return self.deaths >= DEATHS_BEFORE_SUSPICION
 
 
 @dataclass(eq=False)
@@ -42,6 +44,11 @@ class Hand:
     def idle(self) -> bool:
         return not self.sentences and not any(sentence.unstored for sentence in self.lent)
 
+    @property
+    def holds_suspects(self) -> bool:
+        """Suspects are never mixed with other sentences."""
+        return bool(self.sentences) and next(iter(self.sentences.values())).suspect
+
 
 class _Queue:
     def __init__(self, plan: SetupPlan, tasks: Iterator[Task]) -> None:
@@ -50,18 +57,22 @@ class _Queue:
         self.fresh, self.fresh_count = tasks, len(plan.missing)
         self.begun: dict[int, Sentence] = {}
         self.retries: deque[Sentence] = deque()
-        self.suspects: deque[Sentence] = deque()
+        self.suspects: deque[list[Sentence]] = deque()  # each group is for one worker
 
     @property
     def queued(self) -> int:
-        return self.fresh_count + len(self.retries) + len(self.suspects)
+        return self.fresh_count + len(self.retries) + sum(map(len, self.suspects))
 
     @property
     def unfinished(self) -> int:
         return self.fresh_count + len(self.begun)
 
-    def line_for(self, sentence: Sentence) -> deque[Sentence]:
-        return self.suspects if sentence.suspect else self.retries
+    def withdraw(self, sentence: Sentence) -> None:
+        if sentence.suspect:
+            groups = ([other for other in group if other is not sentence] for group in self.suspects)
+            self.suspects = deque(filter(None, groups))
+        else:
+            self.retries.remove(sentence)
 
     def take(self, count: int) -> list[Sentence]:
         taken = [self.retries.popleft() for _ in range(min(count, len(self.retries)))]
@@ -121,13 +132,11 @@ class Backlog:
 
     def deal(self, hand: Hand, room: int, hands: Sequence[Hand], starting: int = 0) -> list[Task]:
         """Up to `room` more sentences, but no more than a fair share, counting the workers that are `starting`."""
-        if hand.setup is None or room <= 0:
-            return []
-        if len(hand.sentences) == 1 and next(iter(hand.sentences.values())).suspect:
+        if hand.setup is None or room <= 0 or hand.holds_suspects:
             return []
         queue, peers = self._queues[hand.setup], [other for other in hands if other.setup == hand.setup]
         if hand.idle and queue.suspects:
-            dealt = [queue.suspects.popleft()]
+            dealt = queue.suspects.popleft()
         elif hand.idle and not self.queued:
             dealt = max(map(self._spare, peers), key=len)[::-1][:room]  # the two work towards each other
         else:
@@ -149,7 +158,9 @@ class Backlog:
         for record in stored:
             queue = self._queues[record.setup]
             if sentence := queue.begun.get(record.line):
-                sentence.unstored.discard((record.search, record.size))
+                if (record.search, record.size) in sentence.unstored:
+                    sentence.unstored.remove((record.search, record.size))
+                    sentence.deaths_alone = 0
                 if record.search in ("beam", "exact"):
                     sentence.found += record.hypotheses
                 if sentence.hand and sentence.hand is not hand:
@@ -159,24 +170,29 @@ class Backlog:
                     if sentence.hand:
                         del sentence.hand.sentences[record.line]
                     else:
-                        queue.line_for(sentence).remove(sentence)
+                        queue.withdraw(sentence)
 
     def requeue(self, hand: Hand, cause: str | None) -> list[Record]:
         """Take back a dead worker's sentences. `cause` is None if they cannot be to blame, as when a node is lost.
 
         Returns the `failed` records of a sentence that is given up.
         """
-        failed = []
-        for line, sentence in hand.sentences.items():
-            queue, task = self._queues[sentence.task.setup], sentence.task
+        held, hand.sentences = list(hand.sentences.values()), {}
+        if not held:
+            return []
+        queue, first = self._queues[held[0].task.setup], held[0]
+        first.deaths_alone += cause is not None and first.suspect and len(held) == 1
+        for sentence in held:
             sentence.hand = None
             sentence.deaths += cause is not None
-            if sentence.deaths >= DEATHS_BEFORE_FAILURE:
-                reason = f"{sentence.deaths} workers died while searching this sentence; the last: {cause}"
-                failed += [Record(task.setup, line, task.source, *want, "failed", reason) for want in sentence.unstored]
-                queue.begun.pop(line).unstored.clear()
-            else:
-                queue.line_for(sentence).append(sentence)
-                self.retries += 1
-        hand.sentences = {}
-        return failed
+        if first.deaths_alone >= DEATHS_ALONE_BEFORE_FAILURE:
+            task, reason = first.task, f"{first.deaths} workers died while searching this sentence; the last: {cause}"
+            failed = [Record(task.setup, task.line, task.source, *want, "failed", reason) for want in first.unstored]
+            queue.begun.pop(task.line).unstored.clear()
+            return failed
+        self.retries += len(held)
+        queue.retries += (sentence for sentence in held if not sentence.suspect)
+        suspects = [sentence for sentence in held if sentence.suspect]
+        half = len(suspects) // 2 if cause else 0
+        queue.suspects += filter(None, (suspects[:half], suspects[half:]))
+        return []

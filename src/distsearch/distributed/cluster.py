@@ -1,27 +1,39 @@
 """Joining a Ray cluster, or starting a private Ray instance that talks to nobody."""
 
+import atexit
 import logging
 import os
 import secrets
-import site
-import tempfile
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
+import psutil
 import ray
+
+# Ray has no public way to change these two after its import. They are why pyproject.toml bounds its version.
 from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
+from distsearch.distributed.allocation import own_allocation, under_slurm
+from distsearch.distributed.sandbox import OBJECT_STORE_BYTES, Sandbox, changed_environment
 from distsearch.records import UserError
 
-_QUIET = {
+_PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps every port on loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
     "RAY_AUTH_MODE": "token",
 }
+_LEAVING_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Connection:
+    environment: dict[str, str] = field(default_factory=dict)  # variables that actors must set for themselves
+    servers: tuple[psutil.Process, ...] = ()  # those that a private instance cannot do without
+    logs: str = "Ray's logs"
 
 
 def on_cluster() -> bool:
@@ -30,44 +42,44 @@ def on_cluster() -> bool:
 
 
 @contextmanager
-def _environment(changes: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in changes}
-    os.environ.update(changes)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value
-
-
-@contextmanager
-def connect(device: str) -> Iterator[dict[str, str]]:
-    """Yields the environment variables that actors must set for themselves."""
+def connect(device: str) -> Iterator[Connection]:
     if on_cluster() and device.startswith("cuda:"):
         raise UserError(f"device is {device}, but on a cluster Ray hands out the GPUs; use cuda")
+    home = {"HOME": str(Path.home())}  # a node in a sandbox has another, without the user's caches and credentials
     if ray.is_initialized():
-        yield {}
+        yield Connection()
     elif on_cluster():
         try:
             ray.init(logging_level=logging.ERROR, log_to_driver=False)
-        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
-            cause = str(error).strip().partition("\n")[0]
-            raise UserError(f"cannot join the Ray cluster at RAY_ADDRESS: {cause}; unset it to run here") from None
+        except (ConnectionError, ValueError, RuntimeError, ray.exceptions.AuthenticationError) as error:
+            raise UserError(
+                f"cannot join the Ray cluster at RAY_ADDRESS: {_first_line(error)}; unset it to run here"
+            ) from None
         try:
-            yield {}
+            yield Connection(home if under_slurm() else {})
         finally:
-            ray.shutdown()
+            _leave()
     else:
-        with _local_instance(device):
-            yield {"HOME": str(Path.home())}
+        with Sandbox() as sandbox, _private_instance(sandbox, device) as servers:
+            yield Connection(home, servers, str(sandbox.logs))
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _leave() -> None:
+    """`ray.shutdown` waits for ever on a head that is frozen or cut off."""
+    leaving = threading.Thread(target=ray.shutdown, daemon=True)
+    leaving.start()
+    leaving.join(_LEAVING_SECONDS)
+    if leaving.is_alive():
+        atexit.unregister(ray.shutdown)
 
 
 @contextmanager
-def _local_instance(device: str) -> Iterator[None]:
-    settings = {**_QUIET, "RAY_AUTH_TOKEN": secrets.token_hex(32), "PYTHONUSERBASE": site.getuserbase()}
+def _private_instance(sandbox: Sandbox, device: str) -> Iterator[tuple[psutil.Process, ...]]:
+    settings = {**_PRIVATE, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     if device.startswith("cuda:"):
         number, visible = int(device.removeprefix("cuda:")), os.environ.get("CUDA_VISIBLE_DEVICES")
         only = [str(number)] if visible is None else visible.split(",")[number : number + 1]
@@ -75,22 +87,32 @@ def _local_instance(device: str) -> Iterator[None]:
     # Ray read these when it was imported, which the caller may have done long ago.
     constants = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
     before = {name: getattr(ray_constants, name) for name in constants}
-    with tempfile.TemporaryDirectory(prefix="distsearch-") as home, _environment(settings):
-        # A head node asks cloud metadata addresses where it is, unless its home holds this file.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+    allocation, elders = own_allocation(), psutil.Process().children()
+    with changed_environment(settings):
         vars(ray_constants).update(constants)
         AuthenticationTokenLoader.instance().reset_cache()
         try:
-            with _environment({"HOME": home}):
-                ray.init(
-                    "local",
-                    include_dashboard=False,
-                    object_store_memory=256 * 2**20,  # records go to the store, not through Ray
-                    logging_level=logging.ERROR,
-                    log_to_driver=False,
-                )
-            yield
+            try:
+                with sandbox.starting():
+                    ray.init(
+                        "local",
+                        num_cpus=allocation.cpus,
+                        num_gpus=allocation.gpus if device == "auto" else None,
+                        _memory=allocation.memory,
+                        include_dashboard=False,
+                        object_store_memory=OBJECT_STORE_BYTES,
+                        logging_level=logging.ERROR,
+                        log_to_driver=False,
+                    )
+            except Exception as error:  # Ray raises plain exceptions too
+                raise UserError(f"Ray did not start: {_first_line(error)}; see {sandbox.logs}") from error
+            started = (child for child in psutil.Process().children() if child not in elders)
+            yield tuple(child for child in started if child.name() in ("gcs_server", "raylet"))
         finally:
-            ray.shutdown()
+            # Ray would wait on each process that does not answer, and for ever on a frozen one.
+            ending = threading.Timer(0.5, sandbox.kill)
+            ending.start()
+            _leave()
+            ending.join()
             AuthenticationTokenLoader.instance().reset_cache()
             vars(ray_constants).update(before)

@@ -5,14 +5,18 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from distsearch.distributed.annotator import Annotator
 from distsearch.distributed.backend import Backend, Checkpoints
 from distsearch.distributed.backlog import Backlog
+from distsearch.distributed.gpu import gpu_problem
 from distsearch.distributed.metrics import Exporter
 from distsearch.distributed.progress import Outcome, Progress
+from distsearch.distributed.sandbox import STOP_SIGNALS
+from distsearch.distributed.sizing import Resources, Sizing, size_workers
 from distsearch.distributed.statistics import Statistics
 from distsearch.distributed.worker import WorkerSettings
 from distsearch.records import UserError
@@ -30,7 +34,7 @@ log = logging.getLogger(__name__)
 def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, backend: Backend | None = None) -> Outcome:
     """Run a job to its end, on the Ray cluster at hand or on a private instance.
 
-    SIGINT and SIGTERM stop it early with all finished work stored. `on_progress` is called about twice a second.
+    SIGINT, SIGTERM and SIGUSR1 stop it early with all finished work stored. `on_progress` is called twice a second.
     """
     if "RAY_ADDRESS" not in os.environ:
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
@@ -96,33 +100,49 @@ def _search(
 ) -> bool:
     """Says whether a signal stopped it."""
     from distsearch.distributed.cluster import connect, on_cluster
-    from distsearch.distributed.pool import live_nodes
-    from distsearch.distributed.sizing import size_workers
+    from distsearch.distributed.nodes import NodeWatch
     from distsearch.distributed.sweep import Sweep
 
     run, local, stop = Run(storage), not on_cluster(), threading.Event()
     backlog = Backlog((plan, stream_tasks(run, plan)) for plan in revision.plans)
     # Ray installs a SIGTERM handler of its own as it starts, so ours goes in on both sides of that.
-    with _stopping(stop, storage), connect(job.tuning.device) as environment, _stopping(stop, storage):
-        sizing = size_workers(job, list(live_nodes().values()), revision.largest_model_bytes, backlog.total, local)
+    with (
+        _stopping(stop, storage),
+        connect(job.tuning.device) as connection,
+        _stopping(stop, storage),
+        closing(NodeWatch(connection)) as watch,
+    ):
+        sizing = _size(job, list(watch.live().values()), revision.largest_model_bytes, backlog.total, local)
         settings = WorkerSettings(
             output=storage.uri,
             storage_timeout=job.storage_timeout,
+            worker_timeout=job.worker_timeout,
             lease_id=lease.id,
             backend=backend,
             tuning=sizing.tuning,
             gpu_share=sizing.gpus,
-            environment=environment,
+            environment=connection.environment,
         )
-        each = f"{sizing.gpus:g} GPU" if sizing.gpus else f"{sizing.tuning.threads} CPU thread(s)"
-        where = f"{sizing.count} worker(s) on this machine" if local else "the cluster's workers"
-        log.info("%s sentence(s) to search, by %s, with %s each", f"{backlog.total:,}", where, each)
         try:
-            Sweep(settings, sizing, backlog, storage).run(lease, stop, job.placement_timeout, publish)
+            Sweep(settings, sizing, backlog, storage, watch).run(lease, stop, job.placement_timeout, publish)
         except StorageError:
             if not stop.is_set():
                 raise
     return stop.is_set()
+
+
+def _size(job: Job, nodes: list[Resources], model_bytes: int, sentences: int, local: bool) -> Sizing:
+    """Chooses the workers, and tells the user."""
+    sizing = size_workers(job, nodes, model_bytes, sentences, local)
+    if local and sizing.gpus and job.tuning.device == "auto" and not job.gpus_per_worker and (problem := gpu_problem()):
+        log.warning("this machine's GPU stays unused: %s", problem)
+        sizing = size_workers(
+            replace(job, tuning=replace(job.tuning, device="cpu")), nodes, model_bytes, sentences, local
+        )
+    each = f"{sizing.gpus:g} GPU" if sizing.gpus else f"{sizing.tuning.threads} CPU thread(s)"
+    where = f"{sizing.count} worker(s) on this machine" if local else "the cluster's workers"
+    log.info("%s sentence(s) to search, by %s, with %s each", f"{sentences:,}", where, each)
+    return sizing
 
 
 @contextmanager
@@ -135,7 +155,7 @@ def _stopping(stop: threading.Event, storage: Storage) -> Iterator[None]:
         stop.set()
         storage.cancel.set()
 
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    signals = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, handle) for number in signals}
     try:
         yield

@@ -1,6 +1,7 @@
 """The driver's side of the workers: starting them, feeding them, and replacing those that die."""
 
 import logging
+import os
 import time
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,7 +10,9 @@ import ray
 from ray.exceptions import RayError
 
 from distsearch.distributed.backlog import Backlog, Hand
-from distsearch.distributed.sizing import Resources, Sizing
+from distsearch.distributed.heartbeat import SLOW_START, Silence
+from distsearch.distributed.nodes import NodeWatch, probe
+from distsearch.distributed.sizing import Sizing
 from distsearch.distributed.worker import Report, Worker, WorkerSettings
 from distsearch.records import Counters, Record, UserError
 from distsearch.runs.parts import write_part
@@ -20,10 +23,7 @@ log = logging.getLogger(__name__)
 STOP_SECONDS = 10.0
 MAX_FAILED_STARTS = 5  # in a row, beyond one for each worker
 MAX_FAILURES_WITHOUT_SUCCESS = 10
-
-
-def live_nodes() -> dict[str, Resources]:
-    return {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}  # type: ignore[no-untyped-call]
+INQUEST_SECONDS = 90.0  # Ray has marked a lost node as dead well before this
 
 
 @dataclass
@@ -34,19 +34,35 @@ class _Seat:
     node: str | None = None  # None until Ray has placed it
     host: str = ""
     counters: Counters = field(default_factory=Counters)
+    silence: Silence = field(default_factory=Silence)
+    loading: bool = True
+
+
+@dataclass
+class _Inquest:
+    """Did the worker die alone, or with its node? Ray fails a call many seconds before it marks the node as dead."""
+
+    seat: _Seat
+    cause: str
+    probe: Any
+    silence: Silence = field(default_factory=Silence)
 
 
 class Pool:
-    """Every worker has one call outstanding. Its answer, or its failure, is the only event that there is."""
+    """Every worker has one call outstanding, which it answers within seconds, whatever it is doing."""
 
-    def __init__(self, settings: WorkerSettings, sizing: Sizing, backlog: Backlog, storage: Storage) -> None:
-        self._settings, self._sizing, self._backlog, self._storage = settings, sizing, backlog, storage
+    def __init__(
+        self, settings: WorkerSettings, sizing: Sizing, backlog: Backlog, storage: Storage, watch: NodeWatch
+    ) -> None:
+        self._settings, self._sizing, self._backlog = settings, sizing, backlog
+        self._storage, self._watch = storage, watch
         self._seats: dict[Any, _Seat] = {}  # by outstanding call
-        self._actor_class = ray.remote(Worker).options(num_cpus=sizing.cpus, num_gpus=sizing.gpus, max_concurrency=2)
+        self._inquests: list[_Inquest] = []
+        self._actor_class: Any = ray.remote(Worker)
         self._capacity = 0
         self._unplaced_since: float | None = None
         self._failed_starts = 0
-        self._warned: set[str] = set()
+        self._said: set[str] = set()
         self.work = Counters()
         self.deaths = self.failures = self.storage_errors = self.parts = 0
         self.stored: list[Record] = []  # for the reducer, which empties it
@@ -62,19 +78,21 @@ class Pool:
 
     def resize(self, placement_timeout: float) -> None:
         """Follow the cluster's size and the work that is left."""
-        nodes = list(live_nodes().values())
+        nodes = list(self._watch.live().values())
         self._capacity = self._sizing.capacity(nodes) if self._sizing.cpus else self._sizing.wanted(nodes)
         hands = [seat.hand for seat in self._seats.values()]
         if not self._backlog.queued and all(len(hand.sentences) < 2 for hand in hands):
             for call, seat in list(self._seats.items()):
                 if seat.hand.idle:  # an autoscaler can take its node back while the last sentences finish
-                    ray.kill(self._seats.pop(call).actor)
+                    self._watch.kill(self._seats.pop(call).actor)
         unclaimed = self._backlog.available(hands).total() - sum(hand.idle for hand in hands)
+        needs = {"num_cpus": self._sizing.cpus, "num_gpus": self._sizing.gpus}
+        needs["memory"] = self._sizing.reserved_memory(nodes)
         for _ in range(min(self._sizing.wanted(nodes) - len(hands), unclaimed)):
-            actor: Any = self._actor_class.remote(self._settings)
+            actor = self._actor_class.options(**needs, max_concurrency=2).remote(self._settings)
             self._seats[actor.ready.remote()] = _Seat(actor, self._storage.errors)
 
-        if self.live:
+        if self.live or self._inquests:
             self._unplaced_since = None
         elif self._unplaced_since is None:
             self._unplaced_since = time.monotonic()
@@ -97,11 +115,39 @@ class Pool:
                 try:
                     answer = ray.get(call)
                 except RayError as error:
-                    answer = Report(crash=_cause_of(error))
+                    self._lose(call, _cause_of(error))
+                    continue
+                seat.silence.end()
                 following = self._placed(seat, *answer) if isinstance(answer, tuple) else self._reported(seat, answer)
                 del self._seats[call]
                 if following is not None:
                     self._seats[following] = seat
+
+    def check_health(self) -> None:
+        """Give up workers that have fallen silent, and settle who is to blame for those that are gone."""
+        for call, seat in list(self._seats.items()):
+            patience = self._settings.worker_timeout * (SLOW_START if seat.loading else 1)
+            waits_for_a_node = seat.node is None and self._sizing.cpus
+            if not waits_for_a_node and seat.silence.seconds() > patience:
+                self._lose(call, f"it did not answer for {patience:.0f} s")
+        for inquest in self._inquests.copy():
+            node_lost = inquest.seat.node not in self._watch.live()
+            if node_lost or _succeeded(inquest.probe) or inquest.silence.seconds() > INQUEST_SECONDS:
+                self._inquests.remove(inquest)
+                self._bury(inquest.seat, None if node_lost else inquest.cause)
+
+    def _lose(self, call: Any, cause: str) -> None:
+        seat = self._seats.pop(call)
+        self._watch.kill(seat.actor)
+        if seat.node is None:
+            self._bury(seat, cause)
+        else:
+            self._inquests.append(_Inquest(seat, cause, probe(seat.node)))
+
+    def _say_once(self, level: int, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            log.log(level, "%s", message)
 
     def _placed(self, seat: _Seat, node: str, host: str, problem: str | None) -> Any:
         if problem is None:
@@ -109,7 +155,7 @@ class Pool:
             return self._feed(seat, room=0)
         if self._storage.errors == seat.errors_at_start:  # otherwise it is an outage that the driver sees too
             raise UserError(f"node {host} cannot reach the output: {problem}")
-        ray.kill(seat.actor)
+        self._watch.kill(seat.actor)
         return None
 
     def _reported(self, seat: _Seat, report: Report) -> Any:
@@ -122,12 +168,14 @@ class Pool:
         self.work.steps += report.counters.steps
         self.work.offered_rows += report.counters.offered_rows
         for warning in report.warnings:
-            if warning not in self._warned:
-                self._warned.add(warning)
-                log.warning("on a worker: %s", warning)
+            self._say_once(logging.WARNING, f"on a worker: {warning}")
+        if report.device:
+            seat.loading = False
+            self._say_once(logging.INFO, f"searching on {report.device} of {seat.host}")
         if report.refusal:
             raise UserError(report.refusal + (f" (on node {seat.host})" if self._sizing.cpus else ""))
         if report.crash:
+            self._watch.kill(seat.actor)
             self._bury(seat, report.crash)
             return None
         if report.room:
@@ -137,36 +185,58 @@ class Pool:
     def _feed(self, seat: _Seat, room: int) -> Any:
         hands = [other.hand for other in self._seats.values()]
         if plan := self._backlog.assign(seat.hand, hands):
+            seat.loading = True
             return seat.actor.exchange.remote(plan.setup, [], False)
         # Workers that are still starting will want their share, but not those that wait for a node.
         starting = max(0, min(self._capacity, len(hands)) - self.live)
         tasks = self._backlog.deal(seat.hand, room, hands, starting)
         return seat.actor.exchange.remote(None, tasks, len(tasks) < room)
 
-    def _bury(self, seat: _Seat, cause: str) -> None:
-        ray.kill(seat.actor)
+    def _bury(self, seat: _Seat, cause: str | None) -> None:
+        """`cause` is None if its node was lost."""
         self.deaths += 1
-        node_lost = seat.node is not None and seat.node not in live_nodes()
-        held = len(seat.hand.sentences)
-        log.warning("a worker died (%s); it held %d sentence(s)", "its node was lost" if node_lost else cause, held)
-        self._failed_starts += seat.hand.idle and not node_lost
+        log.warning(
+            "a worker died (%s); it held %d sentence(s)", cause or "its node was lost", len(seat.hand.sentences)
+        )
+        self._failed_starts += seat.hand.idle and cause is not None
         if self._failed_starts >= MAX_FAILED_STARTS + len(self._seats):
             raise UserError(f"workers keep dying as they start: {cause}; check each node's memory and packages")
-        if failed := self._backlog.requeue(seat.hand, None if node_lost else cause):
+        if failed := self._backlog.requeue(seat.hand, cause):
             log.warning("line %d of setup %s is recorded as failed", failed[0].line, failed[0].setup)
             write_part(self._storage, failed)
             self.stored += failed
             self.failures += 1
             if self.failures >= MAX_FAILURES_WITHOUT_SUCCESS and not self.parts:
-                raise UserError(f"every sentence so far has killed its worker: {cause}; see Ray's worker logs")
+                raise UserError(f"every sentence so far has killed its worker: {cause}; see {self._watch.logs}")
 
     def close(self) -> None:
         """Have every worker store what it has finished, then end them all."""
         seats, self._seats = list(self._seats.values()), {}
         if calls := [seat.actor.stop.remote() for seat in seats if not seat.hand.idle]:
-            ray.wait(calls, num_returns=len(calls), timeout=STOP_SECONDS)
+            seconds = _seconds_to_stop()
+            if late := ray.wait(calls, num_returns=len(calls), timeout=seconds)[1]:
+                log.warning(
+                    "%d worker(s) did not store their last records in %g s; a resume finds them again",
+                    len(late),
+                    seconds,
+                )
         for seat in seats:
-            ray.kill(seat.actor)
+            self._watch.kill(seat.actor)
+
+
+def _seconds_to_stop() -> float:
+    """`ray job stop` kills its job after three seconds, unless this variable says otherwise. One is for leaving."""
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+        return STOP_SECONDS
+    return min(STOP_SECONDS, max(0.5, int(os.environ.get("RAY_JOB_STOP_WAIT_TIME_S", 3)) - 1))
+
+
+def _succeeded(call: Any) -> bool:
+    try:
+        ray.get(call, timeout=0)
+    except RayError:  # a time-out is one too
+        return False
+    return True
 
 
 def _cause_of(error: RayError) -> str:

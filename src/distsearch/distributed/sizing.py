@@ -34,6 +34,11 @@ class Sizing:
         """One more than fits, on a cluster: the worker that waits is what makes an autoscaler add a node."""
         return self.count or self.capacity(nodes) + 1
 
+    def reserved_memory(self, nodes: Sequence[Resources]) -> int:
+        """Asked of a cluster, which would otherwise fill a node by its cores alone. Some node always has this much."""
+        largest = max((node.get("memory", 0) for node in nodes if node.get("CPU", 0) >= self.cpus), default=0)
+        return int(min(self.memory, largest)) if self.cpus and not self.gpus else 0
+
     def describe(self) -> str:
         return " and ".join(f"{amount:g} {kind}" for amount, kind in ((self.gpus, "GPU"), (self.cpus, "CPU")) if amount)
 
@@ -44,7 +49,7 @@ def size_workers(job: Job, nodes: Sequence[Resources], model_bytes: int, sentenc
     # A cluster with nothing to compute on is waiting for its autoscaler, and GPUs are the default.
     on_gpu = tuning.device == "cuda" or job.gpus_per_worker or (tuning.device == "auto" and (gpus or not cpus))
     sizing = Sizing(
-        tuning=replace(tuning, threads=tuning.threads or 1, device=tuning.device if on_gpu else "cpu"),
+        tuning=replace(tuning, threads=tuning.threads or 1, device="cuda" if on_gpu else "cpu"),
         cpus=tuning.threads or 1,
         gpus=(job.gpus_per_worker or 1) if on_gpu else 0,
         memory=_WORKER_BYTES + 2 * model_bytes + (tuning.pool_mb or _DEFAULT_POOL_MB) * 2**20,

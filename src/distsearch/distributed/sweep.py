@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from distsearch.distributed.backlog import Backlog
+from distsearch.distributed.nodes import NodeWatch
 from distsearch.distributed.pool import Pool
 from distsearch.distributed.progress import Forecast, Progress
 from distsearch.distributed.reducer import ReducerHandle
@@ -24,10 +25,12 @@ _RATE_TICKS = 20
 
 
 class Sweep:
-    def __init__(self, settings: WorkerSettings, sizing: Sizing, backlog: Backlog, storage: Storage) -> None:
-        self._backlog, self._storage = backlog, storage
-        self._pool = Pool(settings, sizing, backlog, storage)
-        self._reducer = ReducerHandle(settings.output, settings.storage_timeout, settings.environment)
+    def __init__(
+        self, settings: WorkerSettings, sizing: Sizing, backlog: Backlog, storage: Storage, watch: NodeWatch
+    ) -> None:
+        self._backlog, self._storage, self._watch = backlog, storage, watch
+        self._pool = Pool(settings, sizing, backlog, storage, watch)
+        self._reducer = ReducerHandle(settings, watch)
         self._started: float | None = None
         self._forecast = Forecast()
         self._recent: deque[tuple[float, int]] = deque(maxlen=_RATE_TICKS)  # (time, states)
@@ -42,6 +45,7 @@ class Sweep:
                 while self._backlog.unfinished and not stop.is_set():
                     if lease.lost:
                         raise lease.lost
+                    self._pool.check_health()
                     self._pool.resize(placement_timeout)
                     self._reducer.exchange(self._pool.stored)
                     self._merge_if_due(merger)
@@ -57,7 +61,7 @@ class Sweep:
             finally:
                 self._pool.close()
             while not stop.is_set() and not self._reducer.exchange(self._pool.stored, TICK_SECONDS):
-                pass
+                self._watch.live()
             publish(self._progress())
 
     def _merge_if_due(self, merger: ThreadPoolExecutor) -> None:

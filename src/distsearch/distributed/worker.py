@@ -1,5 +1,6 @@
 """The worker actor. One thread searches, one writes parts, and calls from the driver wait on neither."""
 
+import faulthandler
 import gc
 import logging
 import os
@@ -11,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from distsearch.distributed.backend import Backend, SearchEngine
+from distsearch.distributed.gpu import device_in_use
+from distsearch.distributed.heartbeat import SLOW_START, Heartbeat
 from distsearch.records import Counters, Record, Task, Tuning, UserError
 from distsearch.runs.lease import latest_lease
 from distsearch.runs.manifest import StoredSetup
@@ -20,12 +23,14 @@ from distsearch.runs.storage import Storage, StorageError
 FLUSH_SECONDS = 3.0
 REPORT_SECONDS = 2.0
 MAX_UNSTORED_HYPOTHESES = 200_000  # during an outage, a worker takes no new sentence past this many
+_GPU_STEP_PATIENCE = 10  # times the worker timeout
 
 
 @dataclass(frozen=True, kw_only=True)
 class WorkerSettings:
     output: str
     storage_timeout: float
+    worker_timeout: float
     lease_id: str
     backend: Backend
     tuning: Tuning
@@ -42,6 +47,7 @@ class Report:
     counters: Counters = field(default_factory=Counters)  # work since the last report; slots as they are now
     storage_errors: int = 0
     warnings: list[str] = field(default_factory=list)  # of models and engines, such as a fall back to a slower path
+    device: str | None = None  # where a model that was just loaded is
     refusal: str | None = None  # ends the run: every worker would meet the same
     crash: str | None = None  # ends this worker
 
@@ -60,6 +66,7 @@ class Worker:
         os.environ.update(settings.environment)
         self._settings = settings
         self._storage = Storage(settings.output, settings.storage_timeout)
+        self._searching, self._writing = Heartbeat(), Heartbeat()
         self._changed = threading.Condition()  # guards all below
         self._next_setup: StoredSetup | None = None  # to start a new engine on
         self._inbox: list[Task] = []
@@ -100,6 +107,9 @@ class Worker:
             self._starved = starved
             self._changed.notify_all()
             self._changed.wait_for(self._has_news, REPORT_SECONDS)
+            if hang := self._searching.hang() or self._writing.hang():
+                faulthandler.dump_traceback(2)  # into Ray's log of this worker
+                self._report.crash = hang
             return self._take_report()
 
     def stop(self) -> None:
@@ -148,11 +158,26 @@ class Worker:
                 setup, self._next_setup, self._busy = self._next_setup, None, False
             assert setup
             gc.collect()  # the last engine's pool must go before the next is made
-            self._serve(self._settings.backend.engine(setup, self._settings.tuning, self._settings.gpu_share))
+            self._serve(self._load(setup))
+
+    def _load(self, setup: StoredSetup) -> SearchEngine:
+        settings = self._settings
+        # A download may rest while it waits out an outage.
+        with self._searching.during(
+            "loading the model", settings.storage_timeout + SLOW_START * settings.worker_timeout
+        ):
+            engine = settings.backend.engine(setup, settings.tuning, settings.gpu_share)
+            device = device_in_use()
+        with self._changed:
+            self._report.device = device
+        return engine
 
     def _serve(self, engine: SearchEngine) -> None:
         finished: list[Record] = []
         counted = replace(engine.counters)
+        # Waiting for a GPU keeps a core busy even if the GPU has hung, so there only the step's end is a sign of life.
+        on_cpu = not self._settings.gpu_share
+        patience = self._settings.worker_timeout * (1 if on_cpu else _GPU_STEP_PATIENCE)
         while True:
             with self._changed:
                 self._unstored += finished
@@ -166,21 +191,24 @@ class Worker:
                     return
                 tasks, self._inbox = self._inbox, []
                 self._room, self._busy = self._room - len(tasks), True
-            for task in tasks:
-                engine.add(task)
-            finished = engine.step()
+            with self._searching.during("searching", patience, cpu_is_life=on_cpu):
+                for task in tasks:
+                    engine.add(task)
+                finished = engine.step()
 
     def _write(self) -> None:
         def urgent() -> bool:
             return self._stopping or (self._starved and not self._busy and not self._inbox)
 
         written = time.monotonic()
+        patience = self._settings.storage_timeout + SLOW_START * self._settings.worker_timeout
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._unstored)
                 self._changed.wait_for(urgent, written + FLUSH_SECONDS - time.monotonic())
                 records = self._unstored.copy()
-            write_part(self._storage, records)
+            with self._writing.during("storing records", patience):
+                write_part(self._storage, records)
             written = time.monotonic()
             with self._changed:
                 del self._unstored[: len(records)]
