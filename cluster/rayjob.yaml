@@ -6,7 +6,7 @@ metadata:
 spec:
   entrypoint: >-
     distsearch run /opt/distsearch/jobs/demo.yaml --output s3://my-bucket/demo
-    --device cuda --placement-timeout 1800 --metrics-port 9464 --metrics-host 0.0.0.0
+    --device cuda --metrics-port 9464 --metrics-host 0.0.0.0
   backoffLimit: 3  # a retry resumes from the store
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 600
@@ -40,7 +40,7 @@ spec:
                 requests: {cpu: "2", memory: 8Gi}
                 limits: {cpu: "2", memory: 8Gi}
     workerGroupSpecs:
-      - groupName: gpu
+      - groupName: gpu  # its nodes need NVIDIA driver 580 or newer
         replicas: 1
         minReplicas: 0
         maxReplicas: 8

@@ -9,12 +9,15 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends gcc libc6-dev openssh-client rsync wget \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --create-home --uid 1000 ray \
-    && install -d -o ray -g ray /home/ray/.cache
-ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 PYTHONUNBUFFERED=1
+    && install -d -o ray -g ray /home/ray/.cache /home/ray/.ray
+# Set no HOME here: the launcher's own mount of the token would then collide with that in cluster/launcher.yaml.
+# `ray job stop` would kill a run after 3 s, while its workers may need 10 s to store their last records.
+ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_JOB_STOP_WAIT_TIME_S=20 PYTHONUNBUFFERED=1
 WORKDIR /opt/distsearch
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 
-# PyTorch's usual Linux wheel brings its own CUDA libraries; the host needs only a driver and the container toolkit.
+# PyTorch's usual Linux wheel brings its own CUDA libraries. The host needs the container toolkit and, for torch 2.13,
+# NVIDIA driver 580 or newer.
 FROM base AS cuda
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 # hadolint ignore=DL3013
@@ -32,6 +35,7 @@ ARG TORCH_INDEX=""
 RUN pip install --no-cache-dir --no-deps --constraint constraints.txt ${TORCH_INDEX:+"--index-url=$TORCH_INDEX"} torch
 COPY src src
 COPY jobs jobs
-RUN pip install --no-cache-dir --constraint constraints.txt .
+# A head's autoscaler needs boto3 on AWS.
+RUN pip install --no-cache-dir --constraint constraints.txt ".[aws]"
 USER 1000
 WORKDIR /home/ray

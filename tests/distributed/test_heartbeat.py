@@ -53,7 +53,7 @@ def test_only_a_step_without_a_sign_of_life_is_a_hang(computes, cpu_is_life, ver
     clock = SimpleNamespace(now=0)
     heartbeat, verdicts = Heartbeat(lambda: clock.now), []
     with stepping(heartbeat, compute, cpu_is_life) as work_once:
-        for clock.now in range(2, 32, 2):  # noqa: B020
+        for clock.now in range(2, 32, 2):
             # This thread's own work must not pass for the other's.
             (work_once if computes else compute)()
             verdicts.append(heartbeat.hang())
