@@ -67,6 +67,7 @@ if [ -n "$out_of_time" ] && [ "$status" -gt 128 ]; then
         refuse "the job was requeued ${SLURM_RESTART_COUNT:-0} times; submit it again to resume, with a longer --time"
     fi
     echo "The time limit is near: requeueing job $SLURM_JOB_ID." >&2
+    trap '' TERM # which Slurm sends as it requeues
     scontrol requeue "$SLURM_JOB_ID" || refuse "Slurm did not requeue the job; submit it again to resume"
 fi
 exit "$status"

@@ -147,6 +147,7 @@ def test_gpu_nodes_join_and_one_is_lost(cluster, tmp_path, s3, write_job, start)
     def workers():
         return {pid: words[1] for _, pid, words in read_journal(journal, "load")}
 
+    cluster.add_node(num_cpus=1, num_gpus=1).kill()  # Ray goes on sending workers there for some seconds
     with cluster.add_node(num_cpus=2, num_gpus=2) as doomed:
         driver = start(cluster.driver_environment, write_job(sources, output=s3))
         eventually(lambda: len(workers()) == 2)
@@ -157,7 +158,6 @@ def test_gpu_nodes_join_and_one_is_lost(cluster, tmp_path, s3, write_job, start)
             doomed.kill()
             (tmp_path / "journal.hurry").touch()
             late_workers = workers().keys() & {process.pid for process in late.family()}
-            # The raylet went first, so no worker was seen to die while its node could answer.
             assert set(re.findall(r"a worker died \((.*)\);", finish(driver))) == {"its node was lost"}
     assert late_workers <= {pid for _, pid, _ in read_journal(journal, "done")}
     assert plainly_read(s3) == expected(sources)

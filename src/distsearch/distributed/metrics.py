@@ -69,7 +69,7 @@ def _driver_series(progress: Progress) -> Iterator[Metric]:
         ("states", "Prefixes put through the decoder, unfinished sentences included.", work.states),
         ("batch_rows", "Rows that the batches could have held. States over this is the batch fill.", work.offered_rows),
         ("retries", "Sentences requeued after their worker died.", progress.retries),
-        ("worker_deaths", "Workers that died.", progress.worker_deaths),
+        ("worker_deaths", "Workers that died, or were given up as hung.", progress.worker_deaths),
         ("reducer_restarts", "Times that the reducer was rebuilt from the store.", progress.reducer_restarts),
         ("storage_errors", "Storage operations that failed, each try counted.", progress.storage_errors),
     ):

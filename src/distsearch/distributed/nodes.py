@@ -35,7 +35,7 @@ class NodeWatch:
         self._servers = {server: server.name() for server in connection.servers}
         self._own = ray.get_runtime_context().get_node_id()
         # Ray ends a driver that has had no head for this long, without any clean-up. We must be sooner.
-        self._patience = float(os.environ.get("RAY_gcs_rpc_server_reconnect_timeout_s", 60)) * 2 / 3  # noqa: SIM112
+        self._patience = float(os.environ.get("RAY_gcs_rpc_server_reconnect_timeout_s", 60)) / 2  # noqa: SIM112
         self._nodes, self._silence = live_nodes(), Silence()
         self._closed = threading.Event()
         self._poller = threading.Thread(target=self._poll, daemon=True)

@@ -136,10 +136,10 @@ class Pool:
                 self._inquests.remove(inquest)
                 self._bury(inquest.seat, None if node_lost else inquest.cause)
 
-    def _lose(self, call: Any, cause: str) -> None:
+    def _lose(self, call: Any, cause: str | None) -> None:
         seat = self._seats.pop(call)
         self._watch.kill(seat.actor)
-        if seat.node is None:
+        if seat.node is None or cause is None:
             self._bury(seat, cause)
         else:
             self._inquests.append(_Inquest(seat, cause, probe(seat.node)))
@@ -239,7 +239,10 @@ def _succeeded(call: Any) -> bool:
     return True
 
 
-def _cause_of(error: RayError) -> str:
+def _cause_of(error: RayError) -> str | None:
+    """None if Ray knows already that the node is lost, as it does of a worker that it had yet to start there."""
+    if "its node has died" in str(error):
+        return None
     if isinstance(error, ray.exceptions.OutOfMemoryError):
         return "its node ran out of memory"
     if isinstance(error, ray.exceptions.RayActorError) and not error.actor_init_failed:
