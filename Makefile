@@ -1,18 +1,27 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Python compiles and keeps the modules that it imports, which is far faster than having pip compile them all.
+INSTALL := $(BIN)/pip install --no-compile --constraint constraints.txt --editable
+unexport PYTHONDONTWRITEBYTECODE
 
 DATA ?= data
 TRAIN_FLAGS ?=
 FRACTIONS := 32 16 8 4 2 1
+QUICK_TESTS := tests/search tests/runs tests/corpus tests/analysis \
+	$(patsubst %,tests/distributed/test_%.py,allocation backlog heartbeat progress)
 
-.PHONY: demo test lint gpu-check challenges replicate replicate-wide data-folder
+.PHONY: demo test test-quick lint gpu-check challenges replicate replicate-wide data-folder
 
-demo: .venv/installed
+demo: .venv/runnable
 	$(BIN)/distsearch run jobs/demo.yaml
 	$(BIN)/distsearch report runs/demo --to runs/demo-report
 
 test: .venv/installed
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The searches against brute force, the store, and the driver's decisions. It starts no Ray and downloads no model.
+test-quick: .venv/installed
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -50,7 +59,16 @@ gpu-check:
 	PYTHONPATH=src $(PYTHON) -m pytest tests/models/test_attention.py
 	PYTHONPATH=src $(PYTHON) -m benchmarks.speed --model random:t5-small --budget 20000 --rounds 2 exact beams
 
-.venv/installed: pyproject.toml constraints.txt
+# All that a run and its report need.
+.venv/runnable: pyproject.toml constraints.txt
+	@echo "Installing distsearch into .venv, with PyTorch and Ray. This is done once."
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(INSTALL) .
 	touch $@
+
+# With the tools for tests, linting and training.
+.venv/installed: pyproject.toml constraints.txt
+	@echo "Installing distsearch and its development tools into .venv. This is done once."
+	$(PYTHON) -m venv .venv
+	$(INSTALL) '.[dev]'
+	touch $@ .venv/runnable
