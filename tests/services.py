@@ -44,6 +44,7 @@ def quiet_environment(home):
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
         "RAY_AUTH_MODE": "token",
+        "RAY_worker_niceness": "0",  # at Ray's 15, other tests would starve the workers
         "RAY_AUTH_TOKEN": secrets.token_hex(16),
         "AWS_EC2_METADATA_DISABLED": "true",
     }

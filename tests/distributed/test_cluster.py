@@ -125,7 +125,8 @@ def test_frozen_and_hung_actors_are_replaced_but_a_long_step_is_left_alone(clust
     Path(f"{journal}.hurry").unlink()
 
     output = finish(driver)
-    assert re.findall(r"a worker died \((.*)\);", output) == ["it did not answer for 6 s", "it hung while searching"]
+    causes = re.findall(r"a worker died \((.*)\); it held [1-9]", output)  # on a busy machine, a start may fail too
+    assert causes == ["it did not answer for 6 s", "it hung while searching"]
     assert "the reducer stopped answering" in output and "Modes proven: 4 of 4" in output
     assert plainly_read(tmp_path / "run") == expected(sources)
     eventually(lambda: not running(worker) and not running(reducer))

@@ -126,7 +126,8 @@ class Pool:
     def check_health(self) -> None:
         """Give up workers that have fallen silent, and settle who is to blame for those that are gone."""
         for call, seat in list(self._seats.items()):
-            patience = self._settings.worker_timeout * (SLOW_START if seat.loading else 1)
+            # A start that was given up may only have been slow, so the next gets longer.
+            patience = self._settings.worker_timeout * (SLOW_START * (1 + self._failed_starts) if seat.loading else 1)
             waits_for_a_node = seat.node is None and self._sizing.cpus
             if not waits_for_a_node and seat.silence.seconds() > patience:
                 self._lose(call, f"it did not answer for {patience:.0f} s")
@@ -199,7 +200,7 @@ class Pool:
             "a worker died (%s); it held %d sentence(s)", cause or "its node was lost", len(seat.hand.sentences)
         )
         self._failed_starts += seat.hand.idle and cause is not None
-        if self._failed_starts >= MAX_FAILED_STARTS + len(self._seats):
+        if self._failed_starts >= MAX_FAILED_STARTS + len(self._seats) + len(self._inquests):
             raise UserError(f"workers keep dying as they start: {cause}; check each node's memory and packages")
         if failed := self._backlog.requeue(seat.hand, cause):
             log.warning("line %d of setup %s is recorded as failed", failed[0].line, failed[0].setup)
@@ -216,7 +217,7 @@ class Pool:
             seconds = _seconds_to_stop()
             if late := ray.wait(calls, num_returns=len(calls), timeout=seconds)[1]:
                 log.warning(
-                    "%d worker(s) did not store their last records in %g s; a resume finds them again",
+                    "%d worker(s) did not store their last records in %g s; a resume searches them again",
                     len(late),
                     seconds,
                 )
