@@ -1,6 +1,6 @@
-"""Kills drivers, workers and reducers, and stops the storage, at random over one sweep; then checks its export.
+"""Kills and freezes actors, kills drivers and stops the storage, at random over one sweep; then checks its export.
 
-    python -m benchmarks.faults [--faults 54] [--seed 0]
+    python -m benchmarks.faults [--faults 56] [--seed 0]
 
 Everything is real (Ray, MinIO and the search engine) but the model, which is a tiny random T5 with a pause after each
 step so that the sweep outlasts the faults. It needs .ci/install-services.
@@ -28,7 +28,7 @@ from distsearch.runs.reader import Run
 from tests.distributed.checks import plainly_read, stored_count
 from tests.services import Child, Minio, RayCluster, eventually, quiet_environment
 
-FAULTS = ("worker", "worker", "worker", "reducer", "outage", "driver")
+FAULTS = ("worker", "worker", "worker", "reducer", "outage", "driver", "frozen worker", "frozen reducer")
 SENTENCES_A_FAULT = 30
 PAUSE_SECONDS = 0.05
 
@@ -71,6 +71,7 @@ def write_job(folder, sentences, chance):
     setup = {"model": "model", "source": "source.txt"}
     search = {"beams": [1, 4], "exact": [1, 10], "max_length": 6, "batch_size": 32, "pool_mb": 8, "device": "cpu"}
     job = {"setups": {"plain": setup, "prompted": setup | {"prompt": "a "}}, "search": search, "workers": 2}
+    job["worker_timeout"] = 15
     (folder / "job.yaml").write_text(json.dumps(job))
     return folder / "job.yaml"
 
@@ -91,6 +92,12 @@ def agree(left, right):
     )
 
 
+def frozen(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_STOPPED
+    return False
+
+
 def disturbed_sweep(folder, cluster, minio, faults, seed, say=print):
     """Returns how many faults of each kind struck, and how many records were lost, doubled or different."""
     chance, pace, drivers = random.Random(seed), folder / "pace", []
@@ -106,7 +113,7 @@ def disturbed_sweep(folder, cluster, minio, faults, seed, say=print):
 
     def victims(title):
         assert drivers[-1].process.poll() is None, f"the sweep ended before the faults did\n{drivers[-1].output}"
-        return cluster.host.titled(title)
+        return [process for process in cluster.host.titled(title) if not frozen(process)]
 
     def searching():
         return [worker for worker in victims("ray::Worker") if (folder / f"searching-{worker.pid}").exists()]
@@ -133,10 +140,10 @@ def disturbed_sweep(folder, cluster, minio, faults, seed, say=print):
                 for mark in folder.glob("searching-*"):
                     eventually(lambda mark=mark: not psutil.pid_exists(int(mark.name.partition("-")[2])))
             else:
-                victim = chance.choice(eventually(searching if kind == "worker" else lambda: victims("ray::Reducer")))
+                victim = chance.choice(eventually(searching if "worker" in kind else lambda: victims("ray::Reducer")))
                 with suppress(psutil.NoSuchProcess):
-                    victim.kill()
-                eventually(lambda victim=victim: not victim.is_running())
+                    victim.send_signal(signal.SIGSTOP if "frozen" in kind else signal.SIGKILL)
+                eventually(lambda victim=victim: frozen(victim) or not victim.is_running())
         pace.unlink()
         finish()
     finally:
@@ -156,7 +163,7 @@ def disturbed_sweep(folder, cluster, minio, faults, seed, say=print):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--faults", type=int, default=54)
+    parser.add_argument("--faults", type=int, default=56)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--drive", nargs=3, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
