@@ -199,3 +199,9 @@ def test_the_papers_searches_use_the_models_that_its_training_files_write():
 def test_the_demo_job_is_whole():
     (setup,) = load_job(ROOT / "jobs/demo.yaml").setups
     assert [len(lines) for lines in read_corpus(setup.source, setup.references).references] == [36, 36]
+
+
+@pytest.mark.parametrize("keys", [{"lengths": "1-999999"}, {"lengths": range(1, 10**20)}, {"lines": range(1, 10**12)}])
+def test_a_huge_range_is_refused_before_it_is_expanded(keys):
+    with pytest.raises(UserError, match=r"from 1 to 10,000|more than 1,000,000 numbers"):
+        load_job({"output": "run", "setups": {"a": {"model": "m", "source": "s", **keys}}})

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from distsearch.distributed.attending import AttendingEngine
+from distsearch.distributed.gpu import require_gpu
 from distsearch.records import Counters, Record, Task, Tuning, UserError
 from distsearch.runs.checkpoints import LocalModel, ModelIdentity, fetch_model
 from distsearch.runs.manifest import StoredSetup
@@ -74,6 +75,8 @@ class Checkpoints:
         from distsearch.search import Engine
 
         assert setup.model
+        if gpu_share:
+            require_gpu()
         if loaded_as(setup) not in self._loaded:
             self._loaded, self._attention = {}, None
             local = fetch_model(setup.model, setup.revision, self._patience)

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from distsearch.audit.outdated import refuse_outdated
 from distsearch.distributed.annotator import Annotator
 from distsearch.distributed.backend import Backend, Checkpoints
 from distsearch.distributed.backlog import Backlog
@@ -45,6 +46,7 @@ def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, bac
         lease = Lease(storage)
         checker = backend or Checkpoints(job.storage_timeout)
         revision = Revision(job, storage, checker.identify)
+        refuse_outdated(storage, revision)
         _preflight(revision, checker)
         annotator = Annotator(job, revision, storage, checker)
 

@@ -12,6 +12,7 @@ from distsearch.corpus import METRICS
 from distsearch.corpus.testset import require_metric
 from distsearch.records import UserError
 from distsearch.runs.aligned import read_scores, setup_folder
+from distsearch.runs.storage import local_path
 
 
 class MetricChoice:
@@ -26,9 +27,9 @@ class MetricChoice:
                 raise UserError(f"--scores is {text!r}, but takes NAME=DIR with a short name, as in comet=aligned")
             if name in (*METRICS, "txt"):
                 raise UserError(f"--scores cannot be named {name}, which has a meaning here; try sentence-{name}")
-            if not Path(folder).expanduser().is_dir():
+            if not local_path(folder).is_dir():
                 raise UserError(f"--scores names {folder}, which is not a folder; give the --to of an aligned export")
-            self._folders[name].append(Path(folder).expanduser())
+            self._folders[name].append(local_path(folder))
         for name in self._named:
             if name not in self._folders:
                 require_metric(name)

@@ -11,7 +11,7 @@ from pathlib import Path
 from distsearch.corpus.names import is_remote
 from distsearch.records import UserError
 from distsearch.runs.model_files import ADAPTER_CONFIG, TOKENIZER_IN_RELEASE_1, ListFolder, Read, loaded_files, matching
-from distsearch.runs.storage import Storage
+from distsearch.runs.storage import Storage, local_path
 
 TRAINING_RECORD = "training.json"  # what `distsearch train` leaves beside a model
 STORAGE_PATIENCE = 3.0  # at a start, silence from S3 most likely means a wrong address
@@ -74,7 +74,7 @@ def fetch_model(
         small = matching(list_folder(""), [TRAINING_RECORD, ADAPTER_CONFIG])
         return files, sorted({*small, *(name for names in files.values() for name in names)})
 
-    folder = Path(model).expanduser()
+    folder = local_path(model)
     if is_remote(model):
         storage = Storage(model, STORAGE_PATIENCE if patience is None else patience)
         files, names = choose(storage.list, storage.read)
@@ -84,7 +84,7 @@ def fetch_model(
             files, _ = choose(lambda inner: _files_in(folder / inner), lambda name: (folder / name).read_bytes())
         except OSError as error:
             raise UserError(f"cannot read the model in {model}: {error.strerror}; check its owner") from error
-        return LocalModel(folder.absolute(), files)
+        return LocalModel(folder, files)
     if folder.exists() or not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model):
         raise UserError(f"model {model} is not a folder; give a transformers folder, a Hugging Face name or s3://")
 

@@ -10,6 +10,7 @@ import yaml
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from distsearch.corpus import parse_ranges
+from distsearch.corpus.text import MAX_LINES
 from distsearch.records import UserError
 from distsearch.records.settings import MAX_LIST_SIZE
 
@@ -28,13 +29,15 @@ def _whole(value: Any) -> Any:
 
 def _joined(value: Any) -> Any:
     """A number, or a list of numbers and ranges, in the form that a flag takes."""
+    if isinstance(value, range) and len(value[: MAX_LINES + 1]) > MAX_LINES:
+        raise ValueError(f"it has more than {MAX_LINES:,} numbers")
     items = value if isinstance(value, list | tuple | range) else [value]
     return ",".join(map(str, items)) if all(isinstance(item, int | str) for item in items) else value
 
 
 def _sizes(value: Any) -> Any:
     text = _joined(value)
-    return parse_ranges(text, "it") if text and isinstance(text, str) else value
+    return parse_ranges(text, "it", MAX_LIST_SIZE) if text and isinstance(text, str) else value
 
 
 def _without_null(name: str) -> str:

@@ -14,6 +14,7 @@ from distsearch.records import UserError
 from distsearch.records.settings import MAX_OUTPUT_LENGTH
 from distsearch.runs.job import locate_model
 from distsearch.runs.jobfile import MAX_WORKERS, Keys, Names, Text, Whole, read_job_file, validated
+from distsearch.runs.storage import local_path
 
 
 class Shape(NamedTuple):
@@ -128,7 +129,7 @@ def _located(keys: Keys, folder: Path, names: Any) -> dict[str, Any]:
         if isinstance(name := values[key], str):
             values[key] = str(folder / name) if (folder / name).is_file() else locate_model(name, folder)
     if "output" in values and not is_remote(values["output"]):
-        values["output"] = str((folder / Path(values["output"]).expanduser()).resolve())
+        values["output"] = str(local_path(values["output"], folder).resolve())
     return values
 
 
