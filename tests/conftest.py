@@ -19,7 +19,8 @@ def shared_data():
     """The folder of real test sets, which is not part of the project."""
     folder = Path(__file__).resolve().parents[2] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the real test sets are not in ../shared/data")
+        # CI must not pass without the tests of published scores.
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("the real test sets are not in ../shared/data")
     return folder
 
 

@@ -24,9 +24,10 @@ class Ended(NamedTuple):
         return [json.loads(line) for line in self.out.splitlines()]
 
 
-def distsearch(command):
+def distsearch(command, *more):
+    """`command` is split at spaces, and each further argument is taken whole."""
     out, err = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True), io.StringIO()
-    arguments = patch.object(sys, "argv", ["distsearch", *command.split()])
+    arguments = patch.object(sys, "argv", ["distsearch", *command.split(), *map(str, more)])
     with arguments, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
         main()
     return Ended(ended.value.code or 0, out.buffer.getvalue().decode(), err.getvalue())

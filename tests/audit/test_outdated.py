@@ -11,6 +11,7 @@ from distsearch.runs.reader import Run
 from tests import unusual
 from tests.checkpoints import FAMILIES, save_checkpoint
 from tests.models.test_languages import save as save_multilingual
+from tests.program import distsearch
 from tests.searched import as_from_release_1, job_of, searched_run
 
 DATED = "{{ strftime_now('%Y') }} {{ messages[0].content }}"
@@ -45,7 +46,7 @@ def old_run(folder, save, **keys):
         ),
     ],
 )
-def test_a_misread_setup_needs_searching_again(save, keys, why, tmp_path, distsearch):
+def test_a_misread_setup_needs_searching_again(save, keys, why, tmp_path):
     job = old_run(tmp_path, save, **keys)
     before = (tmp_path / "run/manifest.json").read_bytes()
     with pytest.raises(UserError, match=f"needs searching again.*{why}"):
@@ -55,7 +56,7 @@ def test_a_misread_setup_needs_searching_again(save, keys, why, tmp_path, distse
     assert status == 0 and "needs searching again" in output and why in output
 
 
-def test_the_report_and_verify_say_so_too(tmp_path, distsearch):
+def test_the_report_and_verify_say_so_too(tmp_path):
     job = old_run(tmp_path, unusual.padding_is_a_word)
     assert "needs searching again" in distsearch("report", job.output, "--to", tmp_path / "report")[2]
     assert "needs searching again" in (tmp_path / "report/index.html").read_text()
@@ -78,7 +79,7 @@ def test_the_report_and_verify_say_so_too(tmp_path, distsearch):
         (lambda folder: unusual.chat(folder, unusual.TURNS, eos_token_id=[1, 11]), dict(chat=True)),
     ],
 )
-def test_a_usual_setup_resumes_and_is_not_checked_again(save, keys, tmp_path, distsearch):
+def test_a_usual_setup_resumes_and_is_not_checked_again(save, keys, tmp_path):
     job = old_run(tmp_path, save, **keys)
     assert "elease 1" not in distsearch("status", job.output)[1]
     assert run_job(job).failed == 0

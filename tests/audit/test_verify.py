@@ -17,6 +17,7 @@ from distsearch.runs.storage import Storage
 from tests import unusual
 from tests.architectures import tiny_model
 from tests.checkpoints import random_model, save_checkpoint, word_tokenizer
+from tests.program import distsearch
 from tests.searched import searched_run
 from tests.services import Minio
 
@@ -29,22 +30,18 @@ def honest(tmp_path_factory):
     return searched_run(folder, save_checkpoint(folder / "model"), **EVERYTHING)
 
 
-@pytest.fixture
-def verify(distsearch):
-    def call(uri, *flags):
-        status, output, _ = distsearch("verify", uri, "--json", *flags)
-        verdict = json.loads(output)
-        assert status == bool(verdict["mismatches"])
-        return verdict
-
-    return call
+def verify(uri, *flags):
+    status, output, _ = distsearch("verify", uri, "--json", *flags)
+    verdict = json.loads(output)
+    assert status == bool(verdict["mismatches"])
+    return verdict
 
 
 def with_results(uri):
     return sum(record.status != "skipped" for record in Run(uri).records())
 
 
-def test_an_honest_run_passes_whole(honest, verify, distsearch):
+def test_an_honest_run_passes_whole(honest):
     assert {record.search for record in Run(honest).records()} == {"beam", "exact", "length", "reference", "attention"}
     assert verify(honest) == {"checked": with_results(honest), "skipped": 0, "mismatches": [], "skip_reasons": {}}
     _, output, progress = distsearch("verify", honest, "--sample", 2)
@@ -87,7 +84,7 @@ def without_a_usable_cache(folder):
         (lambda folder: save_checkpoint(folder, "gpt2"), dict(dtype="float16", exact=[20])),
     ],
 )
-def test_honest_runs_raise_no_alarm(save, keys, tmp_path, verify):
+def test_honest_runs_raise_no_alarm(save, keys, tmp_path):
     (tmp_path / "model").mkdir()
     uri = searched_run(tmp_path, save(tmp_path / "model"), **keys)
     verdict = verify(uri)
@@ -146,7 +143,7 @@ def without(rank):
         (("reference", 1), lambda r, _: changed(r, 0, token_ids=(9, 1)), "not those of the test set's"),
     ],
 )
-def test_a_planted_fault_is_found_with_its_line(key, plant, reason, honest, tmp_path, verify):
+def test_a_planted_fault_is_found_with_its_line(key, plant, reason, honest, tmp_path):
     """The record stands alone on its line, so that no other search gives the fault away."""
     records = {record.key[2:]: record for record in Run(honest).records(lines=[3])}
     (mismatch,) = verify(copy_with(honest, tmp_path, [plant(records[key], records["exact", 6])]))["mismatches"]
@@ -160,7 +157,7 @@ def copy_with(uri, folder, records):
     return folder / "copy"
 
 
-def test_another_search_contradicts_a_proof_without_any_walk(honest, tmp_path, distsearch):
+def test_another_search_contradicts_a_proof_without_any_walk(honest, tmp_path):
     records = {record.key[2:]: record for record in Run(honest).records(lines=[3])}
     false_mode = without(0)(records["exact", 1], records["exact", 6])
     copy = copy_with(honest, tmp_path, [false_mode, records["exact", 6]])
@@ -168,7 +165,7 @@ def test_another_search_contradicts_a_proof_without_any_walk(honest, tmp_path, d
     assert status == 1 and output.startswith("MISMATCH in setup default, line 3, exact 1: exact 6 found")
 
 
-def test_a_lower_precision_hides_no_real_fault(tmp_path, verify):
+def test_a_lower_precision_hides_no_real_fault(tmp_path):
     uri = searched_run(tmp_path, save_checkpoint(tmp_path / "model", "llama"), dtype="bfloat16")
     (record,) = Run(uri).records(search="beam", size=1, lines=[1])
     logprob = record.hypotheses[0].logprob + 0.3
@@ -176,13 +173,13 @@ def test_a_lower_precision_hides_no_real_fault(tmp_path, verify):
     assert "but the model gives" in mismatch["reason"]
 
 
-def test_results_swapped_between_lines_are_found(honest, tmp_path, verify):
+def test_results_swapped_between_lines_are_found(honest, tmp_path):
     first, second = Run(honest).records(search="exact", size=5, lines=[1, 2])
     swapped = [replace(a, line=b.line, source=b.source) for a, b in ((first, second), (second, first))]
     assert [each["line"] for each in verify(copy_with(honest, tmp_path, swapped))["mismatches"]] == [1, 2]
 
 
-def test_what_is_not_walked_or_not_known_is_counted_as_skipped(honest, tmp_path, verify):
+def test_what_is_not_walked_or_not_known_is_counted_as_skipped(honest, tmp_path):
     (record,) = Run(honest).records(search="exact", size=5, lines=[1])
     planted = [record, replace(record, search="later")]
     verdict = verify(copy_with(honest, tmp_path, planted), "--max-states", record.floor - 1)
@@ -191,7 +188,7 @@ def test_what_is_not_walked_or_not_known_is_counted_as_skipped(honest, tmp_path,
     assert verify(understated, "--max-states", 1)["skipped"] == 1
 
 
-def test_a_changed_or_missing_model_is_named(tmp_path, distsearch):
+def test_a_changed_or_missing_model_is_named(tmp_path):
     model = save_checkpoint(tmp_path / "model")
     uri = searched_run(tmp_path, model)
     model.rename(tmp_path / "moved")
@@ -204,7 +201,7 @@ def test_a_changed_or_missing_model_is_named(tmp_path, distsearch):
     assert "has no setup other" in distsearch("verify", uri, "--setup", "other")[2]
 
 
-def test_a_run_and_its_model_on_s3(honest, tmp_path, monkeypatch, verify):
+def test_a_run_and_its_model_on_s3(honest, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "assets"))
     monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path / "assets"), raising=False)
     with Minio(tmp_path) as minio:

@@ -43,7 +43,7 @@ class Checkpoints:
         self._patience = patience
         self._fetched: dict[tuple[str | None, str | None], tuple[LocalModel, ModelIdentity]] = {}
         self._loaded: dict[tuple[str | None, ...], Any] = {}
-        self._attention: Any = None  # of the loaded model, once a setup has asked for it
+        self._attention: Any = None  # a second copy of the loaded model, made once a setup wants attention
 
     def identify(self, model: str, revision: str | None) -> ModelIdentity:
         if (model, revision) not in self._fetched:
@@ -89,6 +89,6 @@ class Checkpoints:
         model = checkpoint.bind(setup.decoding)
         if not setup.attention:
             return Engine(model, setup.decoding, tuning)
-        # Before the engine, whose pool takes what memory is free.
+        # Load this copy first, since the engine sizes its pool from the memory that is left.
         self._attention = self._attention or CrossAttention(folder, setup.decoding.dtype, checkpoint.device)
         return AttendingEngine(Engine(model, setup.decoding, tuning), partial(self._attention, model.codec))

@@ -23,8 +23,8 @@ class Sentence:
     hand: "Hand | None" = None
     dealt_at: float = 0
     deaths: int = 0
-    deaths_alone: int = 0  # as the only suspect on its worker, since it last got a record
-    found: list[Hypothesis] = field(default_factory=list)  # by its stored searches, to seed the rest on another worker
+    deaths_alone: int = 0  # workers that died with only this sentence, since its last stored record
+    found: list[Hypothesis] = field(default_factory=list)  # outputs so far; they start γ if another worker takes over
 
     @property
     def suspect(self) -> bool:
@@ -138,7 +138,8 @@ class Backlog:
         if hand.idle and queue.suspects:
             dealt = queue.suspects.popleft()
         elif hand.idle and not self.queued:
-            dealt = max(map(self._spare, peers), key=len)[::-1][:room]  # the two work towards each other
+            # The owner works from its oldest sentence on, so the helper starts at the youngest.
+            dealt = max(map(self._spare, peers), key=len)[::-1][:room]
         else:
             dealt = queue.take(min(room, -(-queue.unfinished // (len(peers) + starting)) - len(hand.sentences)))
         for sentence in dealt:
@@ -154,7 +155,7 @@ class Backlog:
         return [sentence.task for sentence in dealt]
 
     def settle(self, hand: Hand, stored: Iterable[Record]) -> None:
-        """A record counts whoever stored it: a lent sentence may yet finish first where it was."""
+        """Mark records as done, whichever worker stored them: the first owner of a lent sentence may still win."""
         for record in stored:
             queue = self._queues[record.setup]
             if sentence := queue.begun.get(record.line):

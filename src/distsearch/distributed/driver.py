@@ -39,7 +39,7 @@ def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, bac
     """
     if "RAY_ADDRESS" not in os.environ:
         os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
-    storage = Storage(job.output)  # impatient for now: at the start, silence is more likely a wrong address
+    storage = Storage(job.output)  # a short wait for now: at the start, no answer most likely means a wrong address
     _refuse_temporary_output(storage)
     with ExitStack() as stack:
         exporter = stack.enter_context(Exporter(storage.uri, job.metrics_host, job.metrics_port))
@@ -102,12 +102,12 @@ def _search(
 ) -> bool:
     """Says whether a signal stopped it."""
     from distsearch.distributed.cluster import connect, on_cluster
+    from distsearch.distributed.loop import DriverLoop
     from distsearch.distributed.nodes import NodeWatch
-    from distsearch.distributed.sweep import Sweep
 
     run, local, stop = Run(storage), not on_cluster(), threading.Event()
     backlog = Backlog((plan, stream_tasks(run, plan)) for plan in revision.plans)
-    # Ray installs a SIGTERM handler of its own as it starts, so ours goes in on both sides of that.
+    # Ray installs a SIGTERM handler of its own as it starts, so ours is set both before and after.
     with (
         _stopping(stop, storage),
         connect(job.tuning.device) as connection,
@@ -126,7 +126,7 @@ def _search(
             environment=connection.environment,
         )
         try:
-            Sweep(settings, sizing, backlog, storage, watch).run(lease, stop, job.placement_timeout, publish)
+            DriverLoop(settings, sizing, backlog, storage, watch).run(lease, stop, job.placement_timeout, publish)
         except StorageError:
             if not stop.is_set():
                 raise

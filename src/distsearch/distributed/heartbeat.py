@@ -13,7 +13,7 @@ _LONGEST_LOOK_AWAY = 3.0  # seconds; every watcher looks more often than this
 
 
 class Silence:
-    """Seconds without a sign of life, less any in which the watcher was held up too, as in a suspended job."""
+    """Seconds without a sign of life. Time when the watcher itself was stopped, as in a suspended job, is left out."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock

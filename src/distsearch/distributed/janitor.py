@@ -12,7 +12,7 @@ import psutil
 
 def kill_processes_of(folder: str) -> None:
     killed: set[psutil.Process] = set()
-    while True:  # again, in case one started another meanwhile
+    while True:  # repeat, since a process may have started a child meanwhile
         found = set()
         for process in psutil.process_iter():
             with suppress(psutil.Error):

@@ -21,7 +21,7 @@ from distsearch.runs.storage import Storage
 log = logging.getLogger(__name__)
 
 STOP_SECONDS = 10.0
-MAX_FAILED_STARTS = 5  # in a row, beyond one for each worker
+MAX_FAILED_STARTS = 5  # failures in a row that end the run, after one for each worker
 MAX_FAILURES_WITHOUT_SUCCESS = 10
 INQUEST_SECONDS = 90.0  # Ray has marked a lost node as dead well before this
 
@@ -65,7 +65,7 @@ class Pool:
         self._said: set[str] = set()
         self.work = Counters()
         self.deaths = self.failures = self.storage_errors = self.parts = 0
-        self.stored: list[Record] = []  # for the reducer, which empties it
+        self.stored: list[Record] = []  # not yet sent to the reducer
 
     @property
     def live(self) -> int:
@@ -154,7 +154,8 @@ class Pool:
         if problem is None:
             seat.node, seat.host = node, host
             return self._feed(seat, room=0)
-        if self._storage.errors == seat.errors_at_start:  # otherwise it is an outage that the driver sees too
+        # If the driver has had storage errors too, the fault is an outage and not this node's.
+        if self._storage.errors == seat.errors_at_start:
             raise UserError(f"node {host} cannot reach the output: {problem}")
         self._watch.kill(seat.actor)
         return None
@@ -235,13 +236,13 @@ def _seconds_to_stop() -> float:
 def _succeeded(call: Any) -> bool:
     try:
         ray.get(call, timeout=0)
-    except RayError:  # a time-out is one too
+    except RayError:  # which includes a time-out
         return False
     return True
 
 
 def _cause_of(error: RayError) -> str | None:
-    """None if Ray knows already that the node is lost, as it does of a worker that it had yet to start there."""
+    """Why a worker died, or None if Ray already knows that its node is lost."""
     if "its node has died" in str(error):
         return None
     if isinstance(error, ray.exceptions.OutOfMemoryError):

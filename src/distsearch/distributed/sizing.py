@@ -35,7 +35,7 @@ class Sizing:
         return self.count or self.capacity(nodes) + 1
 
     def reserved_memory(self, nodes: Sequence[Resources]) -> int:
-        """Asked of a cluster, which would otherwise fill a node by its cores alone. Some node always has this much."""
+        """Bytes to ask for each worker, or Ray would place them by cores alone. It never exceeds the largest node."""
         largest = max((node.get("memory", 0) for node in nodes if node.get("CPU", 0) >= self.cpus), default=0)
         return int(min(self.memory, largest)) if self.cpus and not self.gpus else 0
 

@@ -10,7 +10,8 @@ from distsearch.records import Record
 from distsearch.runs.reader import Run
 
 STATE_BUCKETS = tuple(step * 10**power for power in range(1, 8) for step in (1, 3))
-STATUSES = ("failed", "budget", "proven", "done", "skipped")  # a sentence has the first that any of its records has
+# A sentence counts under the first of these that any of its records has.
+STATUSES = ("failed", "budget", "proven", "done", "skipped")
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from distsearch.runs.storage import Storage, StorageError
 FLUSH_SECONDS = 3.0
 REPORT_SECONDS = 2.0
 MAX_UNSTORED_HYPOTHESES = 200_000  # during an outage, a worker takes no new sentence past this many
-_GPU_STEP_PATIENCE = 10  # times the worker timeout
+_GPU_STEP_PATIENCE = 10  # a step on a GPU may take this many worker timeouts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +42,13 @@ class WorkerSettings:
 class Report:
     """What happened since the last report."""
 
-    stored: list[Record] = field(default_factory=list)  # safe in the store; cut down to what statistics and seeds need
+    stored: list[Record] = field(default_factory=list)  # only what statistics and seeds need of them
     room: int = 0
     counters: Counters = field(default_factory=Counters)  # work since the last report; slots as they are now
     storage_errors: int = 0
     warnings: list[str] = field(default_factory=list)  # of models and engines, such as a fall back to a slower path
     device: str | None = None  # where a model that was just loaded is
-    refusal: str | None = None  # ends the run: every worker would meet the same
+    refusal: str | None = None  # an error that ends the run, since every other worker would get it too
     crash: str | None = None  # ends this worker
 
 
@@ -95,8 +95,9 @@ class Worker:
         return ray.get_runtime_context().get_node_id(), socket.gethostname(), problem
 
     def exchange(self, setup: StoredSetup | None, tasks: list[Task], starved: bool) -> Report:
-        """Take tasks, and answer once there is news. `starved` means that room for more is no news.
+        """Take tasks, and answer once there is something to report.
 
+        `starved` means that the driver has no task left, so free room is not worth waking it for.
         With a `setup`, drop the engine and all that it is searching, and start a new one.
         """
         with self._changed:
@@ -124,7 +125,7 @@ class Worker:
             self._report.warnings.append(message)
 
     def _has_news(self) -> bool:
-        """A starved worker's driver waits to hear what is stored; any other's, to hear of room."""
+        """A driver with tasks left wants to hear of free room. One with none wants to hear what has been stored."""
         awaited = self._report.stored if self._starved else self._free()
         return bool(awaited or self._report.refusal or self._report.crash or self._stopping)
 

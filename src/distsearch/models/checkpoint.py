@@ -38,7 +38,8 @@ def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) ->
 
 
 def _warnings(tokenizer: Any, config: Any, generation: Any, decoding: Decoding, sources: Sequence[str]) -> list[str]:
-    codec = TextCodec(tokenizer, config, generation, decoding)
+    with _trying(config):
+        codec = TextCodec(tokenizer, config, generation, decoding)
     return path_warnings(config) + codec.notices + codec.warnings(sources)
 
 
@@ -69,7 +70,7 @@ class Checkpoint:
         self._text = (tokenizer, model.config, model.generation_config)
         self._tolerance = TOLERANCE.get(dtype, TOLERANCE["float32"])
         self._warn = warn
-        with _trying(model):
+        with _trying(model.config):
             probe = Probe(model, tokenizer)
             self._width, self._comparable = probe.width, not probe.overflows
             self._path: Network | GenericLogits = self._fast_path(probe) or generic_logits(model, probe.contexts[0])
@@ -82,7 +83,8 @@ class Checkpoint:
 
     def bind(self, decoding: Decoding, *, lazy_memory: bool = False) -> BoundModel[TextCodec]:
         """With `lazy_memory` the pool's pages are taken only as they are used, which suits a single sentence."""
-        codec = TextCodec(*self._text, decoding)
+        with _trying(self._model.config):
+            codec = TextCodec(*self._text, decoding)
         if isinstance(self._path, Network):
             slot_bytes = Pool.slot_bytes(self._path.decoder, codec.max_length)
         else:
@@ -91,7 +93,7 @@ class Checkpoint:
         make_slots = partial(self._make_slots, codec.max_length, lazy_memory=lazy_memory)
         bound = BoundModel(codec, self.device, slot_bytes, make_slots, *bans)
         if self._comparable:
-            with _trying(self._model):
+            with _trying(self._model.config):
                 check_greedy(self._model, bound, self._width, self._tolerance)
         return bound
 
@@ -141,8 +143,8 @@ class Checkpoint:
 
 
 @contextmanager
-def _trying(model: Any) -> Iterator[None]:
-    """A model that cannot run a few tokens is refused in one line."""
+def _trying(config: Any) -> Iterator[None]:
+    """A model or tokenizer that cannot handle a few tokens is refused in one line."""
     try:
         with quietly(), torch.inference_mode():
             yield
@@ -150,7 +152,7 @@ def _trying(model: Any) -> Iterator[None]:
         raise
     except Exception as error:  # each architecture fails in its own way
         cause = f"{type(error).__name__}: {first_line(error)}"
-        raise UserError(f"this {model.config.model_type} model fails on a short text ({cause})") from error
+        raise UserError(f"this {config.model_type} model fails on a short text ({cause})") from error
 
 
 def _ways(device: torch.device) -> Iterator[tuple[str, attention.Backend, bool]]:

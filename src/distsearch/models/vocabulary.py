@@ -84,7 +84,9 @@ class OutputVocabulary:
 
     def _all_tokens(self) -> dict[int, str]:
         tokens = {i: token for token, i in self.tokenizer.get_vocab().items()}
-        if self.tokenizer.is_fast:  # two ids may have the same text, and `get_vocab` keeps only one of them
+        if getattr(
+            self.tokenizer, "is_fast", False
+        ):  # two ids may have the same text, and `get_vocab` keeps only one of them
             unseen = (i for i in range(max(len(self.tokenizer), *tokens)) if i not in tokens)
             tokens |= {i: token for i in unseen if (token := self.tokenizer.convert_ids_to_tokens(i)) is not None}
         return tokens

@@ -37,7 +37,10 @@ def _joined(value: Any) -> Any:
 
 def _sizes(value: Any) -> Any:
     text = _joined(value)
-    return parse_ranges(text, "it", MAX_LIST_SIZE) if text and isinstance(text, str) else value
+    if not text or not isinstance(text, str):
+        return value
+    # A range is refused before it is expanded. A single number is left to `Searches`, whose message names the key.
+    return parse_ranges(text, "it", MAX_LIST_SIZE if "-" in text else MAX_LINES)
 
 
 def _without_null(name: str) -> str:
@@ -131,7 +134,7 @@ class JobKeys(Keys):
     metrics_host: Text | None = None
     storage_timeout: Seconds | None = None
     placement_timeout: Seconds | None = None
-    worker_timeout: Annotated[Seconds, Field(ge=5)] | None = None  # a sound worker answers every two seconds
+    worker_timeout: Annotated[Seconds, Field(ge=5)] | None = None  # a healthy worker answers every two seconds
 
 
 class _Loader(yaml.SafeLoader):
@@ -152,7 +155,7 @@ class _Loader(yaml.SafeLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
-        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():  # a tag can send any node here
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():  # a !!map tag may stand on anything
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
@@ -187,7 +190,7 @@ def check_keys(content: Mapping[str, Any], origin: str) -> JobKeys:
 
 
 def validated(top: type[Top], inner: Mapping[str, type[Keys]], content: Mapping[str, Any], origin: str) -> Top:
-    """`inner` describes the places below the top, by rising depth."""
+    """`inner` maps each nested place, such as \"in a setup\", to its keys, so that a misplaced key can be named."""
     try:
         return top.model_validate(content)
     except ValidationError as error:

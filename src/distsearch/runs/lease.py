@@ -109,7 +109,7 @@ class Lease:
         self._storage.write(f"{FOLDER}/{self._number}", json.dumps(content).encode(), create=create)
 
     def __enter__(self) -> Self:
-        with suppress(FileExistsError):  # it may be our own, if the first try's answer was lost
+        with suppress(FileExistsError):  # the lease may be ours, if a first try worked but its answer was lost
             self._write(create=True)
         _, holder = latest_lease(self._storage)
         if holder.get("id") != self.id:

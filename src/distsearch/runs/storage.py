@@ -55,7 +55,7 @@ def _is_outage(error: Exception) -> bool:
     status, code = _s3_answer(error)
     if code:
         refused = status in (301, 401, 403, 405, 501) or code.startswith(("Invalid", "Authorization", "KeyTooLong"))
-        return not refused or code == "RequestTimeTooSkewed"  # which a request that was held up gets too
+        return not refused or code == "RequestTimeTooSkewed"  # a delayed request also gets this code
     if isinstance(error, OSError):
         lasting = (errno.EINVAL, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR)
         return not isinstance(error, PermissionError) and error.errno not in lasting
@@ -117,7 +117,7 @@ class Storage:
                     hint = "the AWS_* variables and the network" if self.remote else "the disk"
                     raise StorageError(f"cannot reach {self.uri}: {error}; check {hint}, then try again") from error
                 if self.remote and _lacks_credentials(error):
-                    self._fs = _s3_client()  # a client never looks for them a second time
+                    self._fs = _s3_client()  # only a new client looks for credentials again
                 pause = min(2 * pause, 3)
                 if self.patience > 10 and time.monotonic() - self._last_warning > 30:
                     self._last_warning = time.monotonic()
@@ -166,7 +166,7 @@ class Storage:
         try:
             self._fs.pipe_file(path, data, mode="create" if create else "overwrite", timeout=60 + len(data) / 1e6)
         except OSError as error:
-            if create and _s3_answer(error)[0] == 412:  # s3fs knows a lost race only in the words that AWS uses
+            if create and _s3_answer(error)[0] == 412:  # s3fs recognises "it exists already" only in AWS's wording
                 raise FileExistsError(path) from error
             raise
 

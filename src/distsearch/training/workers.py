@@ -23,7 +23,7 @@ MAX_RESTARTS = 3
 
 
 class _NoRendezvous(Backend):
-    """Ray's own meets at a port that is open on every interface. Our workers meet through a file."""
+    """Workers find each other through a file, since Ray's own way opens a port on every interface."""
 
     share_cuda_visible_devices = True
 
@@ -95,6 +95,6 @@ def _work(recipe: Recipe, stage: Stage, start: Path, folder: Path, local: bool) 
         logging.getLogger("distsearch").setLevel(logging.INFO)
     try:
         fit(recipe, stage, start, folder)
-    except UserError as error:  # every worker meets the same, and a restart would not help
+    except UserError as error:  # every worker gets the same error, so a restart would not help
         (folder / "refusal").write_text(str(error))
     torch.distributed.destroy_process_group()

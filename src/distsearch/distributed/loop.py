@@ -24,7 +24,7 @@ PARTS_BETWEEN_MERGES = 500
 _RATE_TICKS = 20
 
 
-class Sweep:
+class DriverLoop:
     def __init__(
         self, settings: WorkerSettings, sizing: Sizing, backlog: Backlog, storage: Storage, watch: NodeWatch
     ) -> None:
@@ -56,7 +56,7 @@ class Sweep:
                         if self._started is None and self._backlog.queued < self._backlog.total:
                             self._started = time.monotonic()
             except BaseException:
-                self._storage.cancel.set()  # or the merger would wait out an outage first
+                self._storage.cancel.set()  # otherwise we could not exit while the merger waits out an outage
                 raise
             finally:
                 self._pool.close()
@@ -74,7 +74,7 @@ class Sweep:
     def _progress(self) -> Progress:
         pool, backlog, now = self._pool, self._backlog, time.monotonic()
         if self._recent and not self._recent[0][1]:
-            self._recent.clear()  # the first count holds work from an unknown time before it
+            self._recent.clear()  # the first states took an unknown time, so the rate starts after them
         self._recent.append((now, pool.work.states))
         then, states_then = self._recent[0]
         finished = backlog.total - backlog.unfinished
