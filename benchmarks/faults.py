@@ -1,9 +1,9 @@
-"""Kills and freezes actors, kills drivers and stops the storage, at random over one sweep; then checks its export.
+"""Kills and freezes actors, kills drivers and stops the storage, at random over one run; then checks its export.
 
     python -m benchmarks.faults [--faults 56] [--seed 0]
 
 Everything is real (Ray, MinIO and the search engine) but the model, which is a tiny random T5 with a pause after each
-step so that the sweep outlasts the faults. It needs .ci/install-services.
+step so that the run outlasts the faults. It needs .ci/install-services.
 """
 
 import argparse
@@ -98,7 +98,7 @@ def frozen(process):
     return False
 
 
-def disturbed_sweep(folder, cluster, minio, faults, seed, say=print):
+def disturbed_run(folder, cluster, minio, faults, seed, say=print):
     """Returns how many faults of each kind struck, and how many records were lost, doubled or different."""
     chance, pace, drivers = random.Random(seed), folder / "pace", []
     job = write_job(folder, SENTENCES_A_FAULT * faults // 2, chance)
@@ -112,7 +112,7 @@ def disturbed_sweep(folder, cluster, minio, faults, seed, say=print):
         assert drivers[-1].process.wait(600) == 0, drivers[-1].output
 
     def victims(title):
-        assert drivers[-1].process.poll() is None, f"the sweep ended before the faults did\n{drivers[-1].output}"
+        assert drivers[-1].process.poll() is None, f"the run ended before the faults did\n{drivers[-1].output}"
         return [process for process in cluster.host.titled(title) if not frozen(process)]
 
     def searching():
@@ -172,7 +172,7 @@ def main():
     with tempfile.TemporaryDirectory() as name, Minio(Path(name, "minio")) as minio:
         environment = quiet_environment(Path(name, "home")) | minio.environment
         with RayCluster(environment, cpus=2) as cluster, patch.dict(os.environ, minio.environment):
-            result = disturbed_sweep(Path(name), cluster, minio, arguments.faults, arguments.seed)
+            result = disturbed_run(Path(name), cluster, minio, arguments.faults, arguments.seed)
     print(json.dumps(result))
     sys.exit(bool(result["lost"] or result["doubled"] or result["different"]))
 

@@ -1,4 +1,4 @@
-# A sweep on Kubernetes through the KubeRay operator. docs/cluster.md says what to fill in.
+# A run on Kubernetes through the KubeRay operator. docs/cluster.md says what to fill in.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

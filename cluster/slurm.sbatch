@@ -1,5 +1,5 @@
 #!/bin/bash
-# A sweep under Slurm, on one node or several. With distsearch's environment active:
+# A run under Slurm, on one node or several. With distsearch's environment active:
 #
 #   sbatch [--nodes=4] [--gres=gpu:2] cluster/slurm.sbatch JOB.yaml [flags of distsearch run]
 #

@@ -91,13 +91,14 @@ def _loader(config):
 @torch.no_grad()
 def _random(shape, device):
     model_type, sizes = SHAPES[shape]
-    ids = dict(pad_token_id=0, eos_token_id=1, bos_token_id=0, decoder_start_token_id=0)
+    ids = dict(pad_token_id=0, eos_token_id=1, bos_token_id=0, decoder_start_token_id=1)
     config = transformers.AutoConfig.for_model(model_type, **sizes, **ids)
     torch.manual_seed(0)
     model = _loader(config).from_config(config).to(device).eval()
     _sharpen(model)
 
-    core = Tokenizer(models.WordLevel({str(token): token for token in range(config.vocab_size)}, unk_token="2"))
+    names = {"<pad>": 0} | {str(token): token for token in range(1, config.vocab_size)}
+    core = Tokenizer(models.WordLevel(names, unk_token="2"))
     core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core)
     draw = random.Random(0)
