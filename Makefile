@@ -27,6 +27,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # The two studies. Each step resumes, or does nothing if it is finished.
 challenges: .venv/installed data-folder $(FRACTIONS:%=multi30k-%)

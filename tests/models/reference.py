@@ -18,7 +18,10 @@ def search(checkpoint, sources, decoding=None, references=(), batch_size=32, slo
         Task(line=line, source=source, searches=Searches(**searches), references=tuple(enumerate(references, 1)))
         for line, source in enumerate(sources, 1)
     ]
-    return {record.key[1:]: record for record in engine.run(tasks)}
+    records = {record.key[1:]: record for record in engine.run(tasks)}
+    # Tests loop over these, and would pass on none.
+    assert records.keys() == {(task.line, *name) for task in tasks for name in task.wanted}
+    return records
 
 
 def start_of(model):
