@@ -79,7 +79,7 @@ class PlainModel:
 
 
 def cache_works(model: Any, codec: TextCodec, context: Context) -> bool:
-    """The model's own cache makes a walk some twenty times as fast, but not every family's can be reordered."""
+    """The model's own cache makes a walk far faster, but not every family's can be reordered."""
     *_, a, b = sorted(codec.output_ids)
     levels: list[tuple[list[Ids], list[int]]]
     levels = [([()], []), ([(a,), (b,)], [0, 0]), ([(b, a), (a, a), (b, b)], [1, 0, 1])]

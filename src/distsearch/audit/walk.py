@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from distsearch.audit.plain import Ids, PlainModel
 
@@ -19,29 +20,38 @@ class Visit(NamedTuple):
     outputs: list[tuple[float, Ids]]  # those that end right after them, above the cutoff
 
 
+class _Children(NamedTuple):
+    """Up to a batch of prefixes that wait for their visit. Each is a parent's row and one more token."""
+
+    parents: list[Ids]
+    cache: Any  # the model's, for the parents
+    rows: Tensor
+    tokens: Tensor
+    logprobs: Tensor
+
+
 def walk(model: PlainModel, cutoff: float, shortest: int, longest: int) -> Iterator[Visit]:
     """Visits each prefix whose logprob is above `cutoff`, a batch at a time. Lengths count the stop token."""
-    stops = set(model.codec.stop_ids)
-    # An entry holds prefixes of one length, their logprobs, and their parents' cache and rows in it.
-    stack: list[tuple[Any, ...]] = [([()], torch.zeros(1, dtype=torch.float64), None, [])]
-    allowed = None
-    while stack:
-        prefixes, logprobs, cache, parents = stack.pop()
-        following, cache = model.next_logprobs(prefixes, cache, parents)
-        allowed = model.codec.proposable(following.shape[1]) if allowed is None else allowed
+    prefixes: list[Ids] = [()]
+    logprobs = torch.zeros(1, dtype=torch.float64)
+    following, cache = model.next_logprobs(prefixes)
+    allowed, stops = model.codec.proposable(following.shape[1]), torch.tensor(model.codec.stop_ids)
+    waiting: list[_Children] = []
+    while True:
         totals = logprobs[:, None] + following
         rows, tokens = ((totals > cutoff) & allowed).nonzero().T
-        ends = torch.isin(tokens, torch.tensor(list(stops)))
-        length = len(prefixes[0]) + 1
+        ends, length = torch.isin(tokens, stops), len(prefixes[0]) + 1
 
         ended = zip(rows[ends].tolist(), tokens[ends].tolist(), strict=True) if length >= shortest else ()
         yield Visit(logprobs.tolist(), [(float(totals[row, token]), (*prefixes[row], token)) for row, token in ended])
 
-        if length < longest:
-            rows, tokens = rows[~ends], tokens[~ends]
-            best = totals[rows, tokens].argsort(descending=True)
-            for part in reversed(best.split(BATCH) if len(best) else ()):  # so that the likeliest come first
-                children = [
-                    (*prefixes[row], token) for row, token in torch.stack([rows[part], tokens[part]]).T.tolist()
-                ]
-                stack.append((children, totals[rows[part], tokens[part]], cache, rows[part].tolist()))
+        rows, tokens = rows[~ends], tokens[~ends]
+        if length < longest and len(rows):
+            scores = totals[rows, tokens]
+            for part in reversed(scores.argsort(descending=True).split(BATCH)):  # the likeliest are visited first
+                waiting.append(_Children(prefixes, cache, rows[part], tokens[part], scores[part]))
+        if not waiting:
+            return
+        parents, cache, rows, tokens, logprobs = waiting.pop()
+        prefixes = [(*parents[row], token) for row, token in zip(rows.tolist(), tokens.tolist(), strict=True)]
+        following, cache = model.next_logprobs(prefixes, cache, rows.tolist())
