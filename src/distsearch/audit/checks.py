@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from distsearch.audit.plain import Ids, PlainModel
 from distsearch.audit.rounding import tolerance
-from distsearch.audit.walk import walk
+from distsearch.audit.walk import Visit, walk
 from distsearch.records import Decoding, Hypothesis, Record
 
 _EXACT = 1e-9  # for figures that follow from the stored ones
@@ -31,6 +31,7 @@ class Line:
     records: Sequence[Record]
     max_states: int
     _rescored: dict[Ids, tuple[float, float]] = field(default_factory=dict)
+    _walked: dict[tuple[int, int], tuple[float, list[Visit]]] = field(default_factory=dict)  # by the length rules
 
     def rescore(self, output: Ids) -> tuple[float, float]:
         """The true logprob, and how far from it an honest run may be."""
@@ -40,6 +41,18 @@ class Line:
             rough = self.rough_model.forced_logits(output) if self.rough_model else None
             self._rescored[output] = logprob, tolerance(output, logits, self.decoding.dtype, rough)
         return self._rescored[output]
+
+    def visits(self, cutoff: float, shortest: int, longest: int) -> Iterator[Visit]:
+        """At least the prefixes above `cutoff`. A finished walk also serves for any higher cutoff."""
+        lowest, visits = self._walked.get((shortest, longest), (math.inf, []))
+        if lowest <= cutoff:
+            yield from visits
+            return
+        visits = []
+        for visit in walk(self.model, cutoff, shortest, longest):
+            visits.append(visit)
+            yield visit
+        self._walked[shortest, longest] = cutoff, visits
 
     def score(self, logprob: float, length: int) -> float:
         return logprob / math.pow(length, self.decoding.length_penalty)
@@ -137,14 +150,14 @@ def no_output_is_missing(line: Line, record: Record) -> Iterator[str]:
     # A prefix this close to the cutoff may have fallen on either side of it in the run.
     doubt = max((line.rescore(output.token_ids)[1] for output in certain), default=0.0)
     listed, fewest, most = {output.token_ids for output in certain}, 0, 0
-    for visit in walk(line.model, cutoff - doubt, shortest, longest):
+    for visit in line.visits(cutoff - doubt, shortest, longest):
         for logprob, ids in sorted(visit.outputs, reverse=True):
             seems_better = ids not in listed and (gamma is None or line.score(logprob, len(ids)) > gamma)
             if seems_better and _truly_beats(line, ids, gamma):
                 yield f"the list lacks {_describe(line, ids)}"
                 return
         fewest += sum(logprob > cutoff + doubt for logprob in visit.prefixes)
-        most += len(visit.prefixes)
+        most += sum(logprob > cutoff - doubt for logprob in visit.prefixes)
         if most > line.max_states:
             raise too_long
     if complete and not (record.floor is not None and fewest <= record.floor <= most):

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
 
@@ -24,9 +25,11 @@ from distsearch.runs.reader import Run
 log = logging.getLogger(__name__)
 
 _WITHOUT_RESULT = ("skipped", "failed")
+DEFAULT_SAMPLE_ROWS = 16_000  # about a minute for t5-small on two cores
+MAX_DEFAULT_SAMPLE = 200
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Mismatch:
     setup: str
     line: int
@@ -54,15 +57,15 @@ def verify(
     run: Run,
     setups: Sequence[str],
     *,
-    sample: int,
+    sample: int | None,
     max_states: int,
     seed: int = 0,
     model: str | None = None,
     device: str = "auto",
     on_progress: Callable[[Verdict], None] = lambda verdict: None,
 ) -> Verdict:
-    """`sample` counts the lines of each setup. `model` says where the setups' model is now."""
-    samples = {name: _sample(run, name, sample, seed) for name in setups if run.setup(name).model}
+    """`sample` counts the lines of each setup, or is None to go by their cost. `model` is where the model is now."""
+    samples = {name: _sample(run, name, sample, seed, max_states) for name in setups if run.setup(name).model}
     folders = {name: _model_folder(run, name, model) for name, lines in samples.items() if lines}
     if not folders:
         raise UserError(f"{run.uri} holds no result of a model{' in that setup' if len(setups) == 1 else ''} to check")
@@ -78,12 +81,26 @@ def verify(
                 verdict.lines_done += 1
                 on_progress(verdict)
         del checker  # there may not be room for two models
+    verdict.mismatches.sort()
     return verdict
 
 
-def _sample(run: Run, name: str, count: int, seed: int) -> list[int]:
+def _sample(run: Run, name: str, count: int | None, seed: int, max_states: int) -> list[int]:
     index = run.index().filter((pc.field("setup") == name) & ~pc.field("status").isin(_WITHOUT_RESULT))
-    return sorted(sorted(pc.unique(index["line"]).to_pylist(), key=lambda line: lot(seed, line))[:count])
+    lines = sorted(pc.unique(index["line"]).to_pylist(), key=lambda line: lot(seed, line))
+    if count is None:
+        lines = lines[:MAX_DEFAULT_SAMPLE]
+        by_line = groupby(run.records(name, lines=lines, text=False), lambda record: record.line)
+        rows = {line: _rows_to_check(list(records), max_states) for line, records in by_line}
+        count = 1 + sum(total < DEFAULT_SAMPLE_ROWS for total in accumulate(rows[line] for line in lines))
+    return sorted(lines[:count])
+
+
+def _rows_to_check(records: list[Record], max_states: int) -> int:
+    """About how many tokens the model must score for one line: its distinct outputs, and its longest walk."""
+    outputs = {output.token_ids for record in records for output in record.hypotheses}
+    walks = (record.floor or min(record.states or 0, max_states) for record in records if record.proven)
+    return sum(map(len, outputs)) + max((states for states in walks if states <= max_states), default=0)
 
 
 def _model_folder(run: Run, name: str, moved_to: str | None) -> Path:
@@ -119,7 +136,7 @@ class _SetupChecker:
             line = self._line(results)
         except Unsearchable as error:
             line = f"the line cannot be searched: {error}"
-        for record in results:
+        for record in reversed(results):  # the longest list first, since its walk covers those of the shorter
             try:
                 reasons = [line] if isinstance(line, str) else list(self._faults(line, record))
             except Skip as skip:

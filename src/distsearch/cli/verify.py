@@ -19,7 +19,9 @@ _LOG_SECONDS = 10
 def command(
     uri: Annotated[str, typer.Argument(metavar="URI", help="A run's folder, or s3://bucket/prefix.")],
     setup: Annotated[str | None, typer.Option(metavar="NAME", help="Check only this setup.")] = None,
-    sample: Annotated[int, typer.Option(metavar="N", help="Lines to check in each setup.")] = 20,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", help="Lines of each setup. Default: by their cost.")
+    ] = None,
     max_states: Annotated[int, typer.Option(metavar="N", help="Skip a proof that takes more to walk.")] = 10_000,
     seed: Annotated[int, typer.Option(metavar="S", help="Chooses the sample.")] = 0,
     model: Annotated[str | None, typer.Option(metavar="M", help="Where the model is, if it has moved.")] = None,
@@ -30,7 +32,7 @@ def command(
     from distsearch.runs.reader import Run
 
     for flag, value, least in (("--sample", sample, 1), ("--max-states", max_states, 0)):
-        if value < least:
+        if value is not None and value < least:
             raise UserError(f"{flag} is {value}, but must be {least} or more")
     run = Run(uri)
     setups = list(run.manifest.setups) if setup is None else [setup]
@@ -40,8 +42,16 @@ def command(
 
     progress = _Progress()
     try:
-        options = {"sample": sample, "max_states": max_states, "seed": seed}
-        verdict = verify(run, setups, **options, model=model, device=device, on_progress=progress.show)
+        verdict = verify(
+            run,
+            setups,
+            sample=sample,
+            max_states=max_states,
+            seed=seed,
+            model=model,
+            device=device,
+            on_progress=progress.show,
+        )
     finally:
         progress.clear()
     if as_json:
