@@ -1,4 +1,4 @@
-"""Attention records, made around the search engine from the beam outputs that leave it."""
+"""Wraps the search engine, and adds an attention record when the beam that it is for has finished."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 class AttendingEngine:
     def __init__(self, engine: "SearchEngine", attend: Callable[[str, Hypothesis], Attention | None]) -> None:
         self._engine, self._attend = engine, attend
-        self._waiting: dict[tuple[str, int, str, int], bool] = {}  # by a beam's key: whether its record is wanted too
+        # The keys of beams that are run for their attention, and whether the task asked for the beam's record too.
+        self._waiting: dict[tuple[str, int, str, int], bool] = {}
 
     @property
     def room(self) -> int:

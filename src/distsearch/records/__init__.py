@@ -3,7 +3,7 @@
 from distsearch.records.context import Context
 from distsearch.records.custom import CustomModel
 from distsearch.records.errors import Unsearchable, UserError
-from distsearch.records.results import SEARCH_ERROR_TOLERANCE, Attention, Counters, Hypothesis, Record, Status
+from distsearch.records.results import SEARCH_ERROR_TOLERANCE, Attention, Counters, Hypothesis, Record, Status, Trace
 from distsearch.records.settings import DTYPES, Decoding, Searches, Task, Tuning
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "Searches",
     "Status",
     "Task",
+    "Trace",
     "Tuning",
     "Unsearchable",
     "UserError",

@@ -36,6 +36,18 @@ class Attention:
 
 
 @dataclass(frozen=True, slots=True)
+class Trace:
+    """A search step by step. One record's `logprobs` and a beam's thresholds show where that beam lost an output."""
+
+    tokens: Sequence[str] | None  # the text of each token of the best output; "" for its stop token
+    logprobs: Sequence[float] | None  # of the best output up to and including each token
+    # For a beam, the lowest logprob at each step that let a prefix live on, and that let an output finish.
+    # None where the beam had room for all.
+    last_kept: Sequence[float | None] | None = None
+    last_finished: Sequence[float | None] | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Record:
     """The result of one search of one sentence. Fields that do not apply are None; floats are finite."""
 
@@ -55,6 +67,7 @@ class Record:
     mass: float | None = None
     hypotheses: tuple[Hypothesis, ...] = ()
     attention: Attention | None = None
+    trace: Trace | None = None
 
     @property
     def key(self) -> tuple[str, int, str, int]:

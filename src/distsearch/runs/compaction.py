@@ -35,7 +35,8 @@ def _merge(storage: Storage, parts: Sequence[Part], drop: pc.Expression | None) 
     index = build_index(storage, parts)
     if drop is not None:
         index = index.filter(~drop)
-    # The result sorts after its inputs, so a listing that has missed a deleted input has yet to reach the result.
+    # Folders are listed in name order. The result's name sorts after its inputs', so a reader whose listing misses
+    # a deleted input still finds the result.
     stamps = (int(part.name[:20]) for part in parts if part.name[:20].isdecimal())
     prefix = f"{max(stamps, default=0) + 1:020d}-{uuid.uuid4().hex[:16]}{_MERGED}"
     for number, data in enumerate(encode(fetch(storage, parts, index, SCHEMA.names), MERGED_PART_BYTES)):

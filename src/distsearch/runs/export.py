@@ -15,7 +15,7 @@ from distsearch.corpus.names import local_folder
 from distsearch.records import Record, UserError
 from distsearch.runs.aligned import one_line, write_aligned, write_whole
 from distsearch.runs.manifest import format_ranges
-from distsearch.runs.parts import HYPOTHESIS, SCHEMA, to_row
+from distsearch.runs.parts import HYPOTHESIS, SCALARS, to_row
 from distsearch.runs.reader import Run
 from distsearch.runs.spreadsheet import inert
 
@@ -120,14 +120,13 @@ def _moses(records: Iterator[Record]) -> Iterator[str]:
 
 def _csv(records: Iterator[Record]) -> Iterator[str]:
     """A row for each hypothesis, with its record's fields. The byte-order mark tells spreadsheets that it is UTF-8."""
-    fields = [name for name in SCHEMA.names if name not in ("hypotheses", "attention")]
-    yield "\ufeff" + ",".join([*fields, "rank", *HYPOTHESIS.names])
+    yield "\ufeff" + ",".join([*SCALARS, "rank", *HYPOTHESIS.names])
     without = 0
     for record in map(to_row, records):
         without += not record["hypotheses"]
         for rank, found in enumerate(record["hypotheses"], 1):
             found["token_ids"] = " ".join(map(str, found["token_ids"] or ()))
-            yield _csv_row([*(record[name] for name in fields), rank, *(found[name] for name in HYPOTHESIS.names)])
+            yield _csv_row([*(record[name] for name in SCALARS), rank, *(found[name] for name in HYPOTHESIS.names)])
     if without:
         log.warning("%s record(s) have no hypothesis, and so no row; --format jsonl says why", f"{without:,}")
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from distsearch.runs.parts import KEY, SCHEMA, Part
+from distsearch.runs.parts import KEY, SCHEMA, Part, read_group
 from distsearch.runs.storage import Storage
 
 COLUMNS = [*KEY, "status", "budget"]
@@ -66,7 +66,6 @@ def lines_of(index: pa.Table, setup: str) -> list[int]:
 
 def fetch(storage: Storage, parts: Sequence[Part], index: pa.Table, columns: Sequence[str]) -> Iterator[pa.Table]:
     """The records of `index`, in its order. Parts are sorted too, so few row groups are open at a time."""
-    paths = [column.replace("hypotheses.", "hypotheses.list.element.") for column in columns]
     groups = index["part"].to_numpy().astype(np.int64) << 32 | index["group"].to_numpy()
     rows = index["row"].to_numpy()
     last_use = dict(zip(groups.tolist(), range(len(groups)), strict=True))
@@ -74,7 +73,7 @@ def fetch(storage: Storage, parts: Sequence[Part], index: pa.Table, columns: Seq
 
     def read(group: int) -> pa.Table:
         part, number = divmod(group, 2**32)
-        return parts[part].read(storage, lambda file: file.read_row_group(number, paths, use_threads=False))
+        return parts[part].read(storage, lambda file: read_group(file, number, columns))
 
     held: dict[int, pa.Table] = {}
     start = 0
@@ -84,7 +83,7 @@ def fetch(storage: Storage, parts: Sequence[Part], index: pa.Table, columns: Seq
             by_group = start + np.argsort(groups[start:end], kind="stable")
             needed, firsts = np.unique(groups[by_group], return_index=True)
             pieces, shares = [], list(zip(needed.tolist(), np.split(rows[by_group], firsts[1:]), strict=True))
-            for at in range(0, len(shares), 8):  # a sparse window may touch many groups: hold few of them at once
+            for at in range(0, len(shares), 8):  # scattered records lie in many row groups, so read 8 at a time
                 absent = [group for group, _ in shares[at : at + 8] if group not in held]
                 held.update(zip(absent, readers.map(read, absent), strict=True))
                 for group, taken in shares[at : at + 8]:

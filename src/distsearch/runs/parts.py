@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from distsearch.records import Attention, Hypothesis, Record, UserError
+from distsearch.records import Attention, Hypothesis, Record, Trace, UserError
 from distsearch.records.results import given_output
 from distsearch.runs.storage import Storage
 
@@ -24,6 +24,10 @@ HYPOTHESIS = pa.struct(
 _SPANS = pa.list_(pa.list_(pa.int32()))
 ATTENTION = pa.struct(
     {"source_spans": _SPANS, "output_spans": _SPANS, "weights": pa.list_(pa.list_(pa.list_(pa.float64())))}
+)
+_LOGPROBS = pa.list_(pa.float64())
+TRACE = pa.struct(
+    {"tokens": pa.list_(pa.string()), "logprobs": _LOGPROBS, "last_kept": _LOGPROBS, "last_finished": _LOGPROBS}
 )
 SCHEMA = pa.schema(
     {
@@ -43,11 +47,12 @@ SCHEMA = pa.schema(
         "mass": pa.float64(),
         "hypotheses": pa.list_(HYPOTHESIS),
         "attention": ATTENTION,
+        "trace": TRACE,  # a new column goes last, and is read as null from parts that lack it
     }
 )
 ROW_GROUP_BYTES = 8 * 2**20  # a reader holds one row group of each part that overlaps its position
-_WHOLE_READ_BYTES = 2**20  # one request fetches a smaller part sooner than several ranged ones
-SCALARS = SCHEMA.names[:-2]
+_WHOLE_READ_BYTES = 2**20  # up to this size, one request for the whole part is faster than several for its pieces
+SCALARS = [field.name for field in SCHEMA if not pa.types.is_nested(field.type)]
 
 
 @dataclass(frozen=True, order=True)
@@ -75,7 +80,7 @@ class Part:
 
 
 def list_parts(storage: Storage) -> list[Part]:
-    """A listing that no compaction has cut across: it is repeated until no part vanishes between two."""
+    """Lists the folder until no part vanishes between two listings, since one made during a merge may miss records."""
     earlier: set[Part] | None = None
     while True:
         listing = storage.list(FOLDER).items()
@@ -85,9 +90,23 @@ def list_parts(storage: Storage) -> list[Part]:
         earlier = parts
 
 
+def read_group(file: pq.ParquetFile, group: int, columns: Sequence[str]) -> pa.Table:
+    """One row group. A column that was added after the part was written comes back as nulls."""
+    paths = [column.replace("hypotheses.", "hypotheses.list.element.") for column in columns]
+    table = file.read_row_group(group, paths, use_threads=False)
+    names = list(dict.fromkeys(column.partition(".")[0] for column in columns))
+    for name in names:
+        if name in SCHEMA.names and name not in table.column_names:
+            kind = SCHEMA.field(name).type
+            if name not in columns:  # only some of its fields are wanted
+                kind = pa.struct([kind.field(path.split(".")[1]) for path in columns if path.startswith(f"{name}.")])
+            table = table.append_column(name, pa.nulls(len(table), kind))
+    return table.select([name for name in names if name in table.column_names])
+
+
 def to_row(record: Record) -> dict[str, Any]:
     """A record as it is stored and exported."""
-    row = {name: getattr(record, name) for name in SCALARS}
+    row = {name: getattr(record, name) for name in SCHEMA.names}
     row["hypotheses"] = [
         {"text": found.text, "token_ids": found.token_ids, "logprob": found.logprob, "score": found.score}
         if found.token_ids
@@ -95,6 +114,7 @@ def to_row(record: Record) -> dict[str, Any]:
         for found in record.hypotheses
     ]
     row["attention"] = record.attention and {name: getattr(record.attention, name) for name in ATTENTION.names}
+    row["trace"] = record.trace and {name: getattr(record.trace, name) for name in TRACE.names}
     return row
 
 
@@ -113,6 +133,7 @@ def to_records(table: pa.Table) -> Iterator[Record]:
                 for found in row["hypotheses"]
             )
             row["attention"] = Attention(**row["attention"]) if row.get("attention") else None
+            row["trace"] = Trace(**row["trace"]) if row.get("trace") else None
             yield Record(**{"source": "", **row})
 
 

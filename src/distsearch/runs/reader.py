@@ -13,7 +13,7 @@ from distsearch.runs.parts import KEY, SCHEMA, Part, list_parts, to_records
 from distsearch.runs.storage import Storage
 
 _WITHOUT_TEXT = [
-    *(name for name in SCHEMA.names if name not in ("source", "hypotheses", "attention")),
+    *(name for name in SCHEMA.names if name not in ("source", "hypotheses", "attention", "trace")),
     *(f"hypotheses.{name}" for name in ("token_ids", "logprob", "score")),
 ]
 
@@ -67,7 +67,7 @@ class Run:
                     remaining = wanted & _after_last_row(batch)
                 return
             except FileNotFoundError:
-                continue  # a compaction moved the rest
+                continue  # a merge deleted a part, so look up where the remaining records lie now
 
     def records(
         self,
@@ -78,7 +78,7 @@ class Run:
         top: int | None = None,
         text: bool = True,
     ) -> Iterator[Record]:
-        """`top` cuts each list short, and `text=False` leaves out sources, texts and attention. Both save time."""
+        """`top` cuts each list short, and `text=False` leaves out sources, texts, attention and traces."""
         for batch in self.batches(setup, None if text else _WITHOUT_TEXT, search, size, lines):
             if top is not None:
                 cut = pc.list_slice(batch["hypotheses"], 0, top)

@@ -1,13 +1,13 @@
 """What the scheduler and a search say to each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from distsearch.records import Status
 from distsearch.search.continuations import Continuations
-from distsearch.search.nbest import Output
+from distsearch.search.nbest import Output, Paths
 from distsearch.search.tree import Floats, Ints
 
 
@@ -16,8 +16,8 @@ class Offer(NamedTuple):
 
     rows: int
     slots: int
-    roomy: bool  # the pool is far from full
-    last_resort: bool  # with no slots on offer, it may still extend a single chain of nodes into the reserve
+    pool_has_room: bool  # the pool is far from full
+    may_use_reserve: bool  # even with no slots on offer, it may extend one prefix, using the slots kept in reserve
     busy: bool  # rows that it chose earlier have not come back yet
 
 
@@ -33,6 +33,9 @@ class Result:
     floor: int | None = None
     proven: int | None = None
     bound: float | None = None
+    paths: Paths = field(default_factory=dict)  # of the outputs that led the list at some time
+    last_kept: list[float] | None = None  # a beam's thresholds, as in `Trace`
+    last_finished: list[float] | None = None
 
 
 class Search(Protocol):

@@ -9,7 +9,7 @@ from distsearch.search.base import Offer, Result, best_places
 from distsearch.search.continuations import Continuations
 from distsearch.search.lengths import Lengths
 from distsearch.search.level import Level
-from distsearch.search.nbest import NBest, Output
+from distsearch.search.nbest import NBest, Output, Paths
 from distsearch.search.tree import NO_SLOTS, Floats, Ints, Tree
 
 
@@ -44,7 +44,10 @@ class _Beam:
         self.list = NBest(size)
         self.states = 0
         self.capped = False
-        self.holds = np.ones(1, bool)  # over the level's prefixes
+        self.holds = np.ones(1, bool)  # for each prefix of the current level, whether this beam has it
+        self.paths: Paths = {}
+        self.last_kept: list[float] = []
+        self.last_finished: list[float] = []
         self._lengths = lengths
         self._children = self._stops = _NONE
 
@@ -62,7 +65,7 @@ class _Beam:
         window, tokens = logprob + continuations.child_logprob[rows], continuations.child_token[rows]
         children = self._children.joined(window, prefixes, tokens, self.size)
         if self.size > window.shape[1] and (deep := window[:, -1] > children.worst_of(self.size)).any():
-            # These rows may have more of the best continuations than their windows show.
+            # Only a row's first few children were copied from the device. These rows may have more that belong here.
             more, more_tokens = continuations.best_children(rows[deep], self.size)
             children = self._children.joined(window[~deep], prefixes[~deep], tokens[~deep], self.size)
             children = children.joined(logprob[deep] + more, prefixes[deep], more_tokens, self.size)
@@ -74,12 +77,17 @@ class _Beam:
         self._children = self._stops = _NONE
         length = level.depth + 1
         at_cap = length == self._lengths.longest
-        if not at_cap:
-            ranked = best_places(np.concatenate([stops.logprob, children.logprob]), self.size)
-            stops = stops.at(ranked[ranked < len(stops.logprob)])
+        rivals = stops.logprob if at_cap else np.concatenate([stops.logprob, children.logprob])
+        ranked = best_places(rivals, self.size)
+        stops = stops.at(ranked[ranked < len(stops.logprob)])
+        self.last_finished.append(min(rivals[ranked].tolist()) if len(ranked) == self.size else -np.inf)
+        # Greedy search keeps one continuation in all, whether or not it is a stop.
+        self.last_kept.append(self.last_finished[-1] if self.size == 1 else children.worst_of(self.size))
         for logprob, parent, token in zip(*(column.tolist() for column in stops), strict=True):
             tokens = (*level.tokens[parent, 1:].tolist(), token)
             self.list.offer(Output(self._lengths.score(logprob, length), tokens, logprob))
+            if self.list.leads(tokens):
+                self.paths[tokens] = [*level.paths[parent, 1:].tolist(), logprob]
 
         # A prefix that cannot beat the list only displaces others that cannot, so dropping it changes nothing.
         # Greedy search ends at its first EOS, even if a length penalty would let a longer output win.
@@ -87,6 +95,19 @@ class _Beam:
         children = children.at(np.flatnonzero(children.logprob > cutoff))
         self.capped = at_cap and len(children.logprob) > 0
         return _NONE if at_cap else children
+
+    def result(self) -> Result:
+        return Result(
+            "beam",
+            self.size,
+            "done",
+            self.list.ranked(),
+            self.states,
+            self.capped,
+            paths=self.paths,
+            last_kept=self.last_kept,
+            last_finished=self.last_finished,
+        )
 
 
 class BeamSearch:
@@ -126,7 +147,7 @@ class BeamSearch:
         self._running = [beam for beam, candidates in zip(self._running, kept, strict=True) if len(candidates.token)]
 
     def results(self) -> list[Result]:
-        return [Result("beam", beam.size, "done", beam.list.ranked(), beam.states, beam.capped) for beam in self._beams]
+        return [beam.result() for beam in self._beams]
 
     def close(self) -> None:
         self._level.close()

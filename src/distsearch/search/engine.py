@@ -8,9 +8,9 @@ import torch
 
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
 from distsearch.search.continuations import PendingContinuations, Pruner
-from distsearch.search.pool import Pool, pool_slots
+from distsearch.search.pool import SlotBudget, pool_slots
 from distsearch.search.protocol import Model
-from distsearch.search.sentence import Sentence, unfinished
+from distsearch.search.sentence import RunningTask, unfinished
 from distsearch.search.tree import Ints
 
 CPU_BATCH_SIZE = 192
@@ -19,7 +19,7 @@ WINDOW = 16  # children of each prefix that reach the host
 NARROW = 8  # searches that want no more rows than this go first: they have many steps ahead, and each costs little
 NOT_FINITE = "the model's scores are not finite; if the dtype is float16, use bfloat16 or float32"
 
-Share = tuple[Sentence, Ints]
+Share = tuple[RunningTask, Ints]
 
 
 class Engine:
@@ -45,12 +45,12 @@ class Engine:
         self._decoding = decoding
         # While a GPU computes one batch, the host absorbs the one before and selects the next.
         self._overlap = on_gpu if overlap is None else overlap
-        self._pool = Pool(model, self.counters.slots, window, self.batch_size)
+        self._pool = SlotBudget(model, self.counters.slots, window, self.batch_size)
         self._pruner = Pruner(model.codec, window, in_place=not self._overlap)
         self._seats = list(range(min(self.batch_size, 1024)))
         model.allocate(self.counters.slots + 1, len(self._seats))
-        self._queue: deque[Sentence] = deque()
-        self._active: list[Sentence] = []  # oldest first
+        self._queue: deque[RunningTask] = deque()
+        self._active: list[RunningTask] = []  # oldest first
         self._under_way: deque[tuple[list[Share], PendingContinuations]] = deque()
         self._records: list[Record] = []
         self._underfilled = False
@@ -66,13 +66,13 @@ class Engine:
 
     @property
     def _sentences_wanted(self) -> int:
-        # Enough that young searches are through their narrow steps by the time an old, wide one ends.
+        # A search uses few rows at first. Start enough early that they can fill the batch when an older one ends.
         usual = max(2, min(self.batch_size // 8, 256))
         return usual + (len(self._active) if self._underfilled and self._seats else 0)
 
     def add(self, task: Task) -> None:
         try:
-            sentence = Sentence(task, self._model.codec, self._decoding, self._pool)
+            sentence = RunningTask(task, self._model.codec, self._decoding, self._pool)
         except Unsearchable as error:
             self._records += unfinished(task, task.wanted, "skipped", str(error))
         else:
@@ -113,7 +113,7 @@ class Engine:
         return True
 
     def _admit(self) -> None:
-        joining: list[Sentence] = []
+        joining: list[RunningTask] = []
         wanted = self._sentences_wanted
         while self._queue and self._seats and len(self._active) < wanted:
             context = self._queue[0].context
@@ -155,7 +155,7 @@ class Engine:
         slots = np.concatenate([slots for _, slots in shares])
         seats = np.repeat([sentence.seat for sentence, _ in shares], [len(slots) for _, slots in shares])
         rows = np.stack([seats, slots, tree.parent[slots], tree.token[slots], tree.depth[slots]])
-        # One stop more than a list holds is enough to bound those that it leaves out.
+        # Fetch one stop token more than a list can hold: its logprob bounds those of all the other stop tokens.
         stops = 1 + max(sentence.largest_list for sentence, _ in shares)
         pending = self._pruner.launch(self._model.step(torch.from_numpy(rows)), stops)
         self.counters.states += len(slots)
@@ -181,7 +181,7 @@ class Engine:
             self._advance(sentence)
             start = stop
 
-    def _advance(self, sentence: Sentence) -> None:
+    def _advance(self, sentence: RunningTask) -> None:
         self._records += sentence.advance()
         if sentence.finished:
             self._active.remove(sentence)

@@ -12,18 +12,19 @@ import numpy as np
 
 from distsearch.search.base import Offer, Result, best_places
 from distsearch.search.continuations import Continuations
+from distsearch.search.dive import Dive
 from distsearch.search.frontier import Frontier
 from distsearch.search.lengths import Lengths
-from distsearch.search.nbest import NBest, Output
-from distsearch.search.sweep import Sweep
+from distsearch.search.nbest import NBest, Output, Paths
 from distsearch.search.tree import NO_SLOTS, Floats, Ints, Tree
 
-# A batch chosen before γ is final may hold prefixes below the final γ, so a search's share grows with its size.
+# Rows that are chosen together cannot profit from each other's rise in γ, so some are wasted. To keep that waste a
+# small share, a search takes one row of a batch for every STATES_PER_ROW states that it has spent.
 MIN_WIDTH = 4
 STATES_PER_ROW = 12
-# Sweeps are as wide as a small share of the states so far pays for, and come each time those have grown enough.
-SWEEP_SHARE = 6
-SWEEP_SPACING = 3
+# A dive may cost a sixth of the states spent so far. The next one comes when those states have tripled.
+DIVE_SHARE = 6
+DIVE_SPACING = 3
 DEPTH_BONUS = 1e4  # outweighs any real difference in logprob
 
 
@@ -50,18 +51,19 @@ class ExactSearch:
         for seed in seeds:
             if lengths.shortest <= len(seed.token_ids) <= lengths.longest:
                 self._list.offer(seed)
+        self._paths: Paths = {}
         self._frontier = Frontier(tree)
         self._states = 0
         self._expanded = array("f")  # each state's logprob, to count the floor once γ is final
         self._best_capped = -math.inf
-        self._resorting: set[int] = set()
+        self._rescoring: set[int] = set()
         self._deepest = 1
-        self._sweep = Sweep(1) if self._list.gamma == -math.inf else None
-        self._next_sweep = 0
+        self._dive = Dive(1) if self._list.gamma == -math.inf else None
+        self._next_dive = 0
 
     @property
     def demand(self) -> int:
-        return self._sweep.width if self._sweep else max(MIN_WIDTH, self._states // STATES_PER_ROW)
+        return self._dive.width if self._dive else max(MIN_WIDTH, self._states // STATES_PER_ROW)
 
     @property
     def finished(self) -> bool:
@@ -73,65 +75,65 @@ class ExactSearch:
 
     def select(self, offer: Offer) -> Ints:
         count = min(offer.rows, offer.slots, self._budget - self._states)
-        last_resort = offer.last_resort and not offer.busy
-        if count <= 0 and not last_resort:
+        may_use_reserve = offer.may_use_reserve and not offer.busy
+        if count <= 0 and not may_use_reserve:
             return NO_SLOTS
         if self._states == 0:
-            children, resorting = self._tree.grow_roots(1, self._start_token), NO_SLOTS
+            children, rescoring = self._tree.grow_roots(1, self._start_token), NO_SLOTS
             self._tree.logprob[children] = 0.0
         elif count <= 0:
             deepest = self._tree.depth[self._frontier.nodes].argmax()
-            children, resorting = self._frontier.take(np.array([deepest]), 1, self._cutoff)
+            children, rescoring = self._frontier.take(np.array([deepest]), 1, self._cutoff)
         else:
-            children, resorting = self._choose(count, offer)
+            children, rescoring = self._choose(count, offer)
         self._states += len(children)
         self._expanded.frombytes(self._tree.logprob[children].astype(np.float32).tobytes())
-        if not len(resorting):
+        if not len(rescoring):
             return children
-        self._resorting.update(resorting.tolist())
-        return np.concatenate([children, resorting])
+        self._rescoring.update(rescoring.tolist())
+        return np.concatenate([children, rescoring])
 
     def _choose(self, count: int, offer: Offer) -> tuple[Ints, Ints]:
         frontier = self._frontier
         if offer.busy:
-            if self._sweep:
+            if self._dive:
                 return NO_SLOTS, NO_SLOTS
             frontier.prune(self._cutoff)
-        elif offer.roomy and (swept := self._continue_sweep(count)):
-            return swept
+        elif offer.pool_has_room and (chosen := self._continue_dive(count)):
+            return chosen
         count = min(count, max(MIN_WIDTH, self._states // STATES_PER_ROW))
-        if offer.roomy and len(frontier.nodes) < self._max_open:
-            # Best first expands little but the floor. It also holds the most nodes, so depth first takes over from it.
+        if offer.pool_has_room and len(frontier.nodes) < self._max_open:
+            # Best-first order wastes the fewest states but holds the most nodes. Short of room, go depth first.
             return frontier.take(best_places(frontier.best, count), count, self._cutoff)
         bonus = np.multiply(self._tree.depth[frontier.nodes], DEPTH_BONUS, dtype=np.float64)
         places = best_places(frontier.best + bonus, count)
         return frontier.take(places, count, self._cutoff, bonus[places])
 
-    def _continue_sweep(self, count: int) -> tuple[Ints, Ints] | None:
-        if self._sweep is None:
-            if self._states < self._next_sweep:
+    def _continue_dive(self, count: int) -> tuple[Ints, Ints] | None:
+        if self._dive is None:
+            if self._states < self._next_dive:
                 return None
-            width = min(self._states // SWEEP_SHARE, self._max_open) // self._deepest
+            width = min(self._states // DIVE_SHARE, self._max_open) // self._deepest
             if width < 2:
                 return None
-            self._sweep = Sweep(width)
-        sweep, frontier = self._sweep, self._frontier
-        cutoff = max(self._cutoff, sweep.cutoff)
-        places = sweep.next_places(self._tree.depth[frontier.nodes], frontier.best, cutoff)
+            self._dive = Dive(width)
+        dive, frontier = self._dive, self._frontier
+        cutoff = max(self._cutoff, dive.cutoff)
+        places = dive.next_places(self._tree.depth[frontier.nodes], frontier.best, cutoff)
         if not len(places):
-            self._sweep, self._next_sweep = None, self._states * SWEEP_SPACING
+            self._dive, self._next_dive = None, self._states * DIVE_SPACING
             return None
-        count = min(count, sweep.left)
-        children, resorting = frontier.take(places[best_places(frontier.best[places], count)], count, cutoff)
-        sweep.left -= len(children)
-        return children, resorting
+        count = min(count, dive.left)
+        children, rescoring = frontier.take(places[best_places(frontier.best[places], count)], count, cutoff)
+        dive.left -= len(children)
+        return children, rescoring
 
     def absorb(self, slots: Ints, continuations: Continuations) -> None:
         fresh = len(slots)
-        while fresh and self._resorting and (slot := slots.item(fresh - 1)) in self._resorting:
+        while fresh and self._rescoring and (slot := slots.item(fresh - 1)) in self._rescoring:
             fresh -= 1
-            self._resorting.remove(slot)
-            self._frontier.resort(slot, continuations, fresh)
+            self._rescoring.remove(slot)
+            self._frontier.rescore(slot, continuations, fresh)
         if fresh:
             self._absorb_fresh(slots[:fresh], continuations.part(0, fresh))
         self._frontier.prune(self._cutoff)
@@ -153,8 +155,8 @@ class ExactSearch:
     def _offer_outputs(self, slots: Ints, length: Ints, logprob: Floats, stop_token: Ints) -> None:
         if self._lengths.shortest > 1:
             logprob[length < self._lengths.shortest] = -np.inf
-        if self._sweep:
-            self._sweep.saw(logprob[:, 0])
+        if self._dive:
+            self._dive.saw(logprob[:, 0])
         score = logprob / length[:, None] ** self._lengths.penalty if self._lengths.penalty else logprob
         rows, columns = (score > self._list.best_left_out).nonzero()
         if not len(rows):
@@ -163,8 +165,11 @@ class ExactSearch:
             row, column = rows[place], columns[place]
             if score[row, column] <= self._list.best_left_out:
                 break
-            tokens = (*self._tree.prefix(slots[row]), stop_token.item(row, column))
+            lineage = self._tree.lineage(slots[row])
+            tokens = (*self._tree.token[lineage].tolist(), stop_token.item(row, column))
             self._list.offer(Output(score.item(row, column), tokens, logprob.item(row, column)))
+            if self._list.leads(tokens):
+                self._paths[tokens] = [*self._tree.logprob[lineage].tolist(), logprob.item(row, column)]
 
     def results(self) -> list[Result]:
         frontier, outputs = self._frontier, self._list.ranked()
@@ -184,6 +189,7 @@ class ExactSearch:
             floor=int(np.count_nonzero(expanded > np.float32(self._cutoff))) if complete else None,
             proven=sum(output.score >= bound for output in outputs),
             bound=None if bound == -math.inf else bound,
+            paths=self._paths,
         )
         return [result]
 

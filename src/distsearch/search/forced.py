@@ -27,7 +27,7 @@ class ForcedSearch:
         return self._scored == len(self._token_ids)
 
     def select(self, offer: Offer) -> Ints:
-        if offer.busy or (offer.slots <= 0 and not offer.last_resort):
+        if offer.busy or (offer.slots <= 0 and not offer.may_use_reserve):
             return NO_SLOTS
         self._tree.release(self._node)
         self._node = self._tree.grow(self._node, np.array([self._inputs[self._scored]]))

@@ -1,4 +1,4 @@
-"""The prefixes that an exact search has yet to expand, held as windows on their parents' children."""
+"""The prefixes that an exact search has yet to expand. Each parent keeps a *window*: its best few such children."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,7 @@ class Frontier:
         self._sorted: dict[int, _Sorted] = {}
 
     def add(self, slots: Ints, child_logprob: Floats, child_token: Ints) -> None:
-        """Take over the hold on freshly expanded nodes. The tables have one column more than a window."""
+        """Add nodes that were just expanded; the frontier will release them. The tables' last column bounds the rest."""
         tree = self._tree
         tree.child_logprob[slots] = child_logprob[:, :-1]
         tree.child_token[slots] = child_token[:, :-1]
@@ -61,16 +61,16 @@ class Frontier:
         """Grow the best `count` children above `cutoff` of the nodes at `places`; `bonus` favours some of those nodes.
 
         Also returns the nodes that must go through the decoder again to name more children. They leave the frontier
-        until `resort` gets them back.
+        until `rescore` gets them back.
         """
         tree = self._tree
         nodes = self.nodes[places]
         logprob = tree.child_logprob[nodes]
-        blind = logprob[:, -1] == -np.inf  # windows are used up from the front
-        any_blind = bool(blind.any())
-        if any_blind:
-            blind = self._refill(nodes, logprob)
-            count -= int(blind.sum())
+        needs_more_children = logprob[:, -1] == -np.inf  # children are taken from the front, so the last one goes last
+        any_need_more = bool(needs_more_children.any())
+        if any_need_more:
+            needs_more_children = self._refill(nodes, logprob)
+            count -= int(needs_more_children.sum())
 
         priority = logprob if bonus is None else np.where(logprob > cutoff, logprob + bonus[:, None], -np.inf)
         candidates = np.flatnonzero(logprob > cutoff)
@@ -82,17 +82,20 @@ class Frontier:
         logprob[rows, columns] = tree.child_logprob[parents, columns] = -np.inf
         self.best[places] = np.maximum(logprob.max(1), tree.rest_logprob[nodes])
 
-        if not any_blind:
+        if not any_need_more:
             return children, NO_SLOTS
-        self.nodes, self.best = np.delete(self.nodes, places[blind]), np.delete(self.best, places[blind])
-        return children, nodes[blind]
+        self.nodes, self.best = (
+            np.delete(self.nodes, places[needs_more_children]),
+            np.delete(self.best, places[needs_more_children]),
+        )
+        return children, nodes[needs_more_children]
 
-    def resort(self, slot: int, continuations: Continuations, row: int) -> None:
+    def rescore(self, slot: int, continuations: Continuations, row: int) -> None:
         """Take back a node that went through the decoder again, with more of its children in order."""
         tree = self._tree
         used = self._sorted[slot].used if slot in self._sorted else tree.child_token[slot].astype(np.int64)
         (logprob,), (token,) = continuations.best_children([row], WIDENING * len(used) + 1)
-        # By token, not by rank: rounding may order near-ties otherwise than in the first pass.
+        # Skip the used children by token, not by rank, since rounding may have reordered near-ties.
         fresh = ~np.isin(token, used) | (logprob == -np.inf)
         self._sorted[slot] = _Sorted(used, token[fresh], tree.logprob[slot] + logprob[fresh])
         self._slide(slot)
@@ -101,15 +104,15 @@ class Frontier:
 
     def _refill(self, nodes: Ints, logprob: Floats) -> NDArray[np.bool_]:
         """Slide each empty window on, updating `logprob`. Marks the nodes whose next children are unknown."""
-        blind = np.zeros(len(nodes), bool)
+        needs_more_children = np.zeros(len(nodes), bool)
         for row in np.flatnonzero(logprob.max(1) == -np.inf):
             slot = nodes.item(row)
             if slot in self._sorted and len(self._sorted[slot].token) > self._window:
                 self._slide(slot)
                 logprob[row] = self._tree.child_logprob[slot]
             else:
-                blind[row] = True
-        return blind
+                needs_more_children[row] = True
+        return needs_more_children
 
     def _slide(self, slot: int) -> None:
         tree, known, window = self._tree, self._sorted[slot], self._window

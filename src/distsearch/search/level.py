@@ -13,9 +13,10 @@ class Level:
     pool is short, new nodes are let go as soon as they are scored, and later levels recompute from the anchors.
     """
 
-    def __init__(self, tree: Tree, tokens: Ints, logprob: Floats, anchors: Ints, keep_above: int) -> None:
+    def __init__(self, tree: Tree, tokens: Ints, paths: Floats, anchors: Ints, keep_above: int) -> None:
         self.tokens = tokens  # [prefixes, depth + 1], from the start token on
-        self.logprob = logprob
+        self.paths = paths  # [prefixes, depth + 1]: the logprob up to and including each of those tokens
+        self.logprob = paths[:, -1]
         self.depth = tokens.shape[1] - 1
         self.waiting: Ints = np.arange(len(tokens))
         self._tree = tree
@@ -27,12 +28,12 @@ class Level:
 
     @classmethod
     def root(cls, tree: Tree, start_token: int, keep_above: int) -> "Level":
-        return cls(tree, np.array([[start_token]]), np.zeros(1), np.array([NO_NODE]), keep_above)
+        return cls(tree, np.array([[start_token]]), np.zeros((1, 1)), np.array([NO_NODE]), keep_above)
 
     def select(self, offer: Offer) -> Ints:
         tree, prefixes = self._tree, self.waiting[: offer.rows]
         missing = self.depth - tree.depth[self._reached[prefixes]]
-        prefixes = prefixes[: max(int(missing.cumsum().searchsorted(offer.slots, "right")), offer.last_resort)]
+        prefixes = prefixes[: max(int(missing.cumsum().searchsorted(offer.slots, "right")), offer.may_use_reserve)]
         if offer.busy or not len(prefixes):
             return NO_SLOTS
         parents = self._reached[prefixes]
@@ -61,7 +62,8 @@ class Level:
     def next(self, parents: Ints, tokens: Ints, logprob: Floats) -> "Level":
         """The level of these continuations, which takes this one's place."""
         extended = np.column_stack([self.tokens[parents], tokens])
-        level = Level(self._tree, extended, logprob, self._anchors[parents], self._keep_above)
+        paths = np.concatenate([self.paths[parents], logprob[:, None]], axis=1)
+        level = Level(self._tree, extended, paths, self._anchors[parents], self._keep_above)
         self.close()
         return level
 

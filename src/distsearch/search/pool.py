@@ -2,7 +2,7 @@
 
 No search can get stuck. The oldest sentence may take all but a reserve of `max_length` slots, and then still extend
 one chain of nodes into that reserve, which is all that depth-first search or a recomputing beam needs. Younger
-sentences leave a third of the pool alone, so that the oldest is seldom narrowed that far.
+sentences leave a third of the pool free, so that the oldest seldom has to go one node at a time.
 """
 
 import math
@@ -38,14 +38,14 @@ def pool_slots(model: Model, tuning: Tuning) -> int:
     return min(size // model.slot_bytes, CPU_MAX_SLOTS)
 
 
-class Pool:
+class SlotBudget:
     def __init__(self, model: Model, slots: int, window: int, batch_size: int) -> None:
         self.tree = Tree(slots, window)
         self.max_open = OPEN_NODES_PER_ROW * batch_size
         self._reserve = model.codec.max_length
         self._slot_bytes = model.slot_bytes
         self._kept_for_oldest = max(self._reserve, slots // 3)
-        self.keep_above = max(self._reserve, slots // 6)  # below this, beams recompute their nodes
+        self.keep_above = max(self._reserve, slots // 6)  # with fewer free slots, beams drop nodes and recompute them
         self.require(1)
 
     def require(self, context_slots: int) -> None:
@@ -63,4 +63,4 @@ class Pool:
     def offer(self, rows: int, *, oldest: bool, busy: bool) -> Offer:
         free = self.tree.free
         slots = free - (self._reserve if oldest else self._kept_for_oldest)
-        return Offer(rows, slots, roomy=free > self._kept_for_oldest, last_resort=oldest, busy=busy)
+        return Offer(rows, slots, pool_has_room=free > self._kept_for_oldest, may_use_reserve=oldest, busy=busy)

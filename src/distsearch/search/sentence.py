@@ -4,30 +4,31 @@ import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
-from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Unsearchable
+from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Trace, Unsearchable
 from distsearch.search.base import Result, Search
 from distsearch.search.beam import BeamSearch
 from distsearch.search.exact import ExactSearch
 from distsearch.search.forced import ForcedSearch
 from distsearch.search.lengths import Lengths
-from distsearch.search.nbest import Output
-from distsearch.search.pool import Pool
+from distsearch.search.nbest import Output, Paths
+from distsearch.search.pool import SlotBudget
 from distsearch.search.protocol import Codec
 from distsearch.search.tree import NO_SLOTS
 
 Name = tuple[str, int]
+TRACE_DECIMALS = 5
 
 
 def unfinished(task: Task, names: list[Name], status: Status, reason: str) -> list[Record]:
     return [Record(task.setup, task.line, task.source, search, size, status, reason) for search, size in names]
 
 
-class Sentence:
+class RunningTask:
     """Raises Unsearchable if none of the task's searches can run."""
 
-    def __init__(self, task: Task, codec: Codec, decoding: Decoding, pool: Pool) -> None:
+    def __init__(self, task: Task, codec: Codec, decoding: Decoding, pool: SlotBudget) -> None:
         if not task.source.strip():
             raise Unsearchable("the line is blank")
         self.task = task
@@ -44,6 +45,8 @@ class Sentence:
         self._lengths = Lengths.of_sentence(decoding, self.context)
         self._start_token = self.context.decoder_ids[-1]
         self._found = {seed.token_ids: Output(seed.score, seed.token_ids, seed.logprob) for seed in task.seeds}
+        self._paths: Paths = {}
+        self._token_text = cache(lambda token: codec.decode((token, codec.stop_ids[0])))
         searches = task.searches
         self._plan: deque[tuple[list[Name], Callable[[], Search]]] = deque()
         if searches.beams:
@@ -135,4 +138,21 @@ class Sentence:
                 Hypothesis(self._codec.decode(output.token_ids), output.token_ids, output.logprob, output.score)
                 for output in result.outputs
             ),
+            trace=self._trace(result) if is_list else None,
         )
+
+    def _trace(self, result: Result) -> Trace | None:
+        """A search may prove an output of an earlier job without passing through it, and then has no path for it."""
+        self._paths = result.paths | self._paths
+        best = result.outputs[0].token_ids if result.outputs else ()
+        tokens = logprobs = None
+        if best in self._paths:
+            tokens = [*map(self._token_text, best[:-1]), ""]
+            logprobs = [round(value, TRACE_DECIMALS) for value in self._paths[best]]
+        if logprobs is None and result.last_kept is None:
+            return None
+        return Trace(tokens, logprobs, _thresholds(result.last_kept), _thresholds(result.last_finished))
+
+
+def _thresholds(values: list[float] | None) -> list[float | None] | None:
+    return None if values is None else [None if v == -math.inf else round(v, TRACE_DECIMALS) for v in values]

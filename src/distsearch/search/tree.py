@@ -67,10 +67,10 @@ class Tree:
             self.free += len(dead)
             slots = self.parent[dead]
 
-    def prefix(self, slot: int) -> list[int]:
-        """The output tokens that lead to a node."""
-        tokens = []
+    def lineage(self, slot: int) -> list[int]:
+        """The nodes of the output tokens that lead to a node, from the first token to its own."""
+        slots = []
         for _ in range(self.depth.item(slot)):
-            tokens.append(self.token.item(slot))
+            slots.append(slot)
             slot = self.parent.item(slot)
-        return tokens[::-1]
+        return slots[::-1]
