@@ -10,7 +10,7 @@ import pytest
 from distsearch.corpus import Corpus, Scoring
 from distsearch.records import UserError
 from distsearch.report import browser, write_report
-from distsearch.report.findings import cautions, findings
+from distsearch.report.cautions import cautions
 from distsearch.report.loading import load_setups
 from distsearch.report.sections import SECTIONS
 from tests.analysis.made import record

@@ -15,7 +15,7 @@ import sacrebleu
 
 from distsearch.corpus import Corpus
 from distsearch.records import Searches
-from distsearch.report.findings import cautions, findings
+from distsearch.report.cautions import cautions
 from distsearch.report.loading import load_setups
 from distsearch.report.metrics import MetricChoice
 from distsearch.runs.plan import plan_setup

@@ -1,8 +1,9 @@
 """Cross-attention, merged from subwords to words, against word links (Koehn and Knowles 2017, §3.5)."""
 
+import copy
 import heapq
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Container, Iterator, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,8 +55,7 @@ class Agreement:
 
     def __init__(self, notes: Annotations) -> None:
         self._notes = notes
-        self._totals: Floats | None = None  # [match, mass, on source; layer]
-        self._words = self._sentences = 0
+        self._lines: dict[int, tuple[Floats, int]] = {}  # the totals [match, mass, on source; layer], and their words
         self._examples: list[_Example] = []
 
     def add(self, record: Record) -> None:
@@ -71,19 +71,24 @@ class Agreement:
         scored = linked.any(axis=1)
         matches = linked[np.arange(len(linked)), weights.argmax(axis=2)]
         totals = np.stack([matches, (weights * linked).sum(axis=2), weights.sum(axis=2)])[..., scored].sum(axis=2)
-        self._totals = totals if self._totals is None else self._totals + totals
-        self._words += int(scored.sum())
-        self._sentences += 1
+        self._lines[record.line] = totals, int(scored.sum())
         source_words, output_words = ([each[a:b] for a, b in at] for each, at in zip(texts, spans, strict=True))
         misfit = max(abs(len(words) - EXAMPLE_WORDS) for words in (source_words, output_words))
         example = _Example(misfit, record.line, source_words, output_words, weights, linked)
         self._examples = heapq.nsmallest(EXAMPLES, [*self._examples, example])
 
+    def on(self, lines: Container[int]) -> Self:
+        """With the totals of these lines alone. The examples stay."""
+        narrowed = copy.copy(self)
+        narrowed._lines = {line: found for line, found in self._lines.items() if line in lines}
+        return narrowed
+
     def by_layer(self) -> Iterator[Row]:
-        if self._totals is None:
+        if not self._lines:
             raise Missing(NO_LINKS)
-        for layer, (match, mass, on_source) in enumerate((self._totals.T / self._words).tolist(), 1):
-            counts = {"words": self._words, "sentences": self._sentences}
+        totals, words = map(sum, zip(*self._lines.values(), strict=True))
+        for layer, (match, mass, on_source) in enumerate((np.transpose(totals) / words).tolist(), 1):
+            counts = {"words": words, "sentences": len(self._lines)}
             yield {"layer": layer, "match": match, "mass": mass, "on_source": on_source, **counts}
 
     def examples(self) -> Iterator[Row]:

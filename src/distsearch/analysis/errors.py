@@ -16,7 +16,9 @@ def search_errors(results: Results) -> Iterator[Row]:
     results.require("beam", example="1,4,10")
     for each in results.summary.search_errors:
         sem = standard_error([1] * each.errors + [0] * (each.sentences - each.errors))
-        yield asdict(each) | {"low": each.low, "high": each.high, "sem": sem}
+        row = asdict(each) | {"low": each.low, "high": each.high, "sem": sem}
+        row["interval_low"], row["interval_high"] = each.interval
+        yield row
     results.require("exact")
 
 

@@ -25,19 +25,19 @@ class MetricJudge:
     def __init__(self, results: Results, metric: str) -> None:
         results.require_references(1)
         try:
-            self._scorer = Scorer(results.corpus, metric)
-            self._scorer.prepare(results.outputs.values())
+            self.scorer = Scorer(results.corpus, metric)
+            self.scorer.prepare(results.outputs.values())
         except UserError as error:
             raise Missing(str(error)) from None
-        self._outputs, self.signature = results.outputs, self._scorer.signature
-        self.warnings = self._scorer.warnings(results.outputs[min(results.outputs)])
-        scored = {key: frozenset(self._scorer.scored(texts)) for key, texts in results.outputs.items()}
+        self._outputs, self.signature = results.outputs, self.scorer.signature
+        self.warnings = self.scorer.warnings(results.outputs[min(results.outputs)])
+        scored = {key: frozenset(self.scorer.scored(texts)) for key, texts in results.outputs.items()}
         self.lines = {key: lines for key, lines in scored.items() if lines}
         if not self.lines:
             raise Missing("none of the searched lines has a reference; search other lines")
 
     def measure(self, key: tuple[str, int], lines: Collection[int]) -> Measurement:
-        return self._scorer.measure({line: self._outputs[key][line] for line in lines})
+        return self.scorer.measure({line: self._outputs[key][line] for line in lines})
 
 
 class OutsideJudge:

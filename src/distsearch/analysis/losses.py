@@ -1,9 +1,13 @@
 """Where a beam lost the mode: the first step at which the mode fell below the beam's last entry."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+import numpy as np
+
+from distsearch.analysis.measures import Row
+from distsearch.analysis.results import Missing, Results
 from distsearch.records import SEARCH_ERROR_TOLERANCE, Hypothesis, Record
 
 
@@ -12,6 +16,9 @@ class Loss(NamedTuple):
     token: str | None  # its text, or None for the end of the sentence
     margin: float  # the logprob of the beam's last entry, minus that of the mode up to this token
     length: int  # of the mode, in tokens
+
+
+Losses = Mapping[int, Mapping[int, Loss | None]]  # of each certain search error, by line and beam size
 
 
 def find_losses(records: Sequence[Record], mode: Hypothesis, erring: Iterable[int]) -> dict[int, Loss | None]:
@@ -31,6 +38,40 @@ def find_losses(records: Sequence[Record], mode: Hypothesis, erring: Iterable[in
                 token = trace.tokens[step - 1] if step < length else None
                 losses[size] = Loss(step, token, max(0.0, round(margins[step], 5)), length)
     return losses
+
+
+def each_loss(results: Results, losses: Losses) -> Iterator[Row]:
+    """A row for each certain search error. Its last columns are empty if its records have no trace."""
+    for size in results.sizes("beam"):
+        for line, _ in results.outcomes("beam", size):
+            if size in losses[line]:
+                loss = losses[line][size]
+                row = {"line": line, "beam": size, "proven": int(bool(results.sentences[line].mode))}
+                yield row | (loss._asdict() if loss else {})
+
+
+def by_beam(results: Results, losses: Losses) -> Iterator[Row]:
+    results.require("beam", example="1,4,10")
+    errors = list(each_loss(results, losses))
+    for size in results.sizes("beam"):
+        mine = [row for row in errors if row["beam"] == size]
+        if traced := [row for row in mine if "step" in row]:
+            row: Row = {"beam": size, "errors": len(mine), "sentences": len(traced)}
+            row["unproven"] = sum(not each["proven"] for each in traced)
+            for name in ("step", "margin"):
+                quartiles = np.percentile([each[name] for each in traced], [50, 25, 75]).tolist()
+                row |= zip((name, f"{name}_low", f"{name}_high"), quartiles, strict=True)
+            row["at_first"] = sum(each["step"] == 1 for each in traced) / len(traced)
+            row["at_end"] = sum(each["token"] is None for each in traced) / len(traced)
+            yield row
+    if untraced := sum("step" not in row for row in errors):
+        raise Missing(
+            f"the step is unknown for {untraced:,} of {len(errors):,} search errors, since their records hold no "
+            "trace (release 1 stored none); to get it, run the job with a new output or setup name"
+        )
+    results.require("exact")
+    if not errors:
+        raise Missing("no beam made a certain search error")
 
 
 def _margins(beam: Record, mode: Hypothesis, logprobs: Sequence[float]) -> Iterator[tuple[int, float]]:

@@ -11,6 +11,8 @@ from distsearch.corpus import Corpus
 from distsearch.corpus.testset import present
 from distsearch.scoring import uncertainty
 
+Key = tuple[str, int]  # a search and its size
+
 
 class Missing(Exception):
     """A statistic lacks data. The message says which flag would supply it."""
@@ -22,7 +24,7 @@ class Results:
     corpus: Corpus
     summary: SetupSummary
     sentences: dict[int, Sentence]  # by line
-    outputs: dict[tuple[str, int], dict[int, str]]  # the best text by (search, size) and line; "" if skipped or failed
+    outputs: dict[Key, dict[int, str]]  # the best text by (search, size) and line; "" if skipped or failed
 
     def sizes(self, search: str) -> list[int]:
         return [each.size for each in self.summary.lists if each.search == search and each.sentences]

@@ -1,11 +1,11 @@
 """What the records of one line say together: its mode, and which beams missed it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple, Self
 
 from distsearch.records import SEARCH_ERROR_TOLERANCE, Record, Status
 
-_SEARCHES = ("beam", "exact", "length")  # records of other kinds find nothing
+_SEARCHES = ("beam", "exact", "length")  # the kinds that look for outputs, and so can show that a beam erred
 _FINISHED = {"failed": 0, "budget": 1}
 
 
@@ -94,3 +94,16 @@ class Sentence:
             beaten = any(beam.best is None or rival.beats(beam.best) for rival in rivals)
             verdicts[size] = beaten if beaten or mode else None
         return verdicts
+
+
+class PartialSentence(Sentence):
+    """Some searches of a line. The others still count as evidence of search errors."""
+
+    __slots__ = ("_whole",)
+
+    def __init__(self, whole: Sentence, keys: Collection[tuple[str, int]]) -> None:
+        self.outcomes = {key: outcome for key, outcome in whole.outcomes.items() if key in keys}
+        self._whole = whole
+
+    def search_errors(self) -> dict[int, bool | None]:
+        return {size: error for size, error in self._whole.search_errors().items() if ("beam", size) in self.outcomes}

@@ -1,15 +1,25 @@
 """A setup's statistics at one moment. Skipped and failed records count only in `statuses`."""
 
+import math
 from dataclasses import dataclass
+
+_Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
 
 def share(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
+def wilson_interval(count: int, total: int) -> tuple[float, float]:
+    """A 95% interval for a share. Unlike a standard error, it does not shrink to nothing at 0% and 100%."""
+    centre = (count + _Z**2 / 2) / (total + _Z**2)
+    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    return centre - half if count else 0.0, centre + half if count < total else 1.0
+
+
 @dataclass(frozen=True)
 class SearchErrors:
-    """One beam size. The true rate lies from `low` to `high`, which are equal when nothing is unknown."""
+    """One beam size. The rate on these sentences lies from `low` to `high`, which are equal when nothing is unknown."""
 
     beam: int
     sentences: int
@@ -24,6 +34,12 @@ class SearchErrors:
     def high(self) -> float:
         return (self.errors + self.unknown) / self.sentences
 
+    @property
+    def interval(self) -> tuple[float, float]:
+        """For the rate on all text like this: `low` and `high`, each widened by its 95% sampling interval."""
+        counts = self.errors, self.errors + self.unknown
+        return wilson_interval(counts[0], self.sentences)[0], wilson_interval(counts[1], self.sentences)[1]
+
 
 @dataclass(frozen=True)
 class ListSummary:
@@ -35,7 +51,7 @@ class ListSummary:
     statuses: dict[str, int]
     mean_mass: float | None  # a lower bound while any list is unproven
     states: int
-    proven_states: int  # over proven sentences, as `floor` is
+    proven_states: int  # this and `floor` are sums over the proven sentences alone
     floor: int
     capped: int
     empty: int  # sentences whose best output is the empty one

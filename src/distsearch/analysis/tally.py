@@ -27,7 +27,7 @@ class Tally:
             self.add(record)
 
     def add(self, record: Record) -> bool:
-        """Says whether the record now stands for its key."""
+        """Returns False if a record with the same key was added before and takes precedence."""
         lines = self.sentences[record.setup]
         if record.line not in lines:
             lines[record.line] = Sentence()
@@ -50,6 +50,14 @@ class Tally:
 
 def summarise(records: Iterable[Record]) -> dict[str, SetupSummary]:
     return Tally(records).snapshot()
+
+
+def summarise_sentences(setup: str, sentences: Iterable[Sentence]) -> SetupSummary:
+    totals = Counter[_Key]()
+    for sentence in sentences:
+        for key, amount in _contribution(sentence):
+            totals[key] += amount
+    return _summary(setup, +totals)
 
 
 def _contribution(sentence: Sentence) -> Iterator[tuple[_Key, int]]:

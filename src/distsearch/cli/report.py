@@ -19,9 +19,26 @@ def command(
     scores: Annotated[
         list[str] | None, option("NAME=DIR", "An aligned export with another tool's sentence scores; repeat for more.")
     ] = None,
+    setup: Annotated[
+        list[str] | None, option("NAME[=LABEL]", "A setup to show, and what to call it; repeat for more. Default: all.")
+    ] = None,
+    baseline: Annotated[str | None, option("SETUP", "Test every other setup's quality against this one's.")] = None,
+    all_oracles: Annotated[
+        bool, option(None, "Find the oracle quality of every list, however long that takes.", "--all-oracles")
+    ] = False,
 ) -> None:
     """Write a page with figures, tables and a sentence browser, and print its path."""
     from distsearch.audit.outdated import outdated_warning
     from distsearch.report import write_report
 
-    print_lines([str(write_report(uris, to, metric or (), scores or (), outdated_warning))])
+    page = write_report(
+        uris,
+        to,
+        metric or (),
+        scores or (),
+        outdated_warning,
+        chosen=setup or (),
+        baseline=baseline,
+        all_oracles=all_oracles,
+    )
+    print_lines([str(page)])

@@ -2,28 +2,35 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from distsearch.analysis import Sentence
+from distsearch.analysis.kinds import KINDS, mode_kind
+from distsearch.analysis.losses import Loss
 from distsearch.analysis.results import Results
 from distsearch.records import Hypothesis, Record
+from distsearch.report.setup import Entry
 
 LIST_DEPTH = 10
 MAX_BYTES = 15_000_000
-Entry = dict[str, Any]
 
 
-def browser_entry(records: Sequence[Record], sentence: Sentence) -> Entry:
+def best_known(records: Sequence[Record]) -> Hypothesis | None:
+    """One line's proven mode, or else the best output that any search found."""
+    ranked, proven = _exact_list([record for record in records if record.search == "exact"])
+    leaders = (record.hypotheses[0] for record in records if record.search != "reference" and record.hypotheses)
+    return ranked[0] if proven else max(leaders, key=lambda each: each.score, default=None)
+
+
+def browser_entry(records: Sequence[Record], sentence: Sentence, losses: Mapping[int, Loss | None]) -> Entry:
     """One line's records, each cut to LIST_DEPTH hypotheses."""
     counted = [record for record in records if record.status not in ("skipped", "failed")]
     searched = "outside system" if records[0].search == "given" else "beams only"
     beams = [record for record in counted if record.search == "beam"]
     lists = [record for record in counted if record.search == "exact"]
     ranked, proven = _exact_list(lists)
-    leaders = (record.hypotheses[0] for record in counted if record.search != "reference" and record.hypotheses)
-    mode = sentence.mode
-    target = ranked[0] if proven else max(leaders, key=_score, default=None)
+    mode, target = sentence.mode, best_known(records)
     verdicts, cost = sentence.search_errors(), sentence.get("exact", 1)
     held = {beam.size: {each.token_ids for each in beam.hypotheses} for beam in beams}
     return {
@@ -33,14 +40,14 @@ def browser_entry(records: Sequence[Record], sentence: Sentence) -> Entry:
         "states": cost and (cost.states if cost.floor is None else cost.floor),
         "best": target and target.text,
         "scores": {r.size: _score(r.hypotheses[0]) for r in counted if r.search == "reference" and r.hypotheses},
-        "beams": [_beam(record, verdicts[record.size], target) for record in beams],
+        "beams": [[*_beam(record, verdicts[record.size], target), losses.get(record.size)] for record in beams],
         "list": [[each.text, _score(each), [size for size in held if each.token_ids in held[size]]] for each in ranked],
         "proven": proven,
     }
 
 
 def _exact_list(lists: Sequence[Record]) -> tuple[list[Hypothesis], int]:
-    """The longest proven head of any list, then the best that the others found; and how many are proven."""
+    """The proven entries of the list that has most, then the best other entries of all; and how many are proven."""
     if not lists:
         return [], 0
     surest = max(lists, key=lambda record: record.proven or 0)
@@ -92,6 +99,7 @@ def _encode(results: Results, entry: Entry, depth: int) -> str:
         "setup": results.name,
         "source": results.corpus.sources[line - 1],
         "references": [each[line - 1] for each in results.references],
+        "kind": KINDS.get(mode_kind(results, line) or ""),
         "u": None if u is None else round(u, 3),
         "best": numbered(entry["best"]),
         "list": [[numbered(text), *rest] for text, *rest in entry["list"][:depth]],

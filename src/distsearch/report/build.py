@@ -1,21 +1,24 @@
 """Writing the report's folder."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import matplotlib.style
 
 from distsearch.corpus.names import local_folder
 from distsearch.records import UserError
+from distsearch.report.cautions import cautions, lines_cautions
+from distsearch.report.choice import choose_setups
 from distsearch.report.exhibit import Filled, fill_for_each_metric
-from distsearch.report.findings import cautions
 from distsearch.report.formats import to_csv, to_latex
-from distsearch.report.loading import Doubt, Setup, load_setups
+from distsearch.report.loading import Doubt, load_setup, with_oracles
 from distsearch.report.metrics import MetricChoice
 from distsearch.report.page import render_page
-from distsearch.report.plotting import STYLE
-from distsearch.report.sections import SECTIONS
+from distsearch.report.plotting import STYLE, footnote
+from distsearch.report.sections import SECTIONS, comparisons
+from distsearch.report.setup import Setup
+from distsearch.report.shared_lines import on_shared_lines
 
 
 def write_report(
@@ -24,30 +27,49 @@ def write_report(
     metrics: Sequence[str] = (),
     scores: Sequence[str] = (),
     doubt: Doubt | None = None,
+    *,
+    chosen: Sequence[str] = (),
+    baseline: str | None = None,
+    all_oracles: bool = False,
 ) -> Path:
-    """Report on one or more runs, finished or not. Returns the page's path."""
+    """Report on one or more runs, finished or not. `chosen` holds the values of --setup. Returns the page's path."""
     folder, choice = local_folder(str(folder), "a report"), MetricChoice(metrics, scores)
-    setups = load_setups(uris, choice, doubt)
-    _require_results(choice, setups)
+    series, base_choice = choose_setups(uris, chosen, baseline)
+    loaded = {each: load_setup(each, choice, doubt) for each in dict.fromkeys([*series, base_choice]) if each}
+    base = loaded[base_choice] if base_choice else None
+    _require_results(choice, list(loaded.values()))
+    setups = [with_oracles(setup, all_oracles) for setup in on_shared_lines([loaded[each] for each in series])]
     sections = {
-        section.title: [each for exhibit in section.exhibits for each in fill_for_each_metric(exhibit, setups)]
+        section.title: [each for exhibit in section.exhibits for each in fill_for_each_metric(exhibit, setups, base)]
         for section in SECTIONS
     }
-    for setup in setups:
-        for caution in cautions(setup):
-            logging.getLogger(__name__).warning("%s: %s", setup.name, caution)
+    exhibits = {each.exhibit.name: each for filled in sections.values() for each in filled}
+    _warn(loaded.values(), setups, exhibits["comparisons"])
     try:
         for name in ("data", "figures", "tables"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         _remove_further_metrics(folder)
-        drawn = {each.exhibit.name: _write_exhibit(each, folder) for filled in sections.values() for each in filled}
+        drawn = {name: _write_exhibit(each, folder) for name, each in exhibits.items()}
         absent = {s.title: s.needs for s in SECTIONS if s.needs and not any(f.series for f in sections[s.title])}
+        if exhibits["comparisons"].notes:  # the reader asked for them, and must learn why there are none
+            absent.pop(comparisons.SECTION.title, None)
         shown = {t: each for t, each in sections.items() if t not in absent and any(f.series or f.notes for f in each)}
         images = {name: image for name, image in drawn.items() if image}
-        (folder / "index.html").write_bytes(render_page(setups, shown, absent, images).encode())
+        (folder / "index.html").write_bytes(render_page(setups, base, shown, absent, images).encode())
     except OSError as error:
         raise UserError(f"cannot write the report to {folder}: {error.strerror}; choose another --to") from None
     return folder / "index.html"
+
+
+def _warn(loaded: Iterable[Setup], shown: Sequence[Setup], compared: Filled) -> None:
+    log = logging.getLogger(__name__)
+    for setup in loaded:
+        for caution in cautions(setup):
+            log.warning("%s: %s", setup.name, caution)
+    for note in lines_cautions(shown):
+        log.warning("%s", note)
+    for note, names in compared.notes.items():
+        log.warning("%s: comparison with the baseline: %s", ", ".join(names), note)
 
 
 def _require_results(choice: MetricChoice, setups: Sequence[Setup]) -> None:
@@ -73,11 +95,12 @@ def _write_exhibit(filled: Filled, folder: Path) -> tuple[bytes, float] | None:
         path.unlink(missing_ok=True)  # an earlier report's file must not pass for this one's
     (folder / f"data/{name}.csv").write_bytes(to_csv(filled.columns, filled.rows).encode())
     if printed := filled.printed:
-        latex.write_bytes(to_latex(printed).encode())
+        latex.write_bytes(to_latex(printed, filled.lines_notes).encode())
     if not (draw and filled.series):
         return None
     with matplotlib.style.context(["default", STYLE]):
         figure = draw(filled.series)
+        footnote(figure, filled.lines_notes)
         figure.savefig(svg, metadata={"Date": None})
         figure.set_layout_engine("none")
         figure.savefig(pdf, metadata={"CreationDate": None})

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from matplotlib.figure import Figure
 
 from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import metric_title
 from distsearch.analysis.results import Missing
-from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
+from distsearch.report.setup import Setup
 
 Rows = Callable[[Setup], Iterable[Row]]  # may raise Missing, also after some rows
 
@@ -23,17 +24,19 @@ class Exhibit:
     columns: str  # of its CSV file, after `setup`
     rows: Rows | None = None
     compare: Callable[[Sequence[Setup]], Rows] | None = None  # in place of `rows`, if they depend on the other setups
+    against: Callable[[Setup, Setup], Iterable[Row]] | None = None  # in place of `rows`: takes the baseline first
+    lines_note: str | None = None  # if given, it takes all lines of each setup, and says this where those differ
     outside: bool = False  # whether it needs no model, and so takes outside systems too
     per_metric: bool = False  # whether it shows one metric, and so is made again for each further one
     draw: Callable[[list[Series]], Figure] | None = None
-    table: Callable[[Row], dict[str, str]] | None = None  # a row as printed, by heading
+    table: Callable[[Row], dict[str, str]] | None = None  # a row as printed, by heading; with neither, only a CSV file
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     exhibits: Sequence[Exhibit]
-    needs: str | None = None  # if given, a report without data for the section has only this about it
+    needs: str | None = None  # if given, a section without data is left out, and the page says that it needs this
 
 
 @dataclass
@@ -43,6 +46,7 @@ class Filled:
     exhibit: Exhibit
     series: list[Series] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)  # what is missing: the setups that miss it
+    lines_notes: list[str] = field(default_factory=list)  # which lines it uses, where setups differ in that
 
     @property
     def columns(self) -> list[str]:
@@ -60,9 +64,9 @@ class Filled:
         return [{heading: row.get(heading, "") for heading in headings} for row in rows]
 
 
-def fill_for_each_metric(exhibit: Exhibit, setups: Sequence[Setup]) -> list[Filled]:
+def fill_for_each_metric(exhibit: Exhibit, setups: Sequence[Setup], baseline: Setup | None = None) -> list[Filled]:
     """The exhibit with each setup's main metric, and then NAME.METRIC for each further one."""
-    filled = [fill(exhibit, setups)]
+    filled = [fill(exhibit, setups, baseline)]
     further = (metric for setup in setups for metric in list(setup.verdicts)[1:]) if exhibit.per_metric else ()
     for metric in dict.fromkeys(further):
         again = replace(exhibit, name=f"{exhibit.name}.{metric}", title=f"{exhibit.title}: {metric_title(metric)}")
@@ -70,9 +74,13 @@ def fill_for_each_metric(exhibit: Exhibit, setups: Sequence[Setup]) -> list[Fill
     return filled
 
 
-def fill(exhibit: Exhibit, setups: Sequence[Setup]) -> Filled:
+def fill(exhibit: Exhibit, setups: Sequence[Setup], baseline: Setup | None = None) -> Filled:
     filled = Filled(exhibit)
     rows_of = exhibit.compare(setups) if exhibit.compare else exhibit.rows
+    if exhibit.against:
+        if baseline is None:
+            return filled
+        rows_of = partial(exhibit.against, baseline)
     assert rows_of
     for number, setup in enumerate(setups):
         if setup.outside and not exhibit.outside:
@@ -81,10 +89,17 @@ def fill(exhibit: Exhibit, setups: Sequence[Setup]) -> Filled:
         try:
             if not setup.sentences:
                 raise Missing("no results yet; run the job again to resume it")
-            for row in rows_of(setup):
+            for row in rows_of(setup.whole if exhibit.lines_note else setup):
                 rows.append(row)
         except Missing as missing:
             filled.notes.setdefault(str(missing), []).append(setup.name)
         if rows:
             filled.series.append(Series(setup.name, number, rows))
+            differs = setup.lines_note or (exhibit.against and baseline and not _same_lines(setup, baseline))
+            if differs and (note := exhibit.lines_note or setup.lines_note) and note not in filled.lines_notes:
+                filled.lines_notes.append(note)
     return filled
+
+
+def _same_lines(first: Setup, second: Setup) -> bool:
+    return first.sentences.keys() == second.sentences.keys()

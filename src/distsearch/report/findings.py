@@ -1,92 +1,169 @@
-"""A setup's results in plain numbers, and what a reader should know before trusting them."""
+"""The few things that the results support, as sentences with their numbers."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from distsearch.analysis import SearchErrors
-from distsearch.analysis.measures import reference_uncertainty
-from distsearch.report.formats import fixed, percent, score_and_interval
-from distsearch.report.loading import Setup
+from distsearch.analysis.comparisons import MIN_SENTENCES
+from distsearch.analysis.kinds import KINDS
+from distsearch.analysis.measures import Row, reference_uncertainty
+from distsearch.analysis.quality import metric_title
+from distsearch.report.exhibit import Filled
+from distsearch.report.formats import count_of, difference_and_interval, fixed, p_value, percent, score_and_interval
+from distsearch.report.setup import Setup
 
-_REASONS_SHOWN = 3
+Exhibits = Mapping[str, Filled]  # by name. Findings are read from their rows, so that the two always agree.
+_COMPARISONS_TOLD = 3
+_VERDICTS = {"better": "is better than", "worse": "is worse than", "unclear": "cannot be told apart from"}
 
 
 class Finding(NamedTuple):
-    number: str
-    meaning: str
+    claim: str
+    detail: str  # how sure the claim is, or what goes with it
+    exhibit: str  # the name of the figure or table that shows it
+
+
+def overall_findings(setups: Sequence[Setup], exhibits: Exhibits) -> Iterator[Finding]:
+    """What concerns several setups."""
+    tested = [rows for setup in setups if (rows := _rows(exhibits, "comparisons", setup))]
+    mains = {setup.name: setup.stored.main_search for setup in setups}
+    for metric in dict.fromkeys(row["metric"] for rows in tested for row in rows):
+        of_metric = [found for rows in tested if (found := [row for row in rows if row["metric"] == metric])]
+        # One row a setup, chosen whatever its result: that of the main search.
+        told = [max(rows, key=lambda row: (row["search"], row["size"]) == mains[row["setup"]]) for rows in of_metric]
+        yield from map(_against_baseline, told) if len(told) <= _COMPARISONS_TOLD else [_tally_of_verdicts(told)]
+    judged = {setup.name: _judged_beams(setup) for setup in setups if _judged_beams(setup)}
+    sizes = Counter(size for beams in judged.values() for size in beams)
+    if len(judged) > 2:
+        size = max(sizes, key=lambda size: (sizes[size], size))
+        rates = sorted(((name, beams[size]) for name, beams in judged.items() if size in beams), key=lambda p: p[1].low)
+        if len(rates) > 1:
+            ends = [f"{_rate(errors)} for {name}" for name, errors in (rates[0], rates[-1])]
+            claim = f"Across {len(rates)} setups, {_name('beam', size)} misses the mode on {' up to '.join(ends)}."
+            intervals = " and ".join(_interval(errors) for _, errors in (rates[0], rates[-1]))
+            yield Finding(claim, f"With sampling, their 95% intervals are {intervals}.", "search-errors")
+
+
+def findings(setup: Setup, exhibits: Exhibits) -> Iterator[Finding]:
+    """Of one setup, the most important first."""
+    beams = _judged_beams(setup)
+    if beams:
+        main = setup.stored.main_search or ("", 0)
+        yield _search_errors(beams.get(main[1]) or beams[max(beams)], beams)
+    if rows := _rows(exhibits, "modes", setup):
+        yield _modes(rows, setup)
+    for quality in setup.qualities:
+        tests = [row for row in _rows(exhibits, "search-comparisons", setup) if row["metric"] == quality.name]
+        yield _better_search(tests) if tests else _score(quality.rows[0])
+    for row in _rows(exhibits, "beam-losses", setup)[-1:]:
+        claim = f"Where {_name('beam', row['beam'])} errs, it typically loses the mode at step {row['step']:g}."
+        detail = (
+            f"The mode is then {fixed(row['margin'])} in logprob below the beam's last entry "
+            f"(medians over {count_of(row['sentences'], 'error')})."
+        )
+        yield Finding(claim, detail, "beam-losses")
+    for row in [row for row in _rows(exhibits, "mass", setup) if row["search"] == "beam"][-1:]:
+        claim = f"The list of {_name('beam', row['size'])} holds {percent(row['mean'])} of the probability, on average."
+        u = [each.value for each in reference_uncertainty(setup).values()] if len(setup.references) > 1 else []
+        yield Finding(claim, f"The references' mean uncertainty u is {fixed(fmean(u))}." if u else "", "mass")
+
+
+def _rows(exhibits: Exhibits, name: str, setup: Setup) -> list[Row]:
+    return [row for row in exhibits[name].rows if row["setup"] == setup.name] if name in exhibits else []
 
 
 def _name(search: str, size: int) -> str:
     if search == "given":
-        return "the given outputs"
-    return "the mode" if search == "exact" else "greedy search" if size == 1 else f"beam {size:,}"
+        return "the given output"
+    return "exact search" if search == "exact" else "greedy search" if size == 1 else f"beam {size:,}"
 
 
-def findings(setup: Setup) -> Iterator[Finding]:
-    summary, modes = setup.summary, setup.summary.modes
-    for errors in dict.fromkeys(summary.search_errors[:1] + summary.search_errors[-1:]):
-        yield _search_errors(errors)
-    if modes.sentences:
-        yield Finding(percent(modes.proven_share), f"of modes are proven ({modes.proven:,} of {modes.sentences:,})")
-    if modes.proven:
-        # Empty modes are common among hard sentences, so the proven ones alone would understate them.
-        unproven = (each for each in setup.sentences.values() if not each.mode)
-        leads = sum(any(o.best and o.best.length == 1 for _, o in each.of_kind("exact")) for each in unproven)
-        counts = f"{modes.empty:,}" + (f"; it is also the best found on {leads:,} unproven" if leads else "")
-        yield Finding(percent(modes.empty_share), f"of proven modes are the empty output ({counts})")
-    with_mass = [each for each in summary.lists if each.search == "beam" and each.mean_mass is not None]
-    for widest in with_mass[-1:]:
-        yield Finding(percent(widest.mean_mass), f"of the probability is in the list of {_name('beam', widest.size)}")
-    for quality in setup.qualities:
-        beams = [row for row in quality.rows if row["search"] == "beam"]
-        shown = [quality.best(beams)] if beams else []
-        for row in shown + quality.rows[len(beams) : len(beams) + 1]:
-            remark = ", best of the beams" if row in beams and len(beams) > 1 else ""
-            remark += f", or the best found on {row['unproven']:,} unproven" if row["unproven"] else ""
-            score, interval = score_and_interval(row, 1)
-            meaning = f"{quality.metric} for {_name(row['search'], row['size'])}{remark}"
-            yield Finding(score, f"{meaning} (95% interval {interval})")
-    if len(setup.references) > 1 and (values := reference_uncertainty(setup).values()):
-        mean = fmean(each.value for each in values)
-        yield Finding(fixed(mean), f"mean uncertainty u over {len(setup.references)} references")
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
-def _search_errors(errors: SearchErrors) -> Finding:
-    rate, counts = percent(errors.low), f"{errors.errors:,} of {errors.sentences:,}"
-    if errors.unknown:
-        rate, counts = f"{rate.rstrip('%')}–{percent(errors.high)}", f"{counts}, and {errors.unknown:,} unknown"
-    return Finding(rate, f"search errors with {_name('beam', errors.beam)} ({counts})")
+def _judged_beams(setup: Setup) -> dict[int, SearchErrors]:
+    """By size, leaving out beams of which nothing is known."""
+    return {each.beam: each for each in setup.summary.search_errors if each.unknown < each.sentences}
 
 
-def _modes_without_text(setup: Setup) -> set[int]:
-    exact = (texts for (search, _), texts in setup.outputs.items() if search == "exact")
-    modes = {line: setup.sentences[line].mode for texts in exact for line, text in texts.items() if not text}
-    return {line for line, mode in modes.items() if mode and mode.length > 1}
+def _rate(errors: SearchErrors) -> str:
+    return f"{percent(errors.low)} to {percent(errors.high)}" if errors.unknown else percent(errors.low)
 
 
-def cautions(setup: Setup) -> Iterator[str]:
-    if setup.doubt:
-        yield setup.doubt
-    if unfinished := setup.unfinished_lines:
-        yield (
-            f"The run is unfinished: {unfinished:,} of {len(setup.stored.line_numbers()):,} lines lack results. Easy "
-            "sentences finish first, so these numbers may flatter the model. Run the job again to resume it."
-        )
-    if mixed := setup.stored.mixed_lines_warning(setup.sentences):
-        yield mixed
-    for status in ("failed", "skipped"):
-        if lines := sum(any(o.status == status for o in each.outcomes.values()) for each in setup.sentences.values()):
-            reasons = [reason for (kind, reason), _ in setup.reasons.most_common() if kind == status]
-            listed = "; ".join(reasons[:_REASONS_SHOWN]) + ("; ..." if len(reasons) > _REASONS_SHOWN else "")
-            yield f"Lines with a {status} search: {lines:,} ({listed}). Counts and means leave those searches out."
-    searched = (each.of_kind("beam", "exact") for each in setup.sentences.values())
-    if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in searched):
-        yield f"Lines where the maximum length cut off a prefix that could have entered a list: {capped:,}."
-    if blank := len(_modes_without_text(setup)):
-        yield (
-            f"Lines whose mode has tokens but no text, such as a start token alone: {blank:,}. "
-            "Only a bare end of sentence counts as the empty output."
-        )
-    for doubt in setup.doubts:
-        yield f"Scoring: {doubt}."
+def _interval(errors: SearchErrors) -> str:
+    return " to ".join(map(percent, errors.interval))
+
+
+def _search_errors(errors: SearchErrors, beams: Mapping[int, SearchErrors]) -> Finding:
+    claim = (
+        f"{_name('beam', errors.beam)} misses the mode on {_rate(errors)} of {count_of(errors.sentences, 'sentence')}."
+    )
+    detail = f"That is {count_of(errors.errors, 'certain error')}"
+    detail += f", and {errors.unknown:,} unknown for lack of proof" if errors.unknown else ""
+    detail += f"; with sampling, the 95% interval is {_interval(errors)}."
+    for size in sorted({min(beams), max(beams)} - {errors.beam}):
+        detail += f" For {_name('beam', size)} the rate is {_rate(beams[size])}."
+    return Finding(_capital(claim), detail, "search-errors")
+
+
+def _modes(rows: Sequence[Row], setup: Setup) -> Finding:
+    def kinds(row: Row) -> str:
+        found = [f"{words} on {row[kind]:,}" for kind, words in KINDS.items() if words and row[kind]]
+        return ", ".join(found) or "never empty, a copy, repeating or cut short"
+
+    modes = setup.summary.modes
+    claim = f"The mode is proven for {modes.proven:,} of {count_of(modes.sentences, 'sentence')}."
+    details = [
+        f"Among those, it is {kinds(row)}." if row["proven"] else f"On the unproven, the best found is {kinds(row)}."
+        for row in rows
+    ]
+    return Finding(claim, " ".join(details), "modes")
+
+
+def _evidence(row: Row) -> str:
+    difference, interval = difference_and_interval(row, 2)
+    text = f"The difference is {difference} on {count_of(row['sentences'], 'line')}"
+    if row["sentences"] < MIN_SENTENCES:
+        text += ", too few for a verdict"
+    else:
+        p = p_value(row["p_value"])
+        text += f" (95% interval {interval}, p {p.replace('<', '< ') if '<' in p else f'= {p}'})"
+    return text + (f"; on {row['unproven']:,} the best found stands in for the mode." if row["unproven"] else ".")
+
+
+def _contest(row: Row, ours: str, theirs: str) -> str:
+    scores = (fixed(row[name], 2 if abs(row["score"]) >= 2 else 4) for name in ("score", "baseline_score"))
+    verdict = _VERDICTS.get(row["verdict"], _VERDICTS["unclear"])
+    return f"In {metric_title(row['metric'])}, {ours} {verdict} {theirs}: {' against '.join(scores)}."
+
+
+def _better_search(rows: Sequence[Row]) -> Finding:
+    """The most thorough search against the least."""
+    row = next((row for row in rows if row["search"] == "exact"), rows[-1])
+    names = _name(row["search"], row["size"]), _name(row["baseline_search"], row["baseline_size"])
+    return Finding(_contest(row, *names), _evidence(row), "search-comparisons")
+
+
+def _score(row: Row) -> Finding:
+    score, interval = score_and_interval(row, 1)
+    claim = f"{_capital(_name(row['search'], row['size']))} scores {score} in {metric_title(row['metric'])}."
+    return Finding(claim, f"The 95% interval is {interval}, on {count_of(row['sentences'], 'line')}.", "quality")
+
+
+def _against_baseline(row: Row) -> Finding:
+    searches = dict.fromkeys([_name(row["search"], row["size"]), _name(row["baseline_search"], row["baseline_size"])])
+    detail = f"{_evidence(row)} This is for {' against '.join(searches)}."
+    return Finding(_contest(row, row["setup"], row["baseline"]), detail, "comparisons")
+
+
+def _tally_of_verdicts(rows: Sequence[Row]) -> Finding:
+    better, worse = ([row["setup"] for row in rows if row["verdict"] == verdict] for verdict in ("better", "worse"))
+    claim = (
+        f"In {metric_title(rows[0]['metric'])}, against {rows[0]['baseline']}: {count_of(len(better), 'setup')} "
+        f"better, {len(worse)} worse, and {len(rows) - len(better) - len(worse)} that cannot be told apart."
+    )
+    detail = f"Better: {', '.join(better)}. " if better else ""
+    return Finding(claim, f"{detail}Among many tests, about one in twenty gets a verdict by chance.", "comparisons")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -31,6 +32,18 @@ def fixed(value: float | None, digits: int = 2) -> str:
     return NOTHING if value is None else f"{value:.{digits}f}".replace("-", "−")
 
 
+def count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def search_name(search: str, size: int) -> str:
+    return "given" if search == "given" else f"{search} {size:,}"
+
+
+def p_value(value: float | None) -> str:
+    return "<0.001" if value is not None and value < 0.001 else fixed(value, 3)
+
+
 def is_fraction(row: Row) -> bool:
     """Whether a score seems to be on 0-1, as those of many outside metrics are."""
     return row["metric"] not in METRICS and abs(row["score"]) < 2
@@ -40,6 +53,15 @@ def score_and_interval(row: Row, digits: int) -> tuple[str, str]:
     digits += 2 * is_fraction(row)
     between = " to " if row["low"] < 0 else "–"
     return fixed(row["score"], digits), fixed(row["low"], digits) + between + fixed(row["high"], digits)
+
+
+def difference_and_interval(row: Row, digits: int) -> tuple[str, str]:
+    def signed(value: float) -> str:
+        return "+" * (value > 0) + fixed(value, digits + 2 * is_fraction(row))
+
+    return signed(row["difference"]), NOTHING if row[
+        "low"
+    ] is None else f"{signed(row['low'])} to {signed(row['high'])}"
 
 
 def cell(value: Any) -> str:
@@ -56,12 +78,14 @@ def to_csv(columns: Sequence[str], rows: Iterable[Row]) -> str:
     return text.getvalue()
 
 
-def to_latex(rows: Sequence[dict[str, str]]) -> str:
-    """A booktabs tabular whose first two columns are labels."""
+def to_latex(rows: Sequence[dict[str, str]], notes: Iterable[str] = ()) -> str:
+    """A booktabs tabular whose first two columns are labels, with the notes under it."""
 
     def row(cells: Iterable[str]) -> str:
         return " & ".join(text.translate(_LATEX) for text in cells) + r" \\"
 
     lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{ll{'r' * (len(rows[0]) - 2)}}}", r"\toprule"]
-    lines += [row(rows[0]), r"\midrule", *(row(each.values()) for each in rows), r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
+    lines += [row(rows[0]), r"\midrule", *(row(each.values()) for each in rows), r"\bottomrule"]
+    for text in (text for note in notes for text in textwrap.wrap(note, 90)):
+        lines.append(rf"\multicolumn{{{len(rows[0])}}}{{l}}{{\footnotesize {text.translate(_LATEX)}}} \\")
+    return "\n".join([*lines, r"\end{tabular}"]) + "\n"

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from distsearch.corpus.names import without_form
-from distsearch.report.loading import Setup
+from distsearch.report.setup import Setup
 
 
 def domain_labels(setups: Sequence[Setup]) -> dict[str, str]:
     """By setup. Equal sources share a label: the test set's name in the job, or else the file's."""
     candidates: dict[str, list[str]] = {}
-    for setup in sorted(setups, key=lambda setup: "@" not in setup.name):
+    for setup in sorted(setups, key=lambda setup: "@" not in setup.full_name):
         path = without_form(setup.stored.source_name) or setup.name
-        first = setup.name.rpartition("@")[2] if "@" in setup.name else path.rpartition("/")[2]
+        first = setup.full_name.rpartition("@")[2] if "@" in setup.full_name else path.rpartition("/")[2]
         candidates.setdefault(setup.sources_digest, [first, path, setup.name])
     uses = Counter(name for names in candidates.values() for name in set(names))
     labels = {digest: next((n for n in names if uses[n] == 1), names[-1]) for digest, names in candidates.items()}
@@ -20,15 +20,25 @@ def domain_labels(setups: Sequence[Setup]) -> dict[str, str]:
 
 
 def system_labels(setups: Sequence[Setup]) -> dict[str, str]:
-    """By setup: the system's name in the job, or else the model's. Setups that this confuses keep their own names."""
+    """By setup: the system's name in the job, or else the model's.
+
+    Setups keep their own names if two on one test set would get the same, or if --setup labelled a system's only one.
+    """
 
     def label(setup: Setup) -> str:
-        if "@" in setup.name or not setup.stored.model:
-            return setup.name.rpartition("@")[0] or setup.name
+        name = setup.name if "@" in setup.name else setup.full_name
+        if "@" in name or not setup.stored.model:
+            return name.rpartition("@")[0] or name
         return setup.stored.model.rstrip("/").rpartition("/")[2] + penalty_suffix(setup)
 
     uses = Counter((label(setup), setup.sources_digest) for setup in setups)
-    return {s.name: label(s) if uses[label(s), s.sources_digest] == 1 else s.name for s in setups}
+    sizes = Counter(map(label, setups))
+
+    def keeps_name(setup: Setup) -> bool:
+        labelled = setup.name != setup.full_name and "@" not in setup.name
+        return uses[label(setup), setup.sources_digest] > 1 or (labelled and sizes[label(setup)] == 1)
+
+    return {setup.name: setup.name if keeps_name(setup) else label(setup) for setup in setups}
 
 
 def penalty_suffix(setup: Setup) -> str:

@@ -1,140 +1,80 @@
-"""One pass over each setup's records, keeping only what the report shows."""
+"""Reading the chosen setups' records, and keeping only what the report shows."""
 
-import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
-from distsearch.analysis import ModeSummary, SetupSummary, Tally
+from distsearch.analysis import Sentence
 from distsearch.analysis.attention import Agreement
-from distsearch.analysis.quality import Quality
-from distsearch.analysis.results import Missing, Results
-from distsearch.report.browser import LIST_DEPTH, Entry, browser_entry
+from distsearch.analysis.losses import find_losses
+from distsearch.analysis.oracle import find_oracle
+from distsearch.analysis.tally import summarise_sentences
+from distsearch.records import Record
+from distsearch.report.browser import LIST_DEPTH, best_known, browser_entry
+from distsearch.report.choice import Choice, choose_setups
 from distsearch.report.metrics import MetricChoice
+from distsearch.report.setup import Setup
 from distsearch.runs.aligned import JUDGED_SEARCHES, best_text
-from distsearch.runs.annotations import Annotations, read_annotations
-from distsearch.runs.manifest import StoredSetup
+from distsearch.runs.annotations import read_annotations
 from distsearch.runs.reader import Run
-from distsearch.scoring.doubts import uncertainty_doubts
 
 # Why a run's setup may not be trusted. The caller supplies this, since only the setup's model can tell.
 Doubt = Callable[[Run, str], str | None]
 
 
-@dataclass(frozen=True)
-class Setup(Results):
-    """Results, with where they came from."""
-
-    run: str
-    stored: StoredSetup
-    versions: dict[str, str]
-    entries: list[Entry]
-    reasons: Counter[tuple[str, str]]  # records by (skipped or failed, reason)
-    annotations: Annotations
-    agreement: Agreement
-    verdicts: dict[str, Quality | Missing] = field(default_factory=dict)  # by metric, the main one first
-    doubt: str | None = None
-
-    @property
-    def outside(self) -> bool:
-        return self.stored.model is None
-
-    @property
-    def main_outputs(self) -> dict[int, str]:
-        return self.outputs.get(self.stored.main_search or ("", 0), {})
-
-    @cached_property
-    def sources_digest(self) -> str:
-        """Equal for setups on the same test set, whatever its file is called."""
-        return hashlib.sha256("\n".join(self.corpus.sources).encode()).hexdigest()
-
-    @property
-    def quality(self) -> Quality:
-        """By the main metric."""
-        verdict = next(iter(self.verdicts.values()))
-        if isinstance(verdict, Missing):
-            raise verdict
-        return verdict
-
-    @property
-    def qualities(self) -> list[Quality]:
-        return [verdict for verdict in self.verdicts.values() if isinstance(verdict, Quality)]
-
-    def judged_by(self, metric: str) -> "Setup":
-        return replace(self, verdicts={metric: self.verdicts[metric]})
-
-    @cached_property
-    def doubts(self) -> list[str]:
-        """Why a score or u may not be what was meant, or is absent though there are outputs and references."""
-        found = [warning for quality in self.qualities for warning in quality.warnings]
-        if self.outputs and self.references:
-            found += [str(verdict) for verdict in self.verdicts.values() if isinstance(verdict, Missing)]
-        if len(self.references) > 1:
-            found += uncertainty_doubts(self.references, self.lines)
-        return list(dict.fromkeys(found))
-
-    @property
-    def unfinished_lines(self) -> int:
-        """Lines that lack a record which the latest job asked for."""
-        wanted = set(self.stored.wanted(len(self.corpus.references)))
-
-        def is_finished(line: int) -> bool:
-            lacking = wanted - self.sentences[line].outcomes.keys()
-            return all(
-                search == "reference" and size not in self.corpus.references_of(line) for search, size in lacking
-            )
-
-        return sum(line not in self.sentences or not is_finished(line) for line in self.stored.line_numbers())
+def load_setups(uris: Sequence[str], metrics: MetricChoice | None = None) -> list[Setup]:
+    """Every setup of these runs, each with all its lines."""
+    return [load_setup(choice, metrics or MetricChoice()) for choice in choose_setups(uris).shown]
 
 
-def load_setups(uris: Sequence[str], metrics: MetricChoice | None = None, doubt: Doubt | None = None) -> list[Setup]:
-    """Setups of the same name in different runs are told apart by their run's folder."""
-    runs = {run.uri.rstrip("/"): run for run in map(Run, uris)}
-    names = Counter(name for run in runs.values() for name in run.manifest.setups)
-    folders = Counter(uri.rpartition("/")[2] for uri in runs)
-    setups = []
-    for number, (uri, run) in enumerate(runs.items(), 1):
-        folder = uri.rpartition("/")[2]
-        prefix = folder if folders[folder] == 1 else f"{folder}-{number}"
-        for name in run.manifest.setups:
-            setup = _load(run, name)
-            setup = replace(
-                setup, verdicts=(metrics or MetricChoice()).judge(setup), doubt=doubt(run, name) if doubt else None
-            )
-            setups.append(setup if names[name] == 1 else replace(setup, name=f"{prefix}/{name}"))
-    return setups
+def load_setup(choice: Choice, metrics: MetricChoice, doubt: Doubt | None = None) -> Setup:
+    setup = _read(choice)
+    return replace(setup, verdicts=metrics.judge(setup), doubt=doubt(choice.run, choice.stored_name) if doubt else None)
 
 
-def _load(run: Run, name: str) -> Setup:
-    corpus, tally, stored = run.test_set(name), Tally(), run.setup(name)
-    annotations = read_annotations(run.storage, name)
+def with_oracles(setup: Setup, unlimited: bool) -> Setup:
+    """Reads the records again, since whole lists are too large to keep."""
+
+    def read(top: int) -> Iterator[Record]:
+        return setup.run.records(setup.stored_name, lines=list(setup.sentences), top=top)
+
+    return replace(setup, oracles={each.name: find_oracle(each, read, unlimited) for each in setup.qualities})
+
+
+def _read(choice: Choice) -> Setup:
+    run, name = choice.run, choice.stored_name
+    corpus, stored, annotations = run.test_set(name), run.setup(name), read_annotations(run.storage, name)
     agreement = Agreement(annotations)
     outputs: defaultdict[tuple[str, int], dict[int, str]] = defaultdict(dict)
-    entries, reasons = [], Counter[tuple[str, str]]()
+    sentences, losses, entries, reasons = {}, {}, [], Counter[tuple[str, str]]()
     for line, group in groupby(run.records(name, top=LIST_DEPTH), lambda record: record.line):
         records = list(group)
+        sentence = sentences[line] = Sentence()
         for record in records:
-            tally.add(record)
+            sentence.add(record)
             if record.search in JUDGED_SEARCHES:
                 outputs[record.search, record.size][line] = best_text(record)
             if (record.search, record.size) == ("attention", stored.main_beam):
                 agreement.add(record)
             if record.status in ("skipped", "failed"):
                 reasons[record.status, record.reason or "no reason stored"] += 1
-        entries.append(browser_entry(records, tally.sentences[name][line]))
+        best, erring = best_known(records), [size for size, error in sentence.search_errors().items() if error]
+        losses[line] = find_losses(records, best, erring) if best and erring else {}
+        entries.append(browser_entry(records, sentence, losses[line]))
     return Setup(
-        name=name,
+        name=choice.label,
         corpus=corpus,
-        summary=tally.snapshot().get(name) or SetupSummary(name, 0, 0, 0, {}, ModeSummary(0, 0, 0), (), ()),
-        sentences=tally.sentences[name],
+        summary=summarise_sentences(name, sentences.values()),
+        sentences=sentences,
         outputs=dict(outputs),
-        run=run.uri,
+        run=run,
+        stored_name=name,
+        full_name=choice.full_name,
         stored=stored,
-        versions=run.manifest.versions,
         entries=entries,
         reasons=reasons,
         annotations=annotations,
         agreement=agreement,
+        losses=losses,
     )

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from distsearch.analysis.judges import SentenceScores
 from distsearch.analysis.quality import Quality
-from distsearch.analysis.results import Missing, Results
+from distsearch.analysis.results import Missing
 from distsearch.corpus import METRICS
 from distsearch.corpus.testset import require_metric
 from distsearch.records import UserError
+from distsearch.report.setup import Setup
 from distsearch.runs.aligned import read_scores, setup_folder
 from distsearch.runs.storage import local_path
 
@@ -38,8 +39,8 @@ class MetricChoice:
     def asked(self) -> list[str]:
         return list(dict.fromkeys([*self._named, *self._folders]))
 
-    def judge(self, results: Results) -> dict[str, Quality | Missing]:
-        """By metric, main one first. `results.name` must still be the name that the run has for the setup."""
+    def judge(self, results: Setup) -> dict[str, Quality | Missing]:
+        """By metric, main one first."""
         own = [] if self._named or (self._folders and not results.references) else [results.corpus.metric or "bleu"]
         verdicts: dict[str, Quality | Missing] = {}
         for name in [*own, *self.asked]:
@@ -49,12 +50,14 @@ class MetricChoice:
                 verdicts[name] = missing
         return verdicts
 
-    def _scores(self, name: str, results: Results) -> SentenceScores:
+    def _scores(self, name: str, results: Setup) -> SentenceScores:
         """Two runs may both have a setup of this name, so it takes the first folder whose texts are its own."""
         refusals = []
         for folder in self._folders[name]:
             try:
-                if found := read_scores(setup_folder(folder, results.name), name, results.corpus, results.outputs):
+                if found := read_scores(
+                    setup_folder(folder, results.stored_name), name, results.corpus, results.outputs
+                ):
                     return found
             except UserError as error:
                 refusals.append(error)

@@ -7,15 +7,16 @@ from importlib import resources
 
 import jinja2
 
-from distsearch.report import findings, formats, provenance
+from distsearch.report import cautions, findings, formats, provenance
 from distsearch.report.browser import LIST_DEPTH, browser_json
 from distsearch.report.exhibit import Filled
-from distsearch.report.loading import Setup
 from distsearch.report.plotting import COLOURS, COLUMN
+from distsearch.report.setup import Setup
 
 
 def render_page(
     setups: Sequence[Setup],
+    baseline: Setup | None,
     sections: dict[str, list[Filled]],
     absent: dict[str, str],
     images: dict[str, tuple[bytes, float]],
@@ -27,7 +28,8 @@ def render_page(
     )
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["cell"] = formats.cell
-    sentences, browser_note = browser_json([(setup, setup.entries) for setup in setups])
+    sentences, browser_note = browser_json([(setup.whole, setup.entries) for setup in setups])
+    exhibits = {each.exhibit.name: each for filled in sections.values() for each in filled}
     return environment.from_string(template).render(
         setups=setups,
         sections=sections,
@@ -35,8 +37,11 @@ def render_page(
         images={name: base64.b64encode(svg).decode() for name, (svg, _) in images.items()},
         narrow={name for name, (_, width) in images.items() if width <= COLUMN},
         colours=COLOURS,
-        findings=findings.findings,
-        cautions=findings.cautions,
+        unshown_baseline=[baseline] if baseline and baseline.name not in {setup.name for setup in setups} else [],
+        overall=list(findings.overall_findings(setups, exhibits)),
+        findings=lambda setup: list(findings.findings(setup, exhibits)),
+        cautions=cautions.cautions,
+        lines_cautions=list(cautions.lines_cautions(setups)),
         provenance=provenance.provenance,
         versions=provenance.report_versions(),
         style=style,

@@ -1,7 +1,8 @@
 """The look that all figures share. Sizes are those of a two-column paper, in inches."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,8 +18,11 @@ from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import metric_title
 
 COLUMN, PAGE = 3.3, 6.8
-# Okabe and Ito's colours, which the colour-blind can tell apart, and then three more.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#882255", "#999933", "#332288")
+# The first six are Okabe and Ito's, which the colour-blind can tell apart.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#882255", "#999933", "#332288"),
+    *("#E6194B", "#7FD13B", "#8C564B", "#9440ED", "#00CFC1", "#A0A0A0", "#FF9D9A", "#145A32", "#F032E6", "#D9CC00"),
+)
 MARKERS = "osD^vPX<>"
 GREY = "#555555"
 HATCH = "//////"
@@ -130,7 +134,7 @@ def from_zero(axes: Axes, series: Iterable[Series]) -> None:
 
 
 def span_at_least(axes: Axes, span: float) -> None:
-    """Keeps a trifling difference from filling the panel. An axis above 0 stays there."""
+    """Widens the axis so that a tiny difference does not look large, without taking a positive axis below 0."""
     low, high = axes.get_ylim()
     if high - low < span:
         bottom = max(min(0, low), (low + high - span) / 2)
@@ -166,6 +170,43 @@ def line(axes: Axes, series: Series, x: Sequence[float], y: str, hollow: str | N
     axes.scatter(
         x, series[y], marker=series.marker, c=faces, edgecolors=series.colour, linewidths=0.8, zorder=3, clip_on=False
     )
+
+
+def nudged(series: Sequence[Series], span: float) -> Iterator[tuple[Series, float]]:
+    """Each series with a factor for its places on a log axis that spans this ratio, so that whiskers stand apart."""
+    step = min(0.015, 0.1 / len(series))
+    for place, each in enumerate(series):
+        yield each, max(span, 2) ** (step * (place - (len(series) - 1) / 2))
+
+
+def beams_then_mode(axes: Axes, series: Sequence[Series], column: str, gap: float, whiskers: bool = False) -> None:
+    """A curve over beam sizes for each series, with a dotted last leg to its exact search."""
+    sizes = values_of((each.where(search="beam") for each in series), "size") or [1]
+    mode = sizes[-1] * max(3, sizes[-1] ** 0.4)  # a place of its own, right of the widest beam
+    size_axis(axes, sizes, "Beam size", gap)
+    if any(each.where(search="exact").rows for each in series):
+        ticks = axes.get_xticks()
+        axes.set_xticks([*ticks, mode], [*map(compact, ticks), "mode"])
+    for each, nudge in nudged(series, mode):
+        x = [nudge * (row["size"] if row["search"] == "beam" else mode) for row in each.rows]
+        beams = max(1, len(each.where(search="beam").rows))
+        line(axes, replace(each, rows=each.rows[:beams]), x[:beams], column)
+        line(axes, replace(each, rows=each.rows[beams - 1 :]), x[beams - 1 :], column, "unproven", linestyle=":")
+        if whiskers:
+            axes.vlines(x, each[f"{column}_low"], each[f"{column}_high"], color=each.colour, linewidth=0.6)
+
+
+def error_rates(axes: Axes, series: Series, x: Sequence[float], prefix: str = "", faint: bool = False) -> None:
+    """A line for certain errors, a band up to the possible ones, and outside those the sampling interval."""
+    low, high, lowest, highest = (series[prefix + name] for name in ("low", "high", "interval_low", "interval_high"))
+    line(axes, replace(series, rows=[row | {"sem": None} for row in series.rows]), x, f"{prefix}low")
+    if any(top > bottom for bottom, top in zip(low, high, strict=True)):
+        if not faint:  # many bands would cover each other
+            axes.fill_between(x, low, high, color=series.colour, alpha=0.14, linewidth=0)
+        axes.vlines(x, low, high, color=series.colour, alpha=0.25, linewidth=2.5)
+    for start, end in ((low, lowest), (high, highest)):
+        axes.vlines(x, start, end, color=series.colour, linewidth=0.6)
+        axes.plot(x, end, "_", color=series.colour, markersize=3, markeredgewidth=0.6, clip_on=False)
 
 
 def bars(
@@ -218,8 +259,18 @@ def legend(figure: Figure, series: Sequence[Series], *keys: Artist, as_bars: boo
     show_legend(figure, [*handles, *keys])
 
 
+def footnote(figure: Figure, notes: Sequence[str]) -> None:
+    if lines := [text for note in notes for text in textwrap.wrap(note, int(figure.get_figwidth() * 20))]:
+        figure.set_figheight(figure.get_figheight() + 0.11 * len(lines))
+        figure.supxlabel("\n".join(lines), size=6, color=GREY)
+
+
 def show_legend(figure: Figure, handles: Sequence[Artist]) -> None:
     labels = [str(handle.get_label()) for handle in handles]
+    if len(handles) > 8:  # so many series need the width of the page
+        figure.set_size_inches(
+            PAGE, max(2.8, figure.get_figheight()) if len(figure.axes) == 1 else figure.get_figheight()
+        )
     across = max(1, int(figure.get_figwidth() / (0.35 + 0.056 * max(map(len, labels)))))
     figure.set_figheight(figure.get_figheight() + 0.15 * math.ceil(len(handles) / across))
     figure.legend(handles, labels, loc="outside upper center", ncols=across, handlelength=1.6, columnspacing=1.2)

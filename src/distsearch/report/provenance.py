@@ -5,7 +5,7 @@ from dataclasses import asdict
 from importlib import metadata
 
 from distsearch.records import Decoding
-from distsearch.report.loading import Setup
+from distsearch.report.setup import Setup
 
 
 def provenance(setup: Setup) -> dict[str, str]:
@@ -15,7 +15,8 @@ def provenance(setup: Setup) -> dict[str, str]:
         name: value for name, value in asdict(stored.decoding).items() if value != usual[name] or name == "dtype"
     }
     facts = {
-        "Run": re.sub(r"(?<=://)[^/]*@", "", setup.run),  # a URI may hold a password
+        "Run": re.sub(r"(?<=://)[^/]*@", "", setup.run.uri),  # a URI may hold a password
+        "Setup": setup.stored_name if setup.name != setup.full_name else "",
         "Model": (stored.model or "none: an outside system's outputs")
         + (f" at {stored.revision}" if stored.revision else ""),
         "Decoding": ", ".join(f"{name} = {value!r}" for name, value in settings.items()),
@@ -25,7 +26,7 @@ def provenance(setup: Setup) -> dict[str, str]:
         "Exact lists": ", ".join(map(str, setup.sizes("exact"))),
         "Budget (states)": "; ".join(f"{budget:,}" for budget in budgets or [stored.searches.budget]),
         "Fingerprint": ", ".join(f"{part} {digest[:12]}" for part, digest in stored.fingerprint.items()),
-        "Searched with": ", ".join(f"{name} {version}" for name, version in setup.versions.items()),
+        "Searched with": ", ".join(f"{name} {version}" for name, version in setup.run.manifest.versions.items()),
     }
     if setup.outside:
         facts["Decoding"] = facts["Budget (states)"] = facts["Searched with"] = ""

@@ -12,7 +12,7 @@ from typing import Any
 from distsearch.corpus import Corpus, parse_m2
 from distsearch.records import UserError
 from distsearch.scoring.edits import Counts, measure_edits
-from distsearch.scoring.metric import Measurement, require_short
+from distsearch.scoring.metric import Measurement, Metric, require_short
 
 MAX_TOKENS = 1_000
 MAX_TOKEN_PAIRS = 100_000
@@ -36,7 +36,7 @@ def _load() -> tuple[Any, Any]:
         raise UserError(f"ERRANT needs spaCy's English model; run python -m spacy download {_SPACY_MODEL}") from None
 
 
-class Errant:
+class Errant(Metric):
     def __init__(self, corpus: Corpus) -> None:
         self._annotator, self._compare = _load()
         self._corpus, self._gold = corpus, parse_m2(corpus.m2) if corpus.m2 else []

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from distsearch.corpus import Corpus
-from distsearch.scoring.metric import Floats, Measurement, count_references
+from distsearch.scoring.metric import Floats, Measurement, Metric, count_references
 
 ORDER = 4
 ITERATIONS = 500
 
 
-class Gleu:
+class Gleu(Metric):
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
         self.signature = f"nrefs:{count_references(corpus) or 'var'}|case:mixed|order:{ORDER}|iterations:{ITERATIONS}"
@@ -33,6 +33,10 @@ class Gleu:
             chosen = (np.random.RandomState([iteration * 101]).random_sample(count) * choices).astype(int)
             scores.append(_from_totals(table[starts + chosen].sum(axis=0)))
         return Measurement(float(np.mean(scores)), np.add.reduceat(table, starts) / choices[:, None], _from_totals)
+
+    def sentence_score(self, statistics: Any) -> float:
+        """The mean over references. As in the official script, a count of 0 is raised to 1."""
+        return float(np.mean([_from_totals(np.maximum(counts, 1)) for counts in statistics]))
 
 
 _Ngrams = list[Counter[tuple[str, ...]]]

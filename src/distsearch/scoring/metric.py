@@ -23,9 +23,9 @@ class Measurement:
     from_totals: Callable[[Floats], float]
     details: dict[str, Any] = field(default_factory=dict)
 
-    def resample(self) -> Floats:
-        """Bootstrap scores. The seed is fixed, so two measurements of the same lines are paired."""
-        count, generator = len(self.statistics), np.random.default_rng(0)
+    def resample(self, seed: int = 0) -> Floats:
+        """Bootstrap scores. With one seed, two measurements of the same lines draw the same ones, and so are paired."""
+        count, generator = len(self.statistics), np.random.default_rng(seed)
         draws = (np.bincount(generator.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
         return np.array([self.from_totals(weights @ self.statistics) for weights in draws])
 
@@ -38,6 +38,10 @@ class Metric(Protocol):
 
     def measure(self, statistics: Sequence[Any]) -> Measurement:
         """The corpus score, from one entry for each sentence, in file order."""
+
+    def sentence_score(self, statistics: Any) -> float:
+        """The score of one output alone, from its entry of `statistics`."""
+        return self.measure([statistics]).score
 
 
 def count_references(corpus: Corpus) -> int | None:

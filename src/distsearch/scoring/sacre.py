@@ -8,13 +8,13 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 
 from distsearch.corpus import Corpus
 from distsearch.records import UserError
-from distsearch.scoring.metric import Floats, Measurement, count_references, require_short
+from distsearch.scoring.metric import Floats, Measurement, Metric, count_references, require_short
 
 MAX_TER_TOKENS = 2_000
 _EXTRAS = {"ja-mecab": "sacrebleu[ja]", "ko-mecab": "sacrebleu[ko]"}
 
 
-class Sacre:
+class Sacre(Metric):
     def __init__(self, metric: str, corpus: Corpus) -> None:
         self._metric = (
             _bleu(corpus.scoring.bleu_tokenizer) if metric == "bleu" else {"chrf": CHRF, "ter": TER}[metric]()
@@ -33,6 +33,12 @@ class Sacre:
     def measure(self, statistics: Sequence[Any]) -> Measurement:
         table = np.array(statistics, dtype=float)
         return Measurement(self._from_totals(table.sum(axis=0)), table, self._from_totals)
+
+    def sentence_score(self, statistics: Any) -> float:
+        if isinstance(self._metric, BLEU):  # as sacreBLEU's sentence_bleu, which skips orders longer than the output
+            matches, totals, lengths = statistics[2:6], statistics[6:], statistics[:2]
+            return float(BLEU.compute_bleu(matches, totals, *lengths, "exp", effective_order=True).score)
+        return float(self._metric._compute_score_from_stats(statistics).score)
 
     def _from_totals(self, totals: Floats) -> float:
         counts = totals if self._is_ter else totals.astype(int)  # TER's reference length is a mean

@@ -1,7 +1,7 @@
 """Scoring any number of systems against one test set."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from distsearch.corpus import Corpus, parse_m2
@@ -47,6 +47,11 @@ class Scorer:
         if not (scored := [self._statistics[key] for key in sorted(outputs.items()) if key in self._statistics]):
             raise UserError("none of the chosen lines has a reference; choose other lines or references")
         return self.metric.measure(scored)
+
+    def sentence_scores(self, line: int, texts: Sequence[str]) -> list[float]:
+        """Of several outputs of one line. Their statistics are not kept, since whole lists would fill the memory."""
+        statistics = self.metric.statistics(line - 1, [self._as_scored(line, text) for text in texts])
+        return [self.metric.sentence_score(each) for each in statistics]
 
     def warnings(self, outputs: Outputs) -> list[str]:
         texts = {line: self._as_scored(line, text) for line, text in outputs.items()}

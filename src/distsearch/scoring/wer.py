@@ -6,10 +6,10 @@ import Levenshtein
 import numpy as np
 
 from distsearch.corpus import Corpus
-from distsearch.scoring.metric import Floats, Measurement, count_references
+from distsearch.scoring.metric import Floats, Measurement, Metric, count_references
 
 
-class WordErrorRate:
+class WordErrorRate(Metric):
     def __init__(self, corpus: Corpus) -> None:
         self._corpus = corpus
         self.signature = f"nrefs:{count_references(corpus) or 'var'}|case:mixed|tok:none"

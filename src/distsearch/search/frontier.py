@@ -36,7 +36,7 @@ class Frontier:
         self._sorted: dict[int, _Sorted] = {}
 
     def add(self, slots: Ints, child_logprob: Floats, child_token: Ints) -> None:
-        """Add nodes that were just expanded; the frontier will release them. The tables' last column bounds the rest."""
+        """Add newly expanded nodes, which the frontier will release. The tables' last column bounds the rest."""
         tree = self._tree
         tree.child_logprob[slots] = child_logprob[:, :-1]
         tree.child_token[slots] = child_token[:, :-1]

@@ -80,6 +80,7 @@ SECTION = Section(
             "examples are the first sentences nearest to ten words, not the best ones.",
             columns="line layer output_position output_word source_position source_word attention linked",
             rows=lambda setup: setup.agreement.examples() if setup.sizes("attention") else (),
+            lines_note="The examples come from all lines of each setup.",
             draw=_draw_examples,
         ),
     ],

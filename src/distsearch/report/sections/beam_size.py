@@ -12,8 +12,8 @@ from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.formats import is_fraction
 from distsearch.report.labels import domain_labels
-from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
+from distsearch.report.setup import Setup
 
 _SHOWN = ("search", "size", "sentences", "metric", "score", "low", "high", "length_ratio")
 
@@ -30,18 +30,20 @@ def _compare(setups: Sequence[Setup]) -> Rows:
     for setup in setups:
         if len(setup.sizes("beam")) > 1:
             experiments[_experiment(setup)].append(setup)
-    paired = [sweeps for sweeps in experiments.values() if len({s.stored.decoding.length_penalty for s in sweeps}) > 1]
+    paired = [
+        variants for variants in experiments.values() if len({s.stored.decoding.length_penalty for s in variants}) > 1
+    ]
     groups = paired or list(experiments.values())
 
     def rows(setup: Setup) -> Iterator[Row]:
         penalty = None if setup.outside else setup.stored.decoding.length_penalty
-        for sweeps in groups:
-            if any(setup is each for each in sweeps) or (
-                setup.outside and domains[setup.name] == domains[sweeps[0].name]
+        for variants in groups:
+            if any(setup is each for each in variants) or (
+                setup.outside and domains[setup.name] == domains[variants[0].name]
             ):
                 found = [row for row in setup.quality.rows if row["search"] in ("beam", "given")]
                 best = setup.quality.best(found) if found else None
-                labels = {"group": sweeps[0].name, "test_set": domains[setup.name], "length_penalty": penalty}
+                labels = {"group": variants[0].name, "test_set": domains[setup.name], "length_penalty": penalty}
                 yield from (labels | {name: row[name] for name in _SHOWN} | {"best": int(row is best)} for row in found)
                 if not paired and not setup.outside:
                     raise Missing(f"to compare, add the same setup with length_penalty {0 if penalty else 1}")

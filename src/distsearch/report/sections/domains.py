@@ -11,8 +11,8 @@ from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.formats import score_and_interval
 from distsearch.report.labels import domain_labels, system_labels
-from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
+from distsearch.report.setup import Setup
 
 
 def _compare(setups: Sequence[Setup]) -> Rows:

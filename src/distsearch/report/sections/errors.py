@@ -1,32 +1,64 @@
 """Is it the search that errs, or the model?"""
 
-from matplotlib.figure import Figure
+from collections.abc import Iterator
 
-from distsearch.analysis import errors
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from distsearch.analysis import errors, losses
 from distsearch.analysis.measures import Row
+from distsearch.analysis.results import Missing
 from distsearch.analysis.summary import share
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.formats import NOTHING, percent
 from distsearch.report.plotting import Series
+from distsearch.report.setup import Setup
 
 
 def _draw(series: list[Series]) -> Figure:
     # A band from 0% to 100% says nothing, and would hide the others.
     series = [each for each in series if each["unknown"] != each["sentences"]] or series
     figure, (axes,) = plotting.panels()
-    for each in series:
-        plotting.line(axes, each, each["beam"], "low")
-        if any(each["unknown"]):
-            axes.fill_between(each["beam"], each["low"], each["high"], color=each.colour, alpha=0.14, linewidth=0)
-            axes.plot(each["beam"], each["high"], "_--", color=each.colour, linewidth=0.7)
-    plotting.size_axis(axes, plotting.values_of(series, "beam"), "Beam size")
+    sizes = plotting.values_of(series, "beam")
+    for each, nudge in plotting.nudged(series, sizes[-1] / sizes[0]):
+        x = [nudge * size for size in each["beam"]]
+        plotting.error_rates(axes, each, x, faint=len(series) > 3)
+    plotting.size_axis(axes, sizes, "Beam size")
     axes.set_ylabel("Search errors")
     axes.set_ylim(0, min(1.02, max(0.1, axes.get_ylim()[1])))
     plotting.percent(axes.yaxis)
-    key = plotting.line_key("with unknown", linestyle="--", linewidth=0.7)
-    plotting.legend(figure, series, *[key] * any(any(each["unknown"]) for each in series))
+    keys = [Patch(color=plotting.GREY, alpha=0.2, linewidth=0, label="unknown, for lack of proof")]
+    keys *= any(any(each["unknown"]) for each in series)
+    whisker = plotting.line_key("95% sampling interval", marker="|", markersize=7, linestyle="")
+    plotting.legend(figure, series, *keys, whisker)
     return figure
+
+
+def _draw_losses(series: list[Series]) -> Figure:
+    figure, axes = plotting.panels(3, height=2.0, share=False)
+    sizes = plotting.values_of(series, "beam")
+    titles = {"step": "Step of the loss", "margin": "Logprob below the last entry", "at_end": "Lost at the end token"}
+    for panel, (column, title) in zip(axes, titles.items(), strict=True):
+        for each, nudge in plotting.nudged(series, sizes[-1] / sizes[0]):
+            x = [nudge * size for size in each["beam"]]
+            plotting.line(panel, each, x, column, hollow="unproven")
+            panel.vlines(x, each[f"{column}_low"], each[f"{column}_high"], color=each.colour, linewidth=0.6)
+        plotting.size_axis(panel, sizes, "Beam size", gap=0.14)
+        panel.set_title(title)
+        panel.set_ylim(0, 1.05 * panel.get_ylim()[1])
+    axes[0].yaxis.set_major_locator(MaxNLocator(6, integer=True))
+    plotting.share_axis(axes[2])
+    unproven = any(any(each["unproven"]) for each in series)
+    plotting.legend(figure, series, *[plotting.hollow_key("some modes unproven")] * unproven)
+    return figure
+
+
+def _losses_by_beam(setup: Setup) -> Iterator[Row]:
+    yield from losses.by_beam(setup, setup.losses)
+    if (dtype := setup.stored.decoding.dtype) != "float32":
+        raise Missing(f"in {dtype}, rounding can place a loss with a small margin at the wrong step")
 
 
 def _printed(row: Row) -> dict[str, str]:
@@ -51,10 +83,32 @@ SECTION = Section(
             title="Search errors by beam size",
             paper="Fig. 3",
             reading="A search error means that a likelier output exists than the beam's best. The solid line counts "
-            "certain errors, with their standard error. Where proofs are lacking, the true rate lies in the band.",
-            columns="beam sentences errors unknown low high sem",
+            "certain errors. Where proofs are lacking, the rate on these sentences lies in the band, which a larger "
+            "--budget narrows. The whiskers outside the band add a 95% sampling interval, which more sentences narrow.",
+            columns="beam sentences errors unknown low high sem interval_low interval_high",
             rows=errors.search_errors,
             draw=_draw,
+        ),
+        Exhibit(
+            name="beam-losses",
+            title="Where the beam lost the mode",
+            paper=None,
+            reading="For each certain search error: the token of the mode that the beam did not keep, and how far "
+            "the mode then lay below the beam's last entry. Points are medians, whiskers span the middle half, and N "
+            "counts errors. A large margin at an early step is one that no practical beam would bridge. Where the "
+            "mode is unproven, the best output found stands in for it.",
+            columns="beam errors sentences unproven step step_low step_high margin margin_low margin_high at_first "
+            "at_end",
+            rows=_losses_by_beam,
+            draw=_draw_losses,
+        ),
+        Exhibit(
+            name="beam-losses-by-line",
+            title="Each search error",
+            paper=None,
+            reading="The step, token and margin of every certain search error are under Sentences, and in this file.",
+            columns="line beam proven step token margin length",
+            rows=lambda setup: losses.each_loss(setup, setup.losses),
         ),
         Exhibit(
             name="model-errors",

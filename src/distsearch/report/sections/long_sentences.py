@@ -9,8 +9,8 @@ from distsearch.analysis.quality import LAST_BUCKET
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.labels import domain_labels, system_labels
-from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
+from distsearch.report.setup import Setup
 
 
 def _compare(setups: Sequence[Setup]) -> Rows:

@@ -1,9 +1,7 @@
 """Does a better search give better output?"""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from distsearch.analysis.measures import Row
@@ -11,13 +9,13 @@ from distsearch.analysis.quality import GREEDY, metric_title
 from distsearch.analysis.results import Missing
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
-from distsearch.report.formats import fixed, percent, score_and_interval
-from distsearch.report.loading import Setup
+from distsearch.report.formats import fixed, is_fraction, percent, score_and_interval, search_name
 from distsearch.report.plotting import Series
+from distsearch.report.setup import Setup
 
 _COLUMNS = (
     "search size metric score low high sentences unproven length_ratio empty change change_low change_high "
-    "precision recall"
+    "precision recall copies"
 )
 
 
@@ -25,7 +23,7 @@ def _printed(row: Row) -> dict[str, str]:
     score, interval = score_and_interval(row, 2)
     edits = {} if row["precision"] is None else {"Precision": fixed(row["precision"]), "Recall": fixed(row["recall"])}
     return {
-        "Search": "given" if row["search"] == "given" else f"{row['search']} {row['size']:,}",
+        "Search": search_name(row["search"], row["size"]),
         "Metric": metric_title(row["metric"]),
         "Score": score,
         "95% interval": interval,
@@ -34,14 +32,18 @@ def _printed(row: Row) -> dict[str, str]:
         "Empty": percent(row["empty"]),
         "Sentences": f"{row['sentences']:,}",
         "Unproven": f"{row['unproven']:,}" if row["search"] == "exact" else "",
+        "Copies": percent(row["copies"]),
+        "Oracle": fixed(row["oracle"], 2 + 2 * is_fraction(row)),
     }
 
 
 def _every_metric(setup: Setup) -> Iterator[Row]:
-    yield from (row for quality in setup.qualities for row in quality.rows)
-    for verdict in setup.verdicts.values():
-        if isinstance(verdict, Missing):
-            raise verdict
+    for quality in setup.qualities:
+        scores = setup.oracles[quality.name].scores
+        yield from (row | {"oracle": scores.get((row["search"], row["size"]))} for row in quality.rows)
+    lacks = [str(verdict) for verdict in setup.verdicts.values() if isinstance(verdict, Missing)]
+    if lacks := lacks + [oracle.lacking for oracle in setup.oracles.values() if oracle.lacking]:
+        raise Missing("; ".join(dict.fromkeys(lacks)))
 
 
 def _beams_then_mode(setup: Setup) -> Iterator[Row]:
@@ -59,21 +61,13 @@ def _beams_then_mode(setup: Setup) -> Iterator[Row]:
 
 def _draw(series: list[Series]) -> Figure:
     figure, axes = plotting.panels(3, height=2.1, share=False)
-    sizes = plotting.values_of((each.where(search="beam") for each in series), "size")
-    mode = sizes[-1] * max(3, sizes[-1] ** 0.33)  # a place of its own, right of the widest beam
     titles = {
         "change": f"{plotting.metric_label(series)} relative to greedy",
         "length_ratio": "Output / reference length",
         "empty": "Empty outputs",
     }
     for panel, (column, title) in zip(axes, titles.items(), strict=True):
-        plotting.size_axis(panel, sizes, "Beam size", gap=0.14)
-        if any(each.where(search="exact").rows for each in series):
-            ticks = panel.get_xticks()
-            panel.set_xticks([*ticks, mode], [*map(plotting.compact, ticks), "mode"])
-        for place, each in enumerate(series):
-            nudge = mode ** (0.015 * (place - (len(series) - 1) / 2))  # so that intervals do not hide each other
-            _curve(panel, each, column, [nudge * (r["size"] if r["search"] == "beam" else mode) for r in each.rows])
+        plotting.beams_then_mode(panel, series, column, gap=0.14, whiskers=column == "change")
         panel.set_title(title)
     axes[0].axhline(0, color=plotting.GREY, linewidth=0.5)
     axes[1].set_ylim(0, max(1.05, axes[1].get_ylim()[1]))
@@ -83,15 +77,6 @@ def _draw(series: list[Series]) -> Figure:
     unproven = any(any(each["unproven"]) for each in series)
     plotting.legend(figure, series, *[plotting.hollow_key("some modes unproven")] * unproven)
     return figure
-
-
-def _curve(axes: Axes, series: Series, column: str, x: list[float]) -> None:
-    beams = len(series.where(search="beam").rows)
-    plotting.line(axes, replace(series, rows=series.rows[:beams]), x[:beams], column)
-    last_leg = replace(series, rows=series.rows[beams - 1 :])
-    plotting.line(axes, last_leg, x[beams - 1 :], column, hollow="unproven", linestyle=":")
-    if column == "change":
-        axes.vlines(x, series["change_low"], series["change_high"], color=series.colour, linewidth=0.6)
 
 
 SECTION = Section(
@@ -116,8 +101,9 @@ SECTION = Section(
             paper="Tables 3, 4",
             reading="Scores are percentages, with intervals from 1,000 bootstrap resamples of the sentences. TER and "
             "WER count errors, so lower is better. An outside metric keeps its own scale. Skipped and failed lines "
-            "are scored as empty outputs.",
-            columns=_COLUMNS,
+            "are scored as empty outputs. The oracle takes from each list the entry with the best sentence score: "
+            "far above the score, it means that the list holds good outputs which the model ranks too low.",
+            columns=f"{_COLUMNS} oracle",
             rows=_every_metric,
             outside=True,
             table=_printed,

@@ -9,8 +9,8 @@ from distsearch.analysis import rare_words
 from distsearch.analysis.measures import Row
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
-from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
+from distsearch.report.setup import Setup
 
 
 def _rows(setup: Setup) -> Iterable[Row]:

@@ -9,8 +9,8 @@ from distsearch.analysis.measures import Row
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.labels import domain_labels, penalty_suffix
-from distsearch.report.loading import Setup
 from distsearch.report.plotting import Series
+from distsearch.report.setup import Setup
 
 
 def _compare(setups: Sequence[Setup]) -> Rows:
@@ -29,6 +29,7 @@ def _compare(setups: Sequence[Setup]) -> Rows:
         for errors in setup.summary.search_errors:
             if ("beam", errors.beam) == setup.stored.main_search and setup.summary.modes.sentences:
                 row |= {"errors_low": errors.low, "errors_high": errors.high}
+                row["errors_interval_low"], row["errors_interval_high"] = errors.interval
         masses = {(each.search, each.size): each.mean_mass for each in setup.summary.lists}
         yield row | {"mass": masses[row["search"], row["size"]]}
 
@@ -45,10 +46,10 @@ def _draw(series: list[Series]) -> Figure:
         curves = [curve for kind in kinds if (curve := kind.where(test_set=domain)).rows]
         for curve in curves:
             x = curve["train_size"]
-            for axes, column in ((quality, "score"), (errors, "errors_low"), (mass, "mass")):
+            for axes, column in ((quality, "score"), (mass, "mass")):
                 plotting.line(axes, curve, x, column)
             quality.vlines(x, curve["low"], curve["high"], color=curve.colour, linewidth=0.6)
-            errors.fill_between(x, curve["errors_low"], curve["errors_high"], color=curve.colour, alpha=0.14, lw=0)
+            plotting.error_rates(errors, curve, x, prefix="errors_")
         searches = " / ".join(
             {f"{r['search']} {r['size']}": 0 for c in curves for r in c.rows if r["search"] != "given"}
         )
@@ -71,9 +72,10 @@ SECTION = Section(
             title="Quality, search errors and mass by training size",
             paper="K&K §3.2",
             reading="One curve for each kind of system. A quality curve that still climbs steeply at its right end "
-            "says that the system lacks data. Whiskers are 95% bootstrap intervals. Search errors need an exact "
+            "says that the system lacks data. Whiskers are 95% intervals. Search errors need an exact "
             "search, and where proofs are lacking the true rate lies in the band.",
-            columns="test_set kind train_size search size sentences metric score low high errors_low errors_high mass",
+            columns="test_set kind train_size search size sentences metric score low high errors_low errors_high mass "
+            "errors_interval_low errors_interval_high",
             compare=_compare,
             outside=True,
             per_metric=True,

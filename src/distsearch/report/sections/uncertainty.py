@@ -12,9 +12,9 @@ from distsearch.analysis.measures import LENGTH_GROUPS, MASS_BEAM, U_GROUPS, Row
 from distsearch.analysis.results import Missing
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
-from distsearch.report.formats import NOTHING, fixed
-from distsearch.report.loading import Setup
+from distsearch.report.formats import NOTHING, fixed, p_value
 from distsearch.report.plotting import Series
+from distsearch.report.setup import Setup
 
 
 def _log_axis(axes: Axes) -> None:
@@ -131,9 +131,6 @@ def _correlations(setup: Setup) -> Iterator[Row]:
 
 
 def _printed(row: Row) -> dict[str, str]:
-    def p_value(value: float | None) -> str:
-        return "<0.001" if value is not None and value < 0.001 else fixed(value, 3)
-
     return {
         "u against": next(each.label for each in (ERRORS, STATES, MASS) if each.name == row["measure"]),
         "ρ": fixed(row["rho"]),

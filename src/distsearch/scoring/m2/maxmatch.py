@@ -8,7 +8,7 @@ from distsearch.scoring.edits import Counts, measure_edits
 from distsearch.scoring.m2.lattice import MAX_KEPT, Arc, Lattice
 from distsearch.scoring.m2.linear import LinearSearch
 from distsearch.scoring.m2.listed import ArcList, TooManyArcs
-from distsearch.scoring.metric import Measurement, require_short
+from distsearch.scoring.metric import Measurement, Metric, require_short
 
 MAX_TOKENS = 5_000
 MAX_TOKEN_PAIRS = 500_000
@@ -19,7 +19,7 @@ class Candidates(NamedTuple):
     linear: bool = False
 
 
-class MaxMatch:
+class MaxMatch(Metric):
     signature = f"beta:0.5|max-unchanged:{MAX_KEPT}|case:mixed"
 
     def __init__(self, sentences: list[M2Sentence]) -> None:

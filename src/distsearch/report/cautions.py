@@ -1,0 +1,57 @@
+"""What a reader should know before trusting a setup's numbers."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from distsearch.report.setup import Setup
+
+_REASONS_SHOWN = 3
+
+
+def lines_cautions(setups: Sequence[Setup]) -> Iterator[str]:
+    """One for each test set whose setups differ in their lines."""
+    groups = defaultdict(list)
+    for setup in setups:
+        if setup.lines_note:
+            groups[setup.lines_note].append(setup)
+    for note, group in groups.items():
+        fewest, *_, most = sorted(group, key=lambda setup: len(setup.whole.sentences))
+        low, high = len(fewest.whole.sentences), len(most.whole.sentences)
+        counts = f": {fewest.name} has {low:,}, and {most.name} has {high:,}" if low < high else ""
+        yield (
+            f"Setups differ in their lines{counts}. Findings, figures and tables are {note[0].lower()}{note[1:]} "
+            "To leave a setup out, choose the others with --setup."
+        )
+
+
+def _modes_without_text(setup: Setup) -> set[int]:
+    exact = (texts for (search, _), texts in setup.outputs.items() if search == "exact")
+    modes = {line: setup.sentences[line].mode for texts in exact for line, text in texts.items() if not text}
+    return {line for line, mode in modes.items() if mode and mode.length > 1}
+
+
+def cautions(setup: Setup) -> Iterator[str]:
+    if setup.doubt:
+        yield setup.doubt
+    if unfinished := setup.unfinished_lines:
+        yield (
+            f"The run is unfinished: {unfinished:,} of {len(setup.stored.line_numbers()):,} lines lack results. Easy "
+            "sentences finish first, so these numbers may flatter the model. Run the job again to resume it."
+        )
+    if mixed := setup.stored.mixed_lines_warning(setup.sentences):
+        yield mixed
+    for status in ("failed", "skipped"):
+        if lines := sum(any(o.status == status for o in each.outcomes.values()) for each in setup.sentences.values()):
+            reasons = [reason for (kind, reason), _ in setup.reasons.most_common() if kind == status]
+            listed = "; ".join(reasons[:_REASONS_SHOWN]) + ("; ..." if len(reasons) > _REASONS_SHOWN else "")
+            yield f"Lines with a {status} search: {lines:,} ({listed}). Counts and means leave those searches out."
+    searched = (each.of_kind("beam", "exact") for each in setup.sentences.values())
+    if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in searched):
+        yield f"Lines where the maximum length cut off a prefix that could have entered a list: {capped:,}."
+    if blank := len(_modes_without_text(setup)):
+        yield (
+            f"Lines whose mode has tokens but no text, such as a start token alone: {blank:,}. "
+            "Only a bare end of sentence counts as the empty output."
+        )
+    for doubt in setup.doubts:
+        yield f"Scoring: {doubt}."
