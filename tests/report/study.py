@@ -1,7 +1,8 @@
 import math
+from dataclasses import replace
 
 from distsearch.corpus import Corpus
-from distsearch.records import Searches
+from distsearch.records import Searches, Trace
 from distsearch.report import write_report
 from tests.analysis.made import record
 from tests.stored import store_run
@@ -42,6 +43,14 @@ def write_study(folder):
         *(record(5, *key, status="skipped", reason="blank line", setup=NAME) for key in [("beam", 1), ("beam", 100)]),
         record(5, "exact", 1, status="skipped", reason="blank line", setup=NAME),
     ]
+    # Only line 2 has traces. Greedy search takes x at step 3, where the mode's c is less likely by a factor of 0.8.
+    greedy = [math.log(probability) for probability in (0.95, 0.9, 0.45, 0.3, 0.2)]
+    mode = [math.log(probability) for probability in (0.95, 0.9, 0.36, 0.357, 0.353, 0.35)]
+    traces = {
+        (2, "beam", 1): Trace([*"abxy", ""], greedy, greedy, greedy),
+        (2, "exact", 1): Trace([*"abcde", ""], mode),
+    }
+    records = [replace(each, trace=traces.get(each.key[1:])) for each in records]
     store_run(folder / "full", {NAME: corpus}, records, searches=Searches(beams=(1, 100), exact=(1,), budget=100))
     bare = [record(number, "beam", 4, ("x", -1.0), setup="bare") for number in range(1, 31)]
     sources = Corpus(sources=[f"plain {number}" for number in range(1, 31)])

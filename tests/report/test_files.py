@@ -6,13 +6,18 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from pyarrow import parquet
 
+from distsearch.analysis import kinds
 from distsearch.corpus import Corpus, Scoring
-from distsearch.records import UserError
+from distsearch.records import Trace, UserError
 from distsearch.report import browser, write_report
 from distsearch.report.cautions import cautions
 from distsearch.report.loading import load_setups
 from distsearch.report.sections import SECTIONS
+from distsearch.runs.compaction import compact
+from distsearch.runs.parts import to_table
+from distsearch.runs.reader import Run
 from tests.analysis.made import record
 from tests.stored import store_run
 
@@ -26,7 +31,7 @@ def page(folder):
 def test_every_figure_is_an_svg_and_a_pdf_with_embedded_truetype(study):
     names = [path.stem for path in study.glob("figures/*.svg")]
     usual = [exhibit.name for exhibit in EXHIBITS if exhibit.draw]
-    assert sorted(names) == sorted([*usual, "long-sentences", "beam-size"]) and len(usual) == 15
+    assert sorted(names) == sorted([*usual, "long-sentences", "beam-size"]) and len(usual) == 17
     for name in names:
         assert ElementTree.parse(study / f"figures/{name}.svg").getroot().tag.endswith("svg")
         pdf = (study / f"figures/{name}.pdf").read_bytes()
@@ -46,8 +51,11 @@ def test_a_name_stays_text_in_latex(study):
 @pytest.mark.parametrize(
     "statement",
     [
-        "<dt>50.0–75.0%</dt><dd>search errors with greedy search (2 of 4, and 1 unknown)",
-        "<dt>33.3%</dt><dd>of proven modes are the empty output",
+        "Greedy search misses the mode on 50.0% to 75.0% of 4 sentences.</a> That is 2 certain errors, and 1 unknown",
+        "the 95% interval is 15.0% to 95.4%. For beam 100 the rate is 25.0% to 50.0%.",
+        "The mode is proven for 3 of 4 sentences.</a> Among those, it is empty on 1.",
+        "on 5 lines, too few for a verdict",
+        "the step is unknown for 2 of 3 search errors",
         "unfinished: 1 of 6 lines",
         "skipped search: 1 (blank line)",
         "nrefs:2|case:mixed|eff:no|tok:13a",
@@ -147,6 +155,23 @@ def test_an_unproven_list_is_shown_under_the_proven_mode(tmp_path):
     store_run(tmp_path, {"mt": Corpus(sources=["x", "y"])}, records)
     (setup,) = load_setups([str(tmp_path)])
     assert ([text for text, *_ in setup.entries[0]["list"]], setup.entries[0]["proven"]) == (["a", "b", "c"], 1)
-    assert ("0.0%", "of proven modes are the empty output (0; it is also the best found on 1 unproven)") in findings(
-        setup
-    )
+    assert [(row["proven"], row["sentences"], row["empty"]) for row in kinds.modes(setup)] == [(1, 1, 0), (0, 1, 1)]
+
+
+def test_a_run_of_release_1_gives_a_whole_report_and_says_what_it_lacks(tmp_path):
+    """Its parts lack the column of traces, and a later job has added one that has it."""
+    corpus = Corpus(sources=["x", "y"], references=[["a", "b"]])
+    old = [record(1, "beam", 1, ("b", -2.0)), record(1, "exact", 1, ("a", -1.0))]
+    new = [
+        record(2, "beam", 1, ("a", -2.0), trace=Trace(["a", ""], [-0.5, -2.0], [-0.5, -2.0], [-0.5, -2.0])),
+        record(2, "exact", 1, ("b", -1.0), trace=Trace(["b", ""], [-0.75, -1.0])),
+    ]
+    storage = store_run(tmp_path / "run", {"mt": corpus}, new)
+    parquet.write_table(to_table(old).drop_columns("trace"), tmp_path / "run/records/0.parquet")
+    assert Run(storage).table(columns=["trace.logprobs"])["trace"].is_null().to_pylist() == [True, True, False, False]
+    compact(storage)
+    assert list(Run(storage).records()) == old + new
+    out = write_report([storage.uri], tmp_path / "out").parent
+    rows = (out / "data/beam-losses-by-line.csv").read_text().splitlines()[1:]
+    assert rows == ["mt,1,1,1,,,,,", "mt,2,1,1,1,b,0.25,2,0"]
+    assert "unknown for 1 of 2 search errors, since their records hold no trace (release 1" in page(out)

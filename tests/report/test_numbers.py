@@ -1,11 +1,13 @@
 """Every CSV file of the small study, against values worked out from its records by other means."""
 
 import csv
+import math
 import statistics
 
 import pytest
 import sacrebleu
 from pytest import approx
+from scipy.stats import binomtest
 
 from distsearch.analysis import summarise
 from distsearch.runs.reader import Run
@@ -36,6 +38,14 @@ def sem(*values):
             "beam sentences errors unknown low high",
             [(1, 4, 2, 1, 0.5, 0.75), (100, 4, 1, 1, 0.25, 0.5)],
         ),
+        ("modes", "proven sentences empty other", [(1, 3, 1, 2), (0, 1, 0, 1)]),
+        (
+            "output-kinds",
+            "search size sentences unproven empty copy short",
+            [("beam", 1, 4, 0, 0, 1, 0), ("beam", 100, 4, 0, 0, 0, 1), ("exact", 1, 4, 1, 1, 0, 0)],
+        ),
+        ("quality", "size copies", [(1, 0.25), (100, 0), (1, 0)]),
+        ("beam-losses", "beam errors sentences step margin at_end", [(1, 2, 1, 3, round(-math.log(0.8), 5), 0)]),
         ("mass", "search size mean unproven", [("beam", 1, 0.235, 0), ("beam", 100, 0.281, 0), ("exact", 1, 0.305, 1)]),
         ("mass-gap", "size unknown mean sem mean_known", [(1, 1, 0.07, sem(0, 0.15, 0.13, 0), 0.28 / 3)]),
         ("unproven", "size sentences unproven sem budget states_per_floor", [(1, 4, 1, 0.25, 100, 120 / 96)]),
@@ -66,6 +76,14 @@ def sem(*values):
 )
 def test_rows(study, name, columns, expected):
     assert read(study, name, columns) == expected
+
+
+def test_the_sampling_interval_lies_outside_the_range_that_unproven_sentences_leave(study):
+    def wilson(errors):
+        return binomtest(errors, 4).proportion_ci(method="wilson")
+
+    expected = [(wilson(2).low, wilson(3).high), (wilson(1).low, wilson(2).high)]
+    assert read(study, "search-errors", "interval_low interval_high") == expected
 
 
 def test_rank_correlations(study):

@@ -16,6 +16,7 @@ import sacrebleu
 from distsearch.corpus import Corpus
 from distsearch.records import Searches
 from distsearch.report.cautions import cautions
+from distsearch.report.findings import findings
 from distsearch.report.loading import load_setups
 from distsearch.report.metrics import MetricChoice
 from distsearch.runs.plan import plan_setup
@@ -122,7 +123,7 @@ def test_scores_of_other_outputs_are_refused_though_the_counts_agree():
     write(f"{FOLDER}/outputs/beam-4.s".replace("aligned", "second"), -0.25, -0.5, "-7.5e-1", "")
     first, second = load_setups(["run", "later"], MetricChoice(["s"], ["s=aligned", "s=second"]))
     assert [setup.quality.of(("beam", 4))["score"] for setup in (first, second)] == [2, -0.5]
-    assert "−0.500" in [finding.number for finding in findings(second)]
+    assert [finding.claim for finding in findings(second, {})] == ["Beam 4 scores −0.500 in s."]
     assert "Scoring: s has no sentence scores for beam 1." in cautions(second)
 
 

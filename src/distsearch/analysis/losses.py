@@ -47,7 +47,7 @@ def each_loss(results: Results, losses: Losses) -> Iterator[Row]:
             if size in losses[line]:
                 loss = losses[line][size]
                 row = {"line": line, "beam": size, "proven": int(bool(results.sentences[line].mode))}
-                yield row | (loss._asdict() if loss else {})
+                yield row | (loss._asdict() | {"at_end": int(loss.token is None)} if loss else {})
 
 
 def by_beam(results: Results, losses: Losses) -> Iterator[Row]:
@@ -62,7 +62,7 @@ def by_beam(results: Results, losses: Losses) -> Iterator[Row]:
                 quartiles = np.percentile([each[name] for each in traced], [50, 25, 75]).tolist()
                 row |= zip((name, f"{name}_low", f"{name}_high"), quartiles, strict=True)
             row["at_first"] = sum(each["step"] == 1 for each in traced) / len(traced)
-            row["at_end"] = sum(each["token"] is None for each in traced) / len(traced)
+            row["at_end"] = sum(each["at_end"] for each in traced) / len(traced)
             yield row
     if untraced := sum("step" not in row for row in errors):
         raise Missing(

@@ -20,7 +20,8 @@ def lines_cautions(setups: Sequence[Setup]) -> Iterator[str]:
         counts = f": {fewest.name} has {low:,}, and {most.name} has {high:,}" if low < high else ""
         yield (
             f"Setups differ in their lines{counts}. Findings, figures and tables are {note[0].lower()}{note[1:]} "
-            "To leave a setup out, choose the others with --setup."
+            "Tests against a baseline take the lines that each pair has. To leave a setup out, choose the others with "
+            "--setup."
         )
 
 

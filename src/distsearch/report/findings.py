@@ -11,11 +11,20 @@ from distsearch.analysis.kinds import KINDS
 from distsearch.analysis.measures import Row, reference_uncertainty
 from distsearch.analysis.quality import metric_title
 from distsearch.report.exhibit import Filled
-from distsearch.report.formats import count_of, difference_and_interval, fixed, p_value, percent, score_and_interval
+from distsearch.report.formats import (
+    count_of,
+    difference_and_interval,
+    fixed,
+    is_fraction,
+    p_value,
+    percent,
+    score_and_interval,
+)
 from distsearch.report.setup import Setup
 
 Exhibits = Mapping[str, Filled]  # by name. Findings are read from their rows, so that the two always agree.
-_COMPARISONS_TOLD = 3
+_COMPARISONS_TOLD = 3  # more are only counted
+_TYPICAL_OF = 5  # the fewest errors whose median is worth a sentence
 _VERDICTS = {"better": "is better than", "worse": "is worse than", "unclear": "cannot be told apart from"}
 
 
@@ -40,30 +49,29 @@ def overall_findings(setups: Sequence[Setup], exhibits: Exhibits) -> Iterator[Fi
         size = max(sizes, key=lambda size: (sizes[size], size))
         rates = sorted(((name, beams[size]) for name, beams in judged.items() if size in beams), key=lambda p: p[1].low)
         if len(rates) > 1:
-            ends = [f"{_rate(errors)} for {name}" for name, errors in (rates[0], rates[-1])]
-            claim = f"Across {len(rates)} setups, {_name('beam', size)} misses the mode on {' up to '.join(ends)}."
-            intervals = " and ".join(_interval(errors) for _, errors in (rates[0], rates[-1]))
-            yield Finding(claim, f"With sampling, their 95% intervals are {intervals}.", "search-errors")
+            (best, fewest), (worst, most) = rates[0], rates[-1]
+            claim = (
+                f"Of {len(rates)} setups, {_name('beam', size)} misses the mode least often for {best} "
+                f"({_rate(fewest)}), and most often for {worst} ({_rate(most)})."
+            )
+            detail = f"With sampling, the 95% intervals are {_interval(fewest)}, and {_interval(most)}."
+            if fewest.interval[1] >= most.interval[0]:
+                detail += " They overlap, so the order is not sure."
+            yield Finding(claim, detail, "search-errors")
 
 
 def findings(setup: Setup, exhibits: Exhibits) -> Iterator[Finding]:
     """Of one setup, the most important first."""
-    beams = _judged_beams(setup)
-    if beams:
-        main = setup.stored.main_search or ("", 0)
+    main = setup.stored.main_search or ("", 0)
+    if beams := _judged_beams(setup):
         yield _search_errors(beams.get(main[1]) or beams[max(beams)], beams)
     if rows := _rows(exhibits, "modes", setup):
         yield _modes(rows, setup)
     for quality in setup.qualities:
         tests = [row for row in _rows(exhibits, "search-comparisons", setup) if row["metric"] == quality.name]
         yield _better_search(tests) if tests else _score(quality.rows[0])
-    for row in _rows(exhibits, "beam-losses", setup)[-1:]:
-        claim = f"Where {_name('beam', row['beam'])} errs, it typically loses the mode at step {row['step']:g}."
-        detail = (
-            f"The mode is then {fixed(row['margin'])} in logprob below the beam's last entry "
-            f"(medians over {count_of(row['sentences'], 'error')})."
-        )
-        yield Finding(claim, detail, "beam-losses")
+    if losses := [row for row in _rows(exhibits, "beam-losses", setup) if row["sentences"] >= _TYPICAL_OF]:
+        yield _losses(max(losses, key=lambda row: (("beam", row["beam"]) == main, row["beam"])))
     for row in [row for row in _rows(exhibits, "mass", setup) if row["search"] == "beam"][-1:]:
         claim = f"The list of {_name('beam', row['size'])} holds {percent(row['mean'])} of the probability, on average."
         u = [each.value for each in reference_uncertainty(setup).values()] if len(setup.references) > 1 else []
@@ -123,6 +131,16 @@ def _modes(rows: Sequence[Row], setup: Setup) -> Finding:
     return Finding(claim, " ".join(details), "modes")
 
 
+def _losses(row: Row) -> Finding:
+    claim = f"Where {_name('beam', row['beam'])} errs, it typically loses the mode at step {row['step']:g}."
+    detail = f"The mode is then {fixed(row['margin'])} in logprob below the beam's last entry. "
+    return Finding(claim, f"{detail}These are medians over {row['sentences']:,} errors{_stand_in(row)}", "beam-losses")
+
+
+def _stand_in(row: Row) -> str:
+    return f"; on {row['unproven']:,} the best found stands in for the mode." if row["unproven"] else "."
+
+
 def _evidence(row: Row) -> str:
     difference, interval = difference_and_interval(row, 2)
     text = f"The difference is {difference} on {count_of(row['sentences'], 'line')}"
@@ -131,11 +149,11 @@ def _evidence(row: Row) -> str:
     else:
         p = p_value(row["p_value"])
         text += f" (95% interval {interval}, p {p.replace('<', '< ') if '<' in p else f'= {p}'})"
-    return text + (f"; on {row['unproven']:,} the best found stands in for the mode." if row["unproven"] else ".")
+    return text + _stand_in(row)
 
 
 def _contest(row: Row, ours: str, theirs: str) -> str:
-    scores = (fixed(row[name], 2 if abs(row["score"]) >= 2 else 4) for name in ("score", "baseline_score"))
+    scores = (fixed(row[name], 2 + 2 * is_fraction(row)) for name in ("score", "baseline_score"))
     verdict = _VERDICTS.get(row["verdict"], _VERDICTS["unclear"])
     return f"In {metric_title(row['metric'])}, {ours} {verdict} {theirs}: {' against '.join(scores)}."
 

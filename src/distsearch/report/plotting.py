@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -24,6 +25,7 @@ COLOURS = (
     *("#E6194B", "#7FD13B", "#8C564B", "#9440ED", "#00CFC1", "#A0A0A0", "#FF9D9A", "#145A32", "#F032E6", "#D9CC00"),
 )
 MARKERS = "osD^vPX<>"
+CROWD = 6  # with more series than this, a figure takes the width of the page and drops some detail
 GREY = "#555555"
 HATCH = "//////"
 STYLE: dict[Any, Any] = {
@@ -67,8 +69,7 @@ class Series:
     @property
     def label(self) -> str:
         """The name, with the number of sentences behind each point."""
-        low, high = min(self["sentences"]), max(self["sentences"])
-        return f"{self.name} (N = {low:,}{f'–{high:,}' if high > low else ''})"
+        return f"{self.name} (N = {_span(min(self['sentences']), max(self['sentences']))})"
 
     @property
     def colour(self) -> str:
@@ -77,6 +78,10 @@ class Series:
     @property
     def marker(self) -> str:
         return MARKERS[self.number % len(MARKERS)]
+
+
+def _span(low: int, high: int) -> str:
+    return f"{low:,}–{high:,}" if high > low else f"{low:,}"
 
 
 def panels(count: int = 1, across: int = 4, height: float = 2.2, share: bool = True) -> tuple[Figure, list[Axes]]:
@@ -219,6 +224,10 @@ def bars(
 ) -> None:
     """`heights` gives a row's solid top, its estimate and its hatched top. Counts stand above the bars."""
     width = 0.8 / len(series)
+    whisker: dict[str, Any] = {"elinewidth": 0.6, "capsize": 1.2, "capthick": 0.6}
+    if len(series) > CROWD:
+        whisker = {"elinewidth": 0.3}
+    counted: defaultdict[float, list[tuple[float, int]]] = defaultdict(list)
     for place, each in enumerate(series):
         for row in each.rows:
             x = groups.index(row[column]) - 0.4 + width * (place + 0.5)
@@ -227,12 +236,15 @@ def bars(
                 axes.bar(x, hatched, width * 0.9, facecolor="white", edgecolor=each.colour, hatch=HATCH, linewidth=0.4)
             axes.bar(x, solid, width * 0.9, color=each.colour, edgecolor=each.colour, linewidth=0.4)
             if row["sem"]:
-                axes.errorbar(x, estimate, row["sem"], color="#222222", elinewidth=0.6, capsize=1.2, capthick=0.6)
-            if counts:
-                top = x, max(hatched, estimate + (row["sem"] or 0))
-                turn = 90 if len(series) * len(f"{row['sentences']:,}") > 6 else 0
-                look: dict[str, Any] = {"ha": "center", "va": "bottom", "size": 5.5, "color": GREY, "rotation": turn}
-                axes.annotate(f"{row['sentences']:,}", top, (0, 1.5), textcoords="offset points", **look)
+                axes.errorbar(x, estimate, row["sem"], color="#222222", **whisker)
+            place_of_count = x if len(series) <= CROWD else groups.index(row[column])  # in a crowd, one for the group
+            counted[place_of_count].append((max(hatched, estimate + (row["sem"] or 0)), row["sentences"]))
+    for x, found in counted.items() if counts else ():
+        tops, sentences = zip(*found, strict=True)
+        text = _span(min(sentences), max(sentences))
+        turn = 90 if len(series) <= CROWD and len(series) * len(text) > 6 else 0
+        look: dict[str, Any] = {"ha": "center", "va": "bottom", "size": 5.5, "color": GREY, "rotation": turn}
+        axes.annotate(text, (x, max(tops)), (0, 1.5), textcoords="offset points", **look)
     axes.set_xticks(range(len(groups)), [str(group).replace("-", "–") for group in groups])
     axes.set_xlim(-0.6, len(groups) - 0.4)
     axes.tick_params(axis="x", length=0)
@@ -267,7 +279,7 @@ def footnote(figure: Figure, notes: Sequence[str]) -> None:
 
 def show_legend(figure: Figure, handles: Sequence[Artist]) -> None:
     labels = [str(handle.get_label()) for handle in handles]
-    if len(handles) > 8:  # so many series need the width of the page
+    if len(handles) > CROWD + 2:  # so many series need the width of the page
         figure.set_size_inches(
             PAGE, max(2.8, figure.get_figheight()) if len(figure.axes) == 1 else figure.get_figheight()
         )

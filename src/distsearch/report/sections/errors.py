@@ -95,7 +95,7 @@ SECTION = Section(
             paper=None,
             reading="For each certain search error: the token of the mode that the beam did not keep, and how far "
             "the mode then lay below the beam's last entry. Points are medians, whiskers span the middle half, and N "
-            "counts errors. A large margin at an early step is one that no practical beam would bridge. Where the "
+            "counts errors. The larger the margin, the less a slightly wider beam would help. Where the "
             "mode is unproven, the best output found stands in for it.",
             columns="beam errors sentences unproven step step_low step_high margin margin_low margin_high at_first "
             "at_end",
@@ -107,7 +107,7 @@ SECTION = Section(
             title="Each search error",
             paper=None,
             reading="The step, token and margin of every certain search error are under Sentences, and in this file.",
-            columns="line beam proven step token margin length",
+            columns="line beam proven step token margin length at_end",
             rows=lambda setup: losses.each_loss(setup, setup.losses),
         ),
         Exhibit(

@@ -39,8 +39,9 @@ def _draw(setups: list[Series]) -> Figure:
     for (domain, unit), (quality, ratio) in zip(groups, panels, strict=True):
         shown = [found for each in series if (found := each.where(test_set=domain, unit=unit)).rows]
         starts = plotting.values_of(shown, "min_length")
+        step = min(0.04, 0.3 / len(shown))  # so that whiskers stand apart
         for place, each in enumerate(shown):
-            x = [starts.index(start) + 0.04 * (place - (len(shown) - 1) / 2) for start in each["min_length"]]
+            x = [starts.index(start) + step * (place - (len(shown) - 1) / 2) for start in each["min_length"]]
             plotting.line(quality, each, x, "score")
             quality.vlines(x, each["low"], each["high"], color=each.colour, linewidth=0.6)
             plotting.line(ratio, each, x, "length_ratio")

@@ -28,9 +28,10 @@ def _draw_mean(series: list[Series]) -> Figure:
 
 def _draw_gap(series: list[Series]) -> Figure:
     figure, (axes,) = plotting.panels()
-    for each in series:
-        plotting.line(axes, each, each["size"], "mean", hollow="unknown")
-    plotting.size_axis(axes, plotting.values_of(series, "size"), "List size n")
+    sizes = plotting.values_of(series, "size")
+    for each, nudge in plotting.nudged(series, sizes[-1] / sizes[0]):
+        plotting.line(axes, each, [nudge * size for size in each["size"]], "mean", hollow="unknown")
+    plotting.size_axis(axes, sizes, "List size n")
     axes.axhline(0, color=plotting.GREY, linewidth=0.5)
     axes.set_ylabel("Exact mass − beam mass")
     plotting.legend(figure, series, *[plotting.hollow_key(_UNPROVEN)] * any(any(each["unknown"]) for each in series))
@@ -39,12 +40,16 @@ def _draw_gap(series: list[Series]) -> Figure:
 
 def _draw_distribution(series: list[Series]) -> Figure:
     beams = plotting.values_of(series, "beam")
-    across = 2 if len(beams) == 4 else 3
+    across, crowded = 2 if len(beams) == 4 else 3, len(series) > plotting.CROWD
     figure, axes = plotting.panels(len(beams), across, height=1.9)
     edges = [number / mass.BINS for number in range(mass.BINS)]
     for panel, beam in zip(axes, beams, strict=True):
         shown = [each.where(beam=beam) for each in series]
-        plotting.bars(panel, shown, "min_mass", edges, lambda row: (row["share"],) * 3, counts=False)
+        if crowded:  # bars would be hairlines
+            for each in filter(lambda each: each.rows, shown):
+                panel.plot(each["share"], color=each.colour, linewidth=0.8)
+        else:
+            plotting.bars(panel, shown, "min_mass", edges, lambda row: (row["share"],) * 3, counts=False)
         ticks = range(0, mass.BINS + 1, 2)
         panel.set_xticks([tick - 0.5 for tick in ticks], [f"{tick / mass.BINS:g}" for tick in ticks])
         panel.tick_params(axis="x", length=3)
@@ -84,7 +89,7 @@ SECTION = Section(
             name="mass-distribution",
             title="How mass varies between sentences",
             paper="Figs. 11, 12",
-            reading="The share of sentences whose beam list has a mass in each tenth of the range. Bars at the left "
+            reading="The share of sentences whose beam list has a mass in each tenth of the range. At the left "
             "are sentences whose probability lies almost wholly outside the list.",
             columns="beam min_mass max_mass sentences count share sem",
             rows=mass.mass_distribution,

@@ -43,7 +43,7 @@ class Quantity:
 
     def draw_by_uncertainty(self, series: list[Series]) -> Figure:
         lengths = [length for length in LENGTH_GROUPS if length in plotting.values_of(series, "length")]
-        figure, axes = plotting.panels(len(lengths))
+        figure, axes = plotting.panels(len(lengths), across=2 if len(series) > plotting.CROWD else 4)
         for panel, length in zip(axes, lengths, strict=True):
             plotting.bars(panel, [each.where(length=length) for each in series], "u", U_GROUPS, self.heights)
             panel.set_title(f"{length.replace('-', '–')} words")

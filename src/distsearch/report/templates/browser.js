@@ -90,7 +90,7 @@ function verdict(beam, sentence) {
   if (beam.error === null) return "unknown";
   if (beam.loss) {
     const [step, token, margin] = beam.loss;
-    const named = token === null ? "the end of the sentence" : `“${token}”`;
+    const named = token === null ? "the end of the sentence" : token.trim() ? `“${token}”` : "a blank token";
     return `error: lost ${target} at step ${step}, ${named}, ${margin.toFixed(2)} below its last entry`;
   }
   if (beam.error) return beam.fork === null ? "search error" : `error: differs from ${target} at token ${beam.fork}`;
