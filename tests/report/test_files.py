@@ -11,7 +11,7 @@ from pyarrow import parquet
 from distsearch.analysis import kinds
 from distsearch.corpus import Corpus, Scoring
 from distsearch.records import Trace, UserError
-from distsearch.report import browser, write_report
+from distsearch.report import browser, plotting, write_report
 from distsearch.report.cautions import cautions
 from distsearch.report.loading import load_setups
 from distsearch.report.sections import SECTIONS
@@ -41,6 +41,13 @@ def test_every_figure_is_an_svg_and_a_pdf_with_embedded_truetype(study):
 def test_every_link_leads_somewhere(study):
     for target in re.findall(r'<a href="([^"]+)"', page(study)):
         assert f'id="{target[1:]}"' in page(study) if target.startswith("#") else (study / target).is_file()
+
+
+def test_a_legend_of_twenty_wide_names_fits_its_figure():
+    figure, _ = plotting.panels()
+    plotting.legend(figure, [plotting.Series(f"WM@{number}", number, []) for number in range(20)], counts=False)
+    (legend,) = figure.legends
+    assert legend.get_window_extent().width <= figure.bbox.width
 
 
 def test_a_name_stays_text_in_latex(study):

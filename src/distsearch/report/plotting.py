@@ -283,6 +283,12 @@ def show_legend(figure: Figure, handles: Sequence[Artist]) -> None:
         figure.set_size_inches(
             PAGE, max(2.8, figure.get_figheight()) if len(figure.axes) == 1 else figure.get_figheight()
         )
-    across = max(1, int(figure.get_figwidth() / (0.35 + 0.056 * max(map(len, labels)))))
+    most = max(1, int(figure.get_figwidth() / (0.35 + 0.056 * max(map(len, labels)))))
+    for across in range(min(most, len(handles)), 0, -1):  # that was a guess, and wide letters need fewer columns
+        shown = figure.legend(
+            handles, labels, loc="outside upper center", ncols=across, handlelength=1.6, columnspacing=1.2
+        )
+        if across == 1 or shown.get_window_extent().width <= figure.bbox.width:
+            break
+        shown.remove()
     figure.set_figheight(figure.get_figheight() + 0.15 * math.ceil(len(handles) / across))
-    figure.legend(handles, labels, loc="outside upper center", ncols=across, handlelength=1.6, columnspacing=1.2)

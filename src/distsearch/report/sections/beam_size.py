@@ -72,7 +72,9 @@ def _draw(series: list[Series]) -> Figure:
         quality.margins(y=0.12)
         plotting.span_at_least(quality, 0.05 if all(is_fraction(row) for each in shown for row in each.rows) else 5)
         plotting.span_at_least(ratio, 0.1)
-        quality.set_title(f"{plotting.metric_label(shown)} on {shown[0]['test_set'][0]}")
+        quality.set_title(
+            f"{plotting.metric_label(shown)} on {shown[0]['test_set'][0]}" + f"\n{group}" * (len(groups) > 1)
+        )
         ratio.set_title("Output / reference length")
     keys = [plotting.line_key("best size", marker="o", markersize=8, markerfacecolor="none", linestyle="")]
     penalties = [row["length_penalty"] for each in series for row in each.rows]
