@@ -1,7 +1,9 @@
 """The look that all figures share. Sizes are those of a two-column paper, in inches."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,9 +19,13 @@ from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import metric_title
 
 COLUMN, PAGE = 3.3, 6.8
-# Okabe and Ito's colours, which the colour-blind can tell apart, and then three more.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#882255", "#999933", "#332288")
+# The first six are Okabe and Ito's, which the colour-blind can tell apart.
+COLOURS = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#882255", "#999933", "#332288"),
+    *("#E6194B", "#7FD13B", "#8C564B", "#9440ED", "#00CFC1", "#A0A0A0", "#FF9D9A", "#145A32", "#F032E6", "#D9CC00"),
+)
 MARKERS = "osD^vPX<>"
+CROWD = 6  # with more series than this, a figure takes the width of the page and drops some detail
 GREY = "#555555"
 HATCH = "//////"
 STYLE: dict[Any, Any] = {
@@ -63,8 +69,7 @@ class Series:
     @property
     def label(self) -> str:
         """The name, with the number of sentences behind each point."""
-        low, high = min(self["sentences"]), max(self["sentences"])
-        return f"{self.name} (N = {low:,}{f'–{high:,}' if high > low else ''})"
+        return f"{self.name} (N = {_span(min(self['sentences']), max(self['sentences']))})"
 
     @property
     def colour(self) -> str:
@@ -73,6 +78,10 @@ class Series:
     @property
     def marker(self) -> str:
         return MARKERS[self.number % len(MARKERS)]
+
+
+def _span(low: int, high: int) -> str:
+    return f"{low:,}–{high:,}" if high > low else f"{low:,}"
 
 
 def panels(count: int = 1, across: int = 4, height: float = 2.2, share: bool = True) -> tuple[Figure, list[Axes]]:
@@ -130,7 +139,7 @@ def from_zero(axes: Axes, series: Iterable[Series]) -> None:
 
 
 def span_at_least(axes: Axes, span: float) -> None:
-    """Keeps a trifling difference from filling the panel. An axis above 0 stays there."""
+    """Widens the axis so that a tiny difference does not look large, without taking a positive axis below 0."""
     low, high = axes.get_ylim()
     if high - low < span:
         bottom = max(min(0, low), (low + high - span) / 2)
@@ -168,6 +177,43 @@ def line(axes: Axes, series: Series, x: Sequence[float], y: str, hollow: str | N
     )
 
 
+def nudged(series: Sequence[Series], span: float) -> Iterator[tuple[Series, float]]:
+    """Each series with a factor for its places on a log axis that spans this ratio, so that whiskers stand apart."""
+    step = min(0.015, 0.1 / len(series))
+    for place, each in enumerate(series):
+        yield each, max(span, 2) ** (step * (place - (len(series) - 1) / 2))
+
+
+def beams_then_mode(axes: Axes, series: Sequence[Series], column: str, gap: float, whiskers: bool = False) -> None:
+    """A curve over beam sizes for each series, with a dotted last leg to its exact search."""
+    sizes = values_of((each.where(search="beam") for each in series), "size") or [1]
+    mode = sizes[-1] * max(3, sizes[-1] ** 0.4)  # a place of its own, right of the widest beam
+    size_axis(axes, sizes, "Beam size", gap)
+    if any(each.where(search="exact").rows for each in series):
+        ticks = axes.get_xticks()
+        axes.set_xticks([*ticks, mode], [*map(compact, ticks), "mode"])
+    for each, nudge in nudged(series, mode):
+        x = [nudge * (row["size"] if row["search"] == "beam" else mode) for row in each.rows]
+        beams = max(1, len(each.where(search="beam").rows))
+        line(axes, replace(each, rows=each.rows[:beams]), x[:beams], column)
+        line(axes, replace(each, rows=each.rows[beams - 1 :]), x[beams - 1 :], column, "unproven", linestyle=":")
+        if whiskers:
+            axes.vlines(x, each[f"{column}_low"], each[f"{column}_high"], color=each.colour, linewidth=0.6)
+
+
+def error_rates(axes: Axes, series: Series, x: Sequence[float], prefix: str = "", faint: bool = False) -> None:
+    """A line for certain errors, a band up to the possible ones, and outside those the sampling interval."""
+    low, high, lowest, highest = (series[prefix + name] for name in ("low", "high", "interval_low", "interval_high"))
+    line(axes, replace(series, rows=[row | {"sem": None} for row in series.rows]), x, f"{prefix}low")
+    if any(top > bottom for bottom, top in zip(low, high, strict=True)):
+        if not faint:  # many bands would cover each other
+            axes.fill_between(x, low, high, color=series.colour, alpha=0.14, linewidth=0)
+        axes.vlines(x, low, high, color=series.colour, alpha=0.25, linewidth=2.5)
+    for start, end in ((low, lowest), (high, highest)):
+        axes.vlines(x, start, end, color=series.colour, linewidth=0.6)
+        axes.plot(x, end, "_", color=series.colour, markersize=3, markeredgewidth=0.6, clip_on=False)
+
+
 def bars(
     axes: Axes,
     series: Sequence[Series],
@@ -178,6 +224,10 @@ def bars(
 ) -> None:
     """`heights` gives a row's solid top, its estimate and its hatched top. Counts stand above the bars."""
     width = 0.8 / len(series)
+    whisker: dict[str, Any] = {"elinewidth": 0.6, "capsize": 1.2, "capthick": 0.6}
+    if len(series) > CROWD:
+        whisker = {"elinewidth": 0.3}
+    counted: defaultdict[float, list[tuple[float, int]]] = defaultdict(list)
     for place, each in enumerate(series):
         for row in each.rows:
             x = groups.index(row[column]) - 0.4 + width * (place + 0.5)
@@ -186,12 +236,15 @@ def bars(
                 axes.bar(x, hatched, width * 0.9, facecolor="white", edgecolor=each.colour, hatch=HATCH, linewidth=0.4)
             axes.bar(x, solid, width * 0.9, color=each.colour, edgecolor=each.colour, linewidth=0.4)
             if row["sem"]:
-                axes.errorbar(x, estimate, row["sem"], color="#222222", elinewidth=0.6, capsize=1.2, capthick=0.6)
-            if counts:
-                top = x, max(hatched, estimate + (row["sem"] or 0))
-                turn = 90 if len(series) * len(f"{row['sentences']:,}") > 6 else 0
-                look: dict[str, Any] = {"ha": "center", "va": "bottom", "size": 5.5, "color": GREY, "rotation": turn}
-                axes.annotate(f"{row['sentences']:,}", top, (0, 1.5), textcoords="offset points", **look)
+                axes.errorbar(x, estimate, row["sem"], color="#222222", **whisker)
+            place_of_count = x if len(series) <= CROWD else groups.index(row[column])  # in a crowd, one for the group
+            counted[place_of_count].append((max(hatched, estimate + (row["sem"] or 0)), row["sentences"]))
+    for x, found in counted.items() if counts else ():
+        tops, sentences = zip(*found, strict=True)
+        text = _span(min(sentences), max(sentences))
+        turn = 90 if len(series) <= CROWD and len(series) * len(text) > 6 else 0
+        look: dict[str, Any] = {"ha": "center", "va": "bottom", "size": 5.5, "color": GREY, "rotation": turn}
+        axes.annotate(text, (x, max(tops)), (0, 1.5), textcoords="offset points", **look)
     axes.set_xticks(range(len(groups)), [str(group).replace("-", "–") for group in groups])
     axes.set_xlim(-0.6, len(groups) - 0.4)
     axes.tick_params(axis="x", length=0)
@@ -218,8 +271,24 @@ def legend(figure: Figure, series: Sequence[Series], *keys: Artist, as_bars: boo
     show_legend(figure, [*handles, *keys])
 
 
+def footnote(figure: Figure, notes: Sequence[str]) -> None:
+    if lines := [text for note in notes for text in textwrap.wrap(note, int(figure.get_figwidth() * 20))]:
+        figure.set_figheight(figure.get_figheight() + 0.11 * len(lines))
+        figure.supxlabel("\n".join(lines), size=6, color=GREY)
+
+
 def show_legend(figure: Figure, handles: Sequence[Artist]) -> None:
     labels = [str(handle.get_label()) for handle in handles]
-    across = max(1, int(figure.get_figwidth() / (0.35 + 0.056 * max(map(len, labels)))))
+    if len(handles) > CROWD + 2:  # so many series need the width of the page
+        figure.set_size_inches(
+            PAGE, max(2.8, figure.get_figheight()) if len(figure.axes) == 1 else figure.get_figheight()
+        )
+    most = max(1, int(figure.get_figwidth() / (0.35 + 0.056 * max(map(len, labels)))))
+    for across in range(min(most, len(handles)), 0, -1):  # that was a guess, and wide letters need fewer columns
+        shown = figure.legend(
+            handles, labels, loc="outside upper center", ncols=across, handlelength=1.6, columnspacing=1.2
+        )
+        if across == 1 or shown.get_window_extent().width <= figure.bbox.width:
+            break
+        shown.remove()
     figure.set_figheight(figure.get_figheight() + 0.15 * math.ceil(len(handles) / across))
-    figure.legend(handles, labels, loc="outside upper center", ncols=across, handlelength=1.6, columnspacing=1.2)
