@@ -135,6 +135,11 @@ def without(rank):
         (("beam", 3), lambda r, _: relisted(r, r.hypotheses[::-1]), "not in order"),
         (("beam", 3), lambda r, _: relisted(r, r.hypotheses[:1] * 2), "listed twice"),
         (("beam", 3), lambda r, _: replace(r, mass=r.mass * 1.001), "mass is"),
+        (
+            ("beam", 3),
+            lambda r, _: replace(r, trace=replace(r.trace, logprobs=[-99.0, *r.trace.logprobs[1:]])),
+            "step 1",
+        ),
         (("beam", 3), lambda r, _: changed(r, 1, text="other"), "its tokens say"),
         (("beam", 3), lambda r, _: changed(r, 0, score=-1e-3), "does not follow"),
         (("beam", 3), lambda r, _: changed(r, 1, token_ids=(999, 1)), "outside the search space"),

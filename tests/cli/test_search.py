@@ -8,7 +8,10 @@ from distsearch.cli.main import main
 from distsearch.records import Hypothesis, Record
 from tests.checkpoints import save_checkpoint
 
-FIELDS = "setup line source search size status reason budget states floor proven bound capped mass hypotheses attention"
+FIELDS = (
+    "setup line source search size status reason budget states floor proven bound capped mass "
+    "hypotheses attention trace"
+)
 
 
 @pytest.fixture

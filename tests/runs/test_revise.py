@@ -7,7 +7,7 @@ import pytest
 
 from distsearch.distributed.status import read_status
 from distsearch.records import Hypothesis, UserError
-from distsearch.report.findings import cautions
+from distsearch.report.cautions import cautions
 from distsearch.report.loading import load_setups
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.job import load_job

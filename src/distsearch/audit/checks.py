@@ -112,6 +112,20 @@ def list_is_in_order(line: Line, record: Record) -> Iterator[str]:
         yield f"mass is {record.mass}, but the entries sum to {mass}"
 
 
+def trace_is_true(line: Line, record: Record) -> Iterator[str]:
+    if record.trace is None or record.trace.logprobs is None:
+        return
+    best = record.hypotheses[0].token_ids if record.hypotheses else ()
+    if not best or len(record.trace.logprobs) != len(best):
+        yield "its trace is not of its best output"
+        return
+    steps = line.model.forced_logits(best).log_softmax(1)[range(len(best)), best].cumsum(0).tolist()
+    allowed = line.rescore(best)[1]
+    for step, (stored, true) in enumerate(zip(record.trace.logprobs, steps, strict=True), 1):
+        if not abs(stored - true) <= allowed:
+            yield f"its trace has {stored:.4f} at step {step}, but the model gives {true:.4f}"
+
+
 def claims_agree(line: Line, record: Record) -> Iterator[str]:
     outputs, bound = record.hypotheses, -math.inf if record.bound is None else record.bound
     certain = sum(output.score >= bound for output in outputs)
@@ -180,10 +194,10 @@ def _describe(line: Line, output: Ids) -> str:
 
 Check = Callable[[Line, Record], Iterator[str]]
 _LIST: tuple[Check, ...] = (outputs_are_allowed, scores_and_texts_are_true, list_is_in_order)
-_PROOF: tuple[Check, ...] = (*_LIST, claims_agree, no_other_search_beats_the_bound, no_output_is_missing)
+_PROOF: tuple[Check, ...] = (*_LIST, claims_agree, no_other_search_beats_the_bound, no_output_is_missing, trace_is_true)
 # A record's checks run in this order, and end with the first that finds a fault.
 CHECKS: dict[str, tuple[Check, ...]] = {
-    "beam": _LIST,
+    "beam": (*_LIST, trace_is_true),
     "exact": _PROOF,
     "length": _PROOF,
     "reference": (reference_is_the_test_sets, scores_and_texts_are_true),

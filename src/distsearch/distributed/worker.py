@@ -214,7 +214,7 @@ class Worker:
             with self._changed:
                 del self._unstored[: len(records)]
                 self._report.stored += (
-                    replace(one, source="", hypotheses=one.hypotheses[: self._seed_count], attention=None)
+                    replace(one, source="", hypotheses=one.hypotheses[: self._seed_count], attention=None, trace=None)
                     for one in records
                 )
                 self._changed.notify_all()
