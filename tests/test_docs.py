@@ -91,7 +91,8 @@ def workplace(tmp_path, monkeypatch):
 
 
 def test_the_commands_run_in_the_order_of_the_pages(workplace):
-    shown = dict.fromkeys(command for page in PAGES for command in commands(page) if not NOT_RUN.search(command))
+    pages = [PROJECT / "docs/walkthrough.md", *PAGES]  # other pages use the walk-through's run
+    shown = dict.fromkeys(command for page in pages for command in commands(page) if not NOT_RUN.search(command))
     assert len(shown) > 25
     for command in shown:
         arguments, output = split(command)
