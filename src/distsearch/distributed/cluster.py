@@ -20,6 +20,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from distsearch.distributed.allocation import own_allocation, under_slurm
 from distsearch.distributed.sandbox import OBJECT_STORE_BYTES, Sandbox, changed_environment
 from distsearch.records import UserError
+from distsearch.records.errors import first_line
 
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps every port on loopback
@@ -53,7 +54,7 @@ def connect(device: str) -> Iterator[Connection]:
             ray.init(logging_level=logging.ERROR, log_to_driver=False)
         except (ConnectionError, ValueError, RuntimeError, ray.exceptions.AuthenticationError) as error:
             raise UserError(
-                f"cannot join the Ray cluster at RAY_ADDRESS: {_first_line(error)}; unset it to run here"
+                f"cannot join the Ray cluster at RAY_ADDRESS: {first_line(error)}; unset it to run here"
             ) from None
         try:
             yield Connection(home if under_slurm() else {})
@@ -62,10 +63,6 @@ def connect(device: str) -> Iterator[Connection]:
     else:
         with Sandbox() as sandbox, _private_instance(sandbox, device) as servers:
             yield Connection(home, servers, str(sandbox.logs))
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
 
 
 def _leave() -> None:
@@ -105,7 +102,7 @@ def _private_instance(sandbox: Sandbox, device: str) -> Iterator[tuple[psutil.Pr
                         log_to_driver=False,
                     )
             except Exception as error:  # Ray raises plain exceptions too
-                raise UserError(f"Ray did not start: {_first_line(error)}; see {sandbox.logs}") from error
+                raise UserError(f"Ray did not start: {first_line(error)}; see {sandbox.logs}") from error
             started = (child for child in psutil.Process().children() if child not in elders)
             yield tuple(child for child in started if child.name() in ("gcs_server", "raylet"))
         finally:

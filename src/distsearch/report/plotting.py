@@ -263,6 +263,11 @@ def hollow_key(label: str) -> Artist:
     return line_key(label, marker="o", markerfacecolor="white", linestyle="")
 
 
+def unproven_keys(series: Sequence[Series]) -> list[Artist]:
+    """The key for hollow points, if any point rests on an unproven mode."""
+    return [hollow_key("some modes unproven")] if any(any(each["unproven"]) for each in series) else []
+
+
 def legend(figure: Figure, series: Sequence[Series], *keys: Artist, as_bars: bool = False, counts: bool = True) -> None:
     handles: list[Artist] = []
     for each in series:

@@ -12,6 +12,7 @@ from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from distsearch.records import UserError
 from distsearch.records.errors import first_line
+from distsearch.runs.model_files import ADAPTER_CONFIG
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -44,7 +45,7 @@ class HubModel:
         try:
             return Path(hub.hf_hub_download(self._name, "config.json", revision=revision)).parent
         except errors.RemoteEntryNotFoundError:
-            return Path(hub.hf_hub_download(self._name, "adapter_config.json", revision=revision)).parent
+            return Path(hub.hf_hub_download(self._name, ADAPTER_CONFIG, revision=revision)).parent
 
     def _listing(self) -> list[str]:
         # This stores the commit's listing in the cache. If the hub refuses to give it, it says nothing.

@@ -50,8 +50,7 @@ def _draw_losses(series: list[Series]) -> Figure:
         panel.set_ylim(0, 1.05 * panel.get_ylim()[1])
     axes[0].yaxis.set_major_locator(MaxNLocator(6, integer=True))
     plotting.share_axis(axes[2])
-    unproven = any(any(each["unproven"]) for each in series)
-    plotting.legend(figure, series, *[plotting.hollow_key("some modes unproven")] * unproven)
+    plotting.legend(figure, series, *plotting.unproven_keys(series))
     return figure
 
 

@@ -33,8 +33,7 @@ def _draw(series: list[Series]) -> Figure:
         panel.set_title(title)
     axes[0].set_ylabel("Best outputs")
     plotting.share_axis(axes[0])
-    unproven = any(any(each["unproven"]) for each in series)
-    plotting.legend(figure, series, *[plotting.hollow_key("some modes unproven")] * unproven)
+    plotting.legend(figure, series, *plotting.unproven_keys(series))
     return figure
 
 

@@ -74,8 +74,7 @@ def _draw(series: list[Series]) -> Figure:
     axes[2].set_ylim(0, max(0.1, axes[2].get_ylim()[1]))
     plotting.percent(axes[0].yaxis)
     plotting.percent(axes[2].yaxis)
-    unproven = any(any(each["unproven"]) for each in series)
-    plotting.legend(figure, series, *[plotting.hollow_key("some modes unproven")] * unproven)
+    plotting.legend(figure, series, *plotting.unproven_keys(series))
     return figure
 
 
