@@ -21,7 +21,7 @@ from unittest.mock import patch
 
 import psutil
 
-from distsearch.distributed.backend import Checkpoints
+from distsearch.engines.backend import Checkpoints
 from distsearch.records import SEARCH_ERROR_TOLERANCE
 from distsearch.runs.export import export
 from distsearch.runs.reader import Run

@@ -2,7 +2,7 @@
 
 import json
 
-from distsearch.distributed.backend import Checkpoints
+from distsearch.engines.backend import Checkpoints
 from distsearch.records import Tuning
 from distsearch.runs.job import load_job
 from distsearch.runs.parts import write_part

@@ -23,10 +23,10 @@ def load_model(model: str | os.PathLike[str], **options: Any) -> Searcher:
     decoding, tuning = _settings(options)
     folder = fetch_model(os.fspath(model)).folder
 
-    from distsearch.models.checkpoint import load_with_preflight
+    from distsearch.engines.assembly import LoadedModel
     from distsearch.models.loading import configure_torch
 
-    bound = load_with_preflight(folder, decoding, tuning, []).bind(decoding)
+    bound = LoadedModel(folder, decoding, tuning, preflight=[]).checkpoint.bind(decoding)
 
     @contextmanager
     def use_model() -> Iterator["Model"]:

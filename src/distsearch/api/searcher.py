@@ -72,7 +72,7 @@ class Searcher:
         return results
 
     def _run(self, tasks: list[Task]) -> list[Record]:
-        from distsearch.search import Engine
+        from distsearch.engines.assembly import assemble
 
         with self._use_model() as model:
             for warning in model.codec.warnings([task.source for task in tasks]):
@@ -80,7 +80,7 @@ class Searcher:
             # An engine that is interrupted in mid-step is never used again.
             engine = self._idle[1] if self._idle and self._idle[0] is model else None
             self._idle = None
-            engine = engine or Engine(model, self._decoding, self._tuning)
+            engine = engine or assemble(model, self._decoding, self._tuning)
             records = list(engine.run(tasks))
             self._idle = model, engine
             return records

@@ -35,11 +35,10 @@ def command(
 
     with _without_collecting_garbage():
         from distsearch.cli.comparison import print_comparison
-        from distsearch.models.checkpoint import load_with_preflight
-        from distsearch.search import Engine
+        from distsearch.engines.assembly import LoadedModel
 
-        checkpoint = load_with_preflight(folder, decoding, tuning, [task.source for task in tasks])
-    engine = Engine(checkpoint.bind(decoding, lazy_memory=len(tasks) == 1), decoding, tuning)
+        loaded = LoadedModel(folder, decoding, tuning, preflight=[task.source for task in tasks])
+    engine = loaded.engine(decoding, tuning, lazy_memory=len(tasks) == 1)
     failed = False
     for records in _line_by_line(tasks, engine.run(tasks)):
         failed |= any(record.status == "failed" for record in records)

@@ -13,7 +13,7 @@ from distsearch.corpus import lot, stream_pairs
 from distsearch.corpus.files import Opener
 from distsearch.corpus.links import format_links, read_links, require_within
 from distsearch.corpus.words import count_words, words_of
-from distsearch.distributed.backend import Backend
+from distsearch.engines.backend import Backend
 from distsearch.runs.annotations import Annotations, read_annotations, write_annotations
 from distsearch.runs.job import Job, Setup
 from distsearch.runs.plan import SetupPlan

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from distsearch.distributed.backend import loaded_as
+from distsearch.engines.backend import loaded_as
 from distsearch.records import Hypothesis, Record, Task
 from distsearch.runs.plan import SetupPlan, Want, make_task
 

@@ -11,15 +11,15 @@ from pathlib import Path
 
 from distsearch.audit.outdated import refuse_outdated
 from distsearch.distributed.annotator import Annotator
-from distsearch.distributed.backend import Backend, Checkpoints
 from distsearch.distributed.backlog import Backlog
-from distsearch.distributed.gpu import gpu_problem
 from distsearch.distributed.metrics import Exporter
 from distsearch.distributed.progress import Outcome, Progress
 from distsearch.distributed.sandbox import STOP_SIGNALS
 from distsearch.distributed.sizing import Resources, Sizing, size_workers
 from distsearch.distributed.statistics import Statistics
 from distsearch.distributed.worker import WorkerSettings
+from distsearch.engines.backend import Backend, Checkpoints
+from distsearch.engines.gpu import gpu_problem
 from distsearch.records import UserError
 from distsearch.runs.compaction import compact
 from distsearch.runs.job import Job

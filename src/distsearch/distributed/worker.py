@@ -11,9 +11,9 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from distsearch.distributed.backend import Backend, SearchEngine
-from distsearch.distributed.gpu import device_in_use
 from distsearch.distributed.heartbeat import SLOW_START, Heartbeat
+from distsearch.engines.backend import Backend, SearchEngine
+from distsearch.engines.gpu import device_in_use
 from distsearch.records import Counters, Record, Task, Tuning, UserError
 from distsearch.runs.lease import latest_lease
 from distsearch.runs.manifest import StoredSetup

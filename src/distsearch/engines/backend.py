@@ -1,14 +1,15 @@
 """All that a run asks of models. Tests and benchmarks put their own engines behind the same two protocols."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from distsearch.distributed.attending import AttendingEngine
-from distsearch.distributed.gpu import require_gpu
+from distsearch.engines.gpu import require_gpu
 from distsearch.records import Counters, Record, Task, Tuning, UserError
 from distsearch.runs.checkpoints import LocalModel, ModelIdentity, fetch_model
 from distsearch.runs.manifest import StoredSetup
+
+if TYPE_CHECKING:
+    from distsearch.engines.assembly import LoadedModel
 
 
 class SearchEngine(Protocol):
@@ -42,8 +43,7 @@ class Checkpoints:
     def __init__(self, patience: float) -> None:
         self._patience = patience
         self._fetched: dict[tuple[str | None, str | None], tuple[LocalModel, ModelIdentity]] = {}
-        self._loaded: dict[tuple[str | None, ...], Any] = {}
-        self._attention: Any = None  # a second copy of the loaded model, made once a setup wants attention
+        self._loaded: dict[tuple[str | None, ...], LoadedModel] = {}
 
     def identify(self, model: str, revision: str | None) -> ModelIdentity:
         if (model, revision) not in self._fetched:
@@ -70,25 +70,20 @@ class Checkpoints:
     def engine(self, setup: StoredSetup, tuning: Tuning, gpu_share: float) -> SearchEngine:
         import torch
 
-        from distsearch.models import load_checkpoint
-        from distsearch.models.cross_attention import CrossAttention
-        from distsearch.search import Engine
+        from distsearch.engines.assembly import LoadedModel
 
         assert setup.model
         if gpu_share:
             require_gpu()
         if loaded_as(setup) not in self._loaded:
-            self._loaded, self._attention = {}, None
+            self._loaded = {}
             local = fetch_model(setup.model, setup.revision, self._patience)
             if not local.identity().fingerprint.items() <= setup.fingerprint.items():
                 raise UserError(f"model {setup.model} differs from the driver's copy; give every node the same files")
             if 0 < gpu_share < 1 and torch.cuda.is_available():
                 torch.cuda.set_per_process_memory_fraction(gpu_share)
-            self._loaded[loaded_as(setup)] = local.folder, load_checkpoint(local.folder, setup.decoding.dtype, tuning)
-        folder, checkpoint = self._loaded[loaded_as(setup)]
-        model = checkpoint.bind(setup.decoding)
-        if not setup.attention:
-            return Engine(model, setup.decoding, tuning)
-        # Load this copy first, since the engine sizes its pool from the memory that is left.
-        self._attention = self._attention or CrossAttention(folder, setup.decoding.dtype, checkpoint.device)
-        return AttendingEngine(Engine(model, setup.decoding, tuning), partial(self._attention, model.codec))
+            self._loaded[loaded_as(setup)] = LoadedModel(local.folder, setup.decoding, tuning)
+        loaded = self._loaded[loaded_as(setup)]
+        if setup.attention:
+            return loaded.attending_engine(setup.decoding, tuning)
+        return loaded.engine(setup.decoding, tuning)

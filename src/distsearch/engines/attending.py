@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from distsearch.records import Attention, Counters, Hypothesis, Record, Task
-
-if TYPE_CHECKING:
-    from distsearch.distributed.backend import SearchEngine
+from distsearch.search import Engine
 
 
 class AttendingEngine:
-    def __init__(self, engine: "SearchEngine", attend: Callable[[str, Hypothesis], Attention | None]) -> None:
+    def __init__(self, engine: Engine, attend: Callable[[str, Hypothesis], Attention | None]) -> None:
         self._engine, self._attend = engine, attend
         # The keys of beams that are run for their attention, and whether the task asked for the beam's record too.
         self._waiting: dict[tuple[str, int, str, int], bool] = {}
