@@ -35,11 +35,20 @@ import sys
 import distsearch.cli.main
 assert not {"torch", "ray", "pyarrow", "numpy"} & sys.modules.keys()
 sys.modules.update(dict.fromkeys(["ray", "s3fs", "Levenshtein", "pyarrow", "pydantic", "sacrebleu"]))
-import benchmarks.speed.__main__
 print(distsearch.load_model(sys.argv[1], max_length=4).search(["a b"])[0].exact[1].status)
 """
     done = subprocess.run([sys.executable, "-c", script, save_checkpoint(tmp_path)], capture_output=True, text=True)
     assert done.stdout == "proven\n", done.stderr
+
+
+def test_the_speed_benchmark_starts_with_the_engines_libraries_alone():
+    script = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["ray", "s3fs", "Levenshtein", "pyarrow", "pydantic", "sacrebleu"]))
+runpy.run_module("benchmarks.speed", run_name="__main__")
+"""
+    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
+    assert done.stdout.startswith("usage:"), done.stderr
 
 
 def test_results_keep_the_order_of_the_sentences(tmp_path):

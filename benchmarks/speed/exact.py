@@ -4,8 +4,8 @@ import random
 import time
 
 from benchmarks.speed.limit import Limit
-from benchmarks.speed.plain import PlainSearch
 from benchmarks.speed.timing import now, ratios, show, spread, timed
+from tests.plain_search import PlainSearch
 
 
 def compare(subject, sentences, budget, size=1, turn=30.0, turns=None, plain_budget=120):

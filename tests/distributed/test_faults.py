@@ -1,4 +1,4 @@
-from benchmarks.faults import disturbed_run
+from tests.distributed.faults import disturbed_run
 
 
 def test_a_run_under_every_kind_of_fault_equals_a_calm_one(tmp_path, cluster, minio, s3):

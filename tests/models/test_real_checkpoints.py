@@ -5,11 +5,11 @@ from functools import cache
 import pytest
 import transformers
 
-from benchmarks.speed.plain import PlainSearch
 from distsearch.models import load_checkpoint, preflight
 from distsearch.records import Decoding, Tuning
 from distsearch.runs.checkpoints import fetch_model
 from tests.models.reference import forced_logprob, generated, search
+from tests.plain_search import PlainSearch
 
 T5 = "google-t5/t5-small"
 GERMAN = Decoding(prompt="translate English to German: ")
