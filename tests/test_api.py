@@ -24,7 +24,7 @@ def test_the_public_names_and_arguments_are_those_promised():
     )
     assert arguments(distsearch.load_model) == "model options"
     assert arguments(distsearch.wrap_model) == "model tokenizer options"
-    assert arguments(distsearch.Searcher.search) == "self sentences exact beams lengths references budget"
+    assert arguments(distsearch.Searcher.search) == "self sentences exact beams lengths references budget options"
     assert arguments(distsearch.run_job) == "job overrides"
     assert arguments(distsearch.read_run) == "uri setup columns"
 

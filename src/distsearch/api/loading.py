@@ -4,9 +4,9 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
+from distsearch.api.arguments import given_options
 from distsearch.api.searcher import Searcher
 from distsearch.records import Decoding, Tuning, UserError
 
@@ -68,10 +68,5 @@ def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
 
 
 def _settings(options: dict[str, Any]) -> tuple[Decoding, Tuning]:
-    decoding, tuning = ({field.name for field in fields(kind)} for kind in (Decoding, Tuning))
-    if unknown := sorted(options.keys() - decoding - tuning):
-        raise UserError(f"unknown option {unknown[0]}; the options are {', '.join(sorted(decoding | tuning))}")
-    return (
-        Decoding(**{name: options[name] for name in decoding & options.keys()}),
-        Tuning(**{name: options[name] for name in tuning & options.keys()}),
-    )
+    given = given_options(options, Decoding, Tuning)
+    return given.build(Decoding), given.build(Tuning)

@@ -3,9 +3,10 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
+from distsearch.api.arguments import given_options
 from distsearch.records import Decoding, Record, Searches, Task, Tuning, UserError
 
 if TYPE_CHECKING:
@@ -48,17 +49,20 @@ class Searcher:
         lengths: int | Iterable[int] = (),
         references: Sequence[Sequence[str]] | None = None,
         budget: int = Searches.budget,
+        **options: Any,
     ) -> list[SentenceResult]:
         """Run the named searches, or with none the exact mode, on all sentences at once. Results keep their order.
 
-        `references` holds, for each sentence, the outputs whose logprob is wanted.
+        `references` holds, for each sentence, the outputs whose logprob is wanted. `options` are the other job keys
+        that choose searches.
         """
         if isinstance(sentences, str):
             raise UserError("search takes a list of sentences: for one, pass [sentence]")
         sources = list(sentences)
-        searches = Searches(exact=_sizes(exact), beams=_sizes(beams), lengths=_sizes(lengths), budget=budget)
-        if references is None and not (searches.exact or searches.beams or searches.lengths):
-            searches = Searches(exact=(1,), budget=budget)
+        named = {"exact": exact, "beams": beams, "lengths": lengths, "budget": budget}
+        searches = given_options(named | options, Searches).build(Searches)
+        if references is None and not searches.wanted():
+            searches = replace(searches, exact=(1,))
         references = [()] * len(sources) if references is None else references
         if len(references) != len(sources) or any(isinstance(texts, str) for texts in references):
             raise UserError(f"references must hold one list of outputs for each of the {len(sources)} sentences")
@@ -84,7 +88,3 @@ class Searcher:
             records = list(engine.run(tasks))
             self._idle = model, engine
             return records
-
-
-def _sizes(sizes: int | Iterable[int]) -> tuple[int, ...]:
-    return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from distsearch.cli.flags import option, search_option
+from distsearch.cli.flags import declared_flag, option
 from distsearch.cli.output import print_lines
 from distsearch.corpus import METRICS, Scoring, Selection, read_outputs
 from distsearch.corpus.testset import require_metric
@@ -34,10 +34,10 @@ def command(
     retokenize: Annotated[
         bool, option(None, "Split the outputs into tokens as the sources are.", "--retokenize")
     ] = False,
-    lines: Annotated[str | None, search_option("lines")] = None,
-    first: Annotated[int | None, search_option("first")] = None,
-    sample: Annotated[int | None, search_option("sample")] = None,
-    seed: Annotated[int, search_option("seed")] = 0,
+    lines: Annotated[str | None, declared_flag("lines")] = None,
+    first: Annotated[int | None, declared_flag("first")] = None,
+    sample: Annotated[int | None, declared_flag("sample")] = None,
+    seed: Annotated[int, declared_flag("seed")] = 0,
     as_json: Annotated[bool, option(None, "Print one JSON object a line, for each metric.", "--json")] = False,
 ) -> None:
     """Score a file of outputs with BLEU, chrF, TER, WER, GLEU, M2 or ERRANT."""

@@ -9,24 +9,24 @@ from typing import Annotated
 
 import typer
 
-from distsearch.cli.flags import with_search_flags
-from distsearch.corpus import Corpus, read_corpus
-from distsearch.records import Record, Task, UserError
-from distsearch.runs.options import SearchOptions
+from distsearch.cli.flags import declared_flag, with_flags
+from distsearch.corpus import Corpus, Selection, read_corpus
+from distsearch.records import Decoding, Record, Task, Tuning, UserError
+from distsearch.runs.options import SEARCH_OPTIONS, GivenOptions
 
 
-@with_search_flags
+@with_flags(SEARCH_OPTIONS)
 def command(
-    model: Annotated[str, typer.Option(metavar="M", help="A Hugging Face name, a folder or s3://bucket/prefix.")],
+    model: Annotated[str, declared_flag("model")],
     sentence: Annotated[str | None, typer.Argument(metavar="[SENTENCE]", help="Or give --source.")] = None,
-    source: Annotated[str | None, typer.Option(metavar="FILE", help="The sentences, one a line.")] = None,
+    source: Annotated[str | None, declared_flag("source")] = None,
     reference: Annotated[list[str] | None, typer.Option(metavar="FILE", help="For --reference-logprobs.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print records as JSON Lines, as `export` does.")] = False,
     *,
-    options: SearchOptions,
+    options: GivenOptions,
 ) -> None:
     """Show a sentence's exact list beside the beams' lists. One process, no Ray."""
-    decoding, tuning = options.decoding(), options.tuning()
+    decoding, tuning = options.build(Decoding), options.build(Tuning)
     tasks = _tasks(sentence, source, reference or [], options)
 
     from distsearch.runs.checkpoints import fetch_model
@@ -64,7 +64,7 @@ def _without_collecting_garbage() -> Iterator[None]:
         atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
 
 
-def _tasks(sentence: str | None, source: str | None, reference_files: list[str], options: SearchOptions) -> list[Task]:
+def _tasks(sentence: str | None, source: str | None, reference_files: list[str], options: GivenOptions) -> list[Task]:
     if sentence is not None and source is None and not reference_files:
         if not sentence.isascii() and any("\ud800" <= character <= "\udfff" for character in sentence):
             raise UserError("the sentence is not UTF-8: check the terminal's encoding")
@@ -86,7 +86,7 @@ def _tasks(sentence: str | None, source: str | None, reference_files: list[str],
             searches=searches,
             references=tuple(corpus.references_of(line).items()) if references else (),
         )
-        for line in options.selection().choose(len(sources))
+        for line in options.build(Selection).choose(len(sources))
     ]
 
 

@@ -3,9 +3,11 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from typing import Annotated
 
 from distsearch.corpus.text import MAX_LINES
 from distsearch.records import UserError
+from distsearch.records.options import Option, Written, check_limits
 
 
 def parse_ranges(text: str, what: str = "lines", most: int = MAX_LINES) -> list[int]:
@@ -34,15 +36,15 @@ def _spans(text: str, what: str = "lines", most: int = MAX_LINES) -> list[tuple[
 class Selection:
     """`lines`, `first` and `sample` narrow the test set, in that order."""
 
-    lines: str | None = None
-    first: int | None = None
-    sample: int | None = None
-    seed: int = 0
+    lines: Annotated[str | None, Option("3,10-20", "Only these lines, counted from 1.", Written.RANGES)] = None
+    first: Annotated[int | None, Option("N", "Only the first N lines.", low=1)] = None
+    sample: Annotated[int | None, Option("N", "Only N random lines. A larger sample contains the smaller.", low=1)] = (
+        None
+    )
+    seed: Annotated[int, Option("S", "Seed of --sample. Default: 0.")] = 0
 
     def __post_init__(self) -> None:
-        for name, value in (("first", self.first), ("sample", self.sample)):
-            if value is not None and value < 1:
-                raise UserError(f"{name} is {value}, but must be 1 or more")
+        check_limits(self)
         if self.lines is not None:
             _spans(self.lines)
 

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from distsearch.records import UserError
+from distsearch.records.options import Option
 
 
 class MetricKind(NamedTuple):
@@ -43,10 +44,13 @@ def require_metric(name: str) -> None:
 class Scoring:
     """How quality is measured. It changes no search, so it lies outside a run's fingerprint."""
 
-    metric: str | None = None  # None: m2 against an M2 file, otherwise bleu
-    bleu_tokenizer: str | None = None  # None: chosen by the target language
-    retokenize: bool = False  # split outputs into tokens as the sources are split
-    target_lang: str | None = None
+    # None: m2 against an M2 file, otherwise bleu.
+    metric: Annotated[str | None, Option("NAME", "The report's metric: bleu, chrf, ter, wer, gleu, m2 or errant.")] = (
+        None
+    )
+    bleu_tokenizer: Annotated[str | None, Option("NAME", "sacreBLEU's tokeniser. Default: by language.")] = None
+    retokenize: Annotated[bool, Option(help="Score outputs tokenised as for GEC.")] = False
+    target_lang: str | None = None  # the option of `Decoding`
 
     def __post_init__(self) -> None:
         if self.metric is not None:

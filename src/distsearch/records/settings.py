@@ -1,9 +1,12 @@
 """What to search, and how. Each class checks itself, so flags, job files and the API refuse the same values."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 from distsearch.records.errors import UserError
+from distsearch.records.kinds import ATTENTION, REFERENCE, SEARCH_KINDS
+from distsearch.records.options import Option, Written, check_limits, declared, require_within
 from distsearch.records.results import Hypothesis
 
 DTYPES = ("float32", "tf32", "bfloat16", "float16")
@@ -15,42 +18,46 @@ MAX_BUDGET = 100_000_000
 MAX_LENGTH_PENALTY = 10
 
 
-def _require_within(name: str, value: float | None, low: float, high: float = math.inf) -> None:
-    if value is not None and not (low <= value <= high and math.isfinite(value)):
-        allowed = f"{low:,} or more" if high == math.inf else f"from {low:,} to {high:,}"
-        raise UserError(f"{name} is {value}, but must be {allowed}")
-
-
-def _count(name: str, value: float, high: int) -> int:
+def _whole(name: str, value: float) -> int:
     """Also takes a whole number in another type, such as 1e6."""
-    _require_within(name, value, 1, high)
     if value != int(value):
         raise UserError(f"{name} is {value}, but must be a whole number")
     return int(value)
+
+
+def _sizes(metavar: str, text: str, each: str, high: int) -> Option:
+    return Option(metavar, text, Written.SIZES, each=each, low=1, high=high)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
     """All that changes a setup's results, other than its checkpoint and its source text."""
 
-    prompt: str = ""
-    chat: bool = False
-    source_lang: str | None = None
-    target_lang: str | None = None
-    stop_at_newline: bool = False
-    min_length: int = 1
-    max_length: int | None = None  # None: DEFAULT_MAX_LENGTH, or the model's limit if lower
-    min_length_ratio: float | None = None
-    max_length_ratio: float | None = None
-    length_penalty: float = 0.0
-    dtype: str = "float32"
+    prompt: Annotated[str, Option("TEXT", "Put in front of each source, or around it if it holds {source}.")] = ""
+    chat: Annotated[bool, Option(help="Wrap the prompt in the model's chat template.")] = False
+    source_lang: Annotated[str | None, Option("CODE", "Source language of a multilingual model.")] = None
+    target_lang: Annotated[
+        str | None, Option("CODE", "Target language of a multilingual model. It also picks BLEU's tokeniser.")
+    ] = None
+    stop_at_newline: Annotated[bool, Option(help="End an output at its first newline.")] = False
+    min_length: Annotated[int, Option("N", "Fewest output tokens, end of sentence included. Default: 1.")] = 1
+    max_length: Annotated[
+        int | None,
+        Option("N", "Most output tokens. Default: 256, or the model's limit if lower.", low=1, high=MAX_OUTPUT_LENGTH),
+    ] = None
+    min_length_ratio: Annotated[float | None, Option("R", "Fewest output tokens, as a ratio of the source's.")] = None
+    max_length_ratio: Annotated[
+        float | None, Option("R", "Most output tokens, as a ratio of the source's.", low=0.01, high=MAX_OUTPUT_LENGTH)
+    ] = None
+    length_penalty: Annotated[
+        float, Option("A", "Rank outputs by logprob / length^A. Default: 0.", low=0, high=MAX_LENGTH_PENALTY)
+    ] = 0.0
+    dtype: Annotated[str, Option("T", "float32 (the default), tf32, bfloat16 or float16.")] = "float32"
 
     def __post_init__(self) -> None:
-        _require_within("max_length", self.max_length, 1, MAX_OUTPUT_LENGTH)
-        _require_within("min_length", self.min_length, 1, self.max_length or DEFAULT_MAX_LENGTH)
-        _require_within("max_length_ratio", self.max_length_ratio, 0.01, MAX_OUTPUT_LENGTH)
-        _require_within("min_length_ratio", self.min_length_ratio, 0, self.max_length_ratio or MAX_OUTPUT_LENGTH)
-        _require_within("length_penalty", self.length_penalty, 0, MAX_LENGTH_PENALTY)
+        check_limits(self)
+        require_within("min_length", self.min_length, 1, self.max_length or DEFAULT_MAX_LENGTH)
+        require_within("min_length_ratio", self.min_length_ratio, 0, self.max_length_ratio or MAX_OUTPUT_LENGTH)
         if self.dtype not in DTYPES:
             raise UserError(f"dtype is {self.dtype!r}, but must be one of {', '.join(DTYPES)}")
 
@@ -59,35 +66,71 @@ class Decoding:
 class Searches:
     """The searches to run on a sentence. Each size gives one record."""
 
-    beams: tuple[int, ...] = ()
-    exact: tuple[int, ...] = ()
-    lengths: tuple[int, ...] = ()  # the exact best output of each of these lengths
-    budget: int = 1_000_000
+    beams: Annotated[
+        tuple[int, ...],
+        _sizes("1,4,10", "Beam sizes. With no search named: --beams 1,4 --exact 1.", "a beam size", MAX_LIST_SIZE),
+    ] = ()
+    exact: Annotated[
+        tuple[int, ...], _sizes("1,100", "Sizes of the exact n-best lists.", "an exact list's size", MAX_LIST_SIZE)
+    ] = ()
+    lengths: Annotated[
+        tuple[int, ...],
+        _sizes("5-20", "Find the exact best output of each of these lengths.", "an output length", MAX_OUTPUT_LENGTH),
+    ] = ()
+    budget: Annotated[
+        int,
+        Option("N", "Most states for each sentence and each exact search. Default: 1000000.", low=1, high=MAX_BUDGET),
+    ] = 1_000_000
 
     def __post_init__(self) -> None:
-        for field, name, limit in (
-            ("beams", "a beam size", MAX_LIST_SIZE),
-            ("exact", "an exact list's size", MAX_LIST_SIZE),
-            ("lengths", "an output length", MAX_OUTPUT_LENGTH),
-        ):
-            sizes = {_count(name, size, limit) for size in getattr(self, field)}
-            object.__setattr__(self, field, tuple(sorted(sizes)))
-        object.__setattr__(self, "budget", _count("budget", self.budget, MAX_BUDGET))
+        options = declared(Searches)
+        for name, option in options.items():
+            if option.written is Written.SIZES:
+                sizes = getattr(self, name)
+                object.__setattr__(self, name, tuple(sizes) if isinstance(sizes, Iterable) else (sizes,))
+        check_limits(self)
+        for name, option in options.items():
+            value = getattr(self, name)
+            if option.written is Written.SIZES:
+                object.__setattr__(self, name, tuple(sorted({_whole(option.each, size) for size in value})))
+            elif option.value_type is int and value is not None:
+                object.__setattr__(self, name, _whole(name, value))
+        for kind in SEARCH_KINDS.values():
+            if kind.option and isinstance(on := getattr(self, kind.option), bool):
+                sizes = getattr(self, kind.sizes_of) if kind.sizes_of else (1,)
+                if on and not sizes:
+                    raise UserError(f"{kind.option} needs {kind.sizes_of}; add it")
+                object.__setattr__(self, kind.option, sizes if on else ())
+
+    def wanted(self, others: Mapping[str, Iterable[int]] | None = None) -> list[tuple[str, int]]:
+        """The (search, size) of each record. `others` has the sizes of the kinds that have no field here."""
+        return [
+            (search, size)
+            for search, kind in SEARCH_KINDS.items()
+            for size in (getattr(self, kind.option) if kind.option else (others or {}).get(search, ()))
+        ]
+
+    def only(self, wants: Collection[tuple[str, int]]) -> Self:
+        """With the sizes of these (search, size), and all other settings as they are."""
+        sizes: dict[str, Any] = {
+            kind.option: tuple(size for search, size in wants if search == name)
+            for name, kind in SEARCH_KINDS.items()
+            if kind.option
+        }
+        return replace(self, **sizes)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
     """How an engine uses its machine. None of it changes a proven list or a beam's list."""
 
-    device: str = "auto"  # auto, cpu, cuda or cuda:N
-    threads: int | None = None
-    batch_size: int | None = None
-    pool_mb: int | None = None
+    device: Annotated[str, Option("D", "auto (the default), cpu, cuda or cuda:N.")] = "auto"
+    threads: Annotated[int | None, Option("N", "CPU threads for each worker.", low=1, high=1024)] = None
+    batch_size: Annotated[int | None, Option("N", "Most states in one decoder step.", low=1, high=65_536)] = None
+    pool_mb: Annotated[int | None, Option("N", "Megabytes of key/value slots for each worker.", low=1)] = None
 
     def __post_init__(self) -> None:
-        _require_within("threads", self.threads, 1, 1024)
-        _require_within("batch_size", self.batch_size, 1, 65_536)
-        _require_within("pool_mb", self.pool_mb, 1)
+        check_limits(self)
         kind, colon, index = self.device.partition(":")
         if self.device not in ("auto", "cpu", "cuda") and not (kind == "cuda" and colon and index.isdigit()):
             raise UserError(f"device is {self.device!r}, but must be auto, cpu, cuda or cuda:N")
@@ -108,10 +151,5 @@ class Task:
     @property
     def wanted(self) -> list[tuple[str, int]]:
         """The (search, size) of each record that this task yields."""
-        return [
-            *(("beam", size) for size in self.searches.beams),
-            *(("reference", number) for number, _ in self.references),
-            *(("exact", size) for size in self.searches.exact),
-            *(("length", size) for size in self.searches.lengths),
-            *([("attention", self.attention)] if self.attention else []),
-        ]
+        references = [number for number, _ in self.references]
+        return self.searches.wanted({REFERENCE: references, ATTENTION: [self.attention] if self.attention else []})

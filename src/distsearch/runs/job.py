@@ -1,58 +1,22 @@
 """A job: what a job file and the flags on top of it ask for."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
 from distsearch.corpus import Scoring, Selection, resolve
 from distsearch.records import Decoding, Searches, Tuning, UserError
-from distsearch.runs.jobfile import JobKeys, SearchKeys, SetupKeys, check_keys, read_job_file
-from distsearch.runs.options import SearchOptions
+from distsearch.records.options import Written
+from distsearch.runs.jobfile import check_keys, read_job_file
+from distsearch.runs.options import JOB_OPTIONS, OPTIONS, SEARCH_OPTIONS, SETUP_OPTIONS, GivenOptions
+from distsearch.runs.settings import Job, Setup
 from distsearch.runs.storage import local_path
 
+__all__ = ["Job", "Setup", "load_job", "locate_model"]
+
 MAX_SETUPS = 1000
-_FILES = ("source", "hypotheses", "train_source", "train_target", "alignment")
 _FOR_MODELS = {"model", "attention", "main_beam"}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Setup:
-    """A model, a test set and the searches to run on it; or an outside system's `hypotheses` and their test set."""
-
-    name: str
-    model: str | None
-    source: str
-    references: tuple[str, ...]
-    score_references: tuple[str, ...]
-    scoring: Scoring
-    decoding: Decoding
-    searches: Searches
-    reference_logprobs: bool
-    selection: Selection
-    hypotheses: str | None = None
-    main_beam: int | None = None
-    attention: bool = False
-    train_source: str | None = None
-    train_target: str | None = None
-    alignment: str | None = None
-    kind: str | None = None
-    train_size: int | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    output: str
-    setups: tuple[Setup, ...]
-    tuning: Tuning = field(default_factory=Tuning)
-    workers: int | None = None  # None: as many as the machine or the cluster holds
-    gpus_per_worker: float | None = None
-    metrics_port: int | None = None
-    metrics_host: str = "127.0.0.1"
-    storage_timeout: float = 600
-    placement_timeout: float = 1800
-    worker_timeout: float = 60
 
 
 def load_job(job: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) -> Job:
@@ -68,23 +32,21 @@ def load_job(job: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) 
     given = check_keys(_as_job(overrides), "the options")  # checked as the keys of a job of their own
     keys = check_keys(content | {key: overrides[key] for key in overrides.keys() & {"output"}}, origin)
 
-    def chosen(source: JobKeys | SetupKeys, folder: Path, names: Any) -> dict[str, Any]:
-        values = source.model_dump(include=set(names), exclude_none=True)
-        return {key: _located(key, value, folder) for key, value in values.items()}
+    def chosen(values: Mapping[str, Any], folder: Path, names: Container[str] = OPTIONS) -> dict[str, Any]:
+        return {key: _located(OPTIONS[key].written, value, folder) for key, value in values.items() if key in names}
 
-    def setup(name: str, levels: list[SetupKeys]) -> Setup:
+    def setup(name: str, levels: list[dict[str, Any]]) -> Setup:
         options = shared
         for level in levels:
-            options = options.overridden_by(chosen(level, base, SetupKeys.model_fields))
+            options = options.overridden_by(chosen(level, base))
         apart = _FOR_MODELS if "hypotheses" in options.given else set()
-        on_top = chosen((given.setups or {})["options"], Path.cwd(), overrides.keys() - apart)
+        on_top = chosen(given["setups"]["options"], Path.cwd(), overrides.keys() - apart)
         return _setup(name, options.overridden_by(on_top), origin)
 
-    shared = SearchOptions(keys.search.model_dump(exclude_none=True) if keys.search else {})
+    shared = GivenOptions(chosen(keys.get("search", {}), base))
     setups = tuple(setup(name, levels) for name, levels in _levels(keys, origin).items())
-    tuning = shared.overridden_by(given.search.model_dump(exclude_none=True) if given.search else {}).tuning()
-    top = JobKeys.model_fields.keys() - {"setups", "systems", "test_sets", "search"}
-    settings = chosen(keys, base, top) | chosen(given, Path.cwd(), top & overrides.keys())
+    tuning = shared.overridden_by(given["search"]).build(Tuning)
+    settings = chosen(keys, base) | chosen(given, Path.cwd(), JOB_OPTIONS.keys() & overrides.keys())
     if "gpus_per_worker" in settings and tuning.device == "cpu":
         raise UserError("gpus_per_worker asks for GPUs, but device is cpu; leave out one of them")
     return Job(setups=setups, tuning=tuning, **settings)
@@ -95,14 +57,14 @@ def _as_job(overrides: Mapping[str, Any]) -> dict[str, Any]:
     search: dict[str, Any] = {}
     job = {"output": "-", "setups": {"options": setup}, "search": search}
     for key, value in overrides.items():
-        level = setup if key in SetupKeys.model_fields else search if key in SearchKeys.model_fields else job
+        level = setup if key in SETUP_OPTIONS else search if key in SEARCH_OPTIONS else job
         level[key] = value
     return job
 
 
-def _levels(keys: JobKeys, origin: str) -> dict[str, list[SetupKeys]]:
+def _levels(keys: Mapping[str, Any], origin: str) -> dict[str, list[dict[str, Any]]]:
     """Each setup's keys, weakest first. SYSTEM@TEST_SET takes those of the test set, of the system, and its own."""
-    systems, test_sets, setups = keys.systems or {}, keys.test_sets or {}, keys.setups or {}
+    systems, test_sets, setups = (keys.get(level, {}) for level in ("systems", "test_sets", "setups"))
     if (count := len(systems) * len(test_sets) + len(setups)) > MAX_SETUPS:
         raise UserError(f"{origin} has {count:,} setups, and the limit is {MAX_SETUPS:,}; split it")
     if systems and not test_sets:
@@ -119,14 +81,16 @@ def _levels(keys: JobKeys, origin: str) -> dict[str, list[SetupKeys]]:
     return levels
 
 
-def _located(key: str, value: Any, folder: Path) -> Any:
-    if key in ("references", "score_references"):
-        return [_located("source", name, folder) for name in value]
-    if key == "model":
+def _located(written: Written, value: Any, folder: Path) -> Any:
+    if written not in (Written.FILE, Written.FILE_LINES, Written.MODEL, Written.OUTPUT):
+        return value
+    if isinstance(value, tuple):
+        return tuple(_located(written, name, folder) for name in value)
+    if written is Written.MODEL:
         return locate_model(value, folder)
-    if key == "output" and "://" not in value:
-        return str(local_path(value, folder).resolve())
-    return resolve(value, folder) if key in _FILES and folder != Path.cwd() else value
+    if written is Written.OUTPUT:
+        return value if "://" in value else str(local_path(value, folder).resolve())
+    return value if folder == Path.cwd() else resolve(value, folder)
 
 
 def locate_model(name: str, folder: Path) -> str:
@@ -135,7 +99,7 @@ def locate_model(name: str, folder: Path) -> str:
     return str(local_path(name, folder).resolve())
 
 
-def _setup(name: str, options: SearchOptions, origin: str) -> Setup:
+def _setup(name: str, options: GivenOptions, origin: str) -> Setup:
     given = options.given
     if "source" not in given:
         raise UserError(f"{origin}: setups.{name}.source is missing; add it")
@@ -148,19 +112,16 @@ def _setup(name: str, options: SearchOptions, origin: str) -> Setup:
     outside = "hypotheses" in given
     if not name.isprintable():
         raise UserError(f"the setup name {name!r} holds a control character; rename it")
+    values = options.values_for(Setup)
+    values["reference_logprobs"] = options.reference_logprobs and not outside
     try:
         return Setup(
             name=name,
-            model=given.get("model"),
-            source=given["source"],
-            references=tuple(given.get("references", ())),
-            score_references=tuple(given.get("score_references", ())),
-            scoring=Scoring(**{key.name: given[key.name] for key in fields(Scoring) if key.name in given}),
-            decoding=Decoding() if outside else options.decoding(),
+            scoring=options.build(Scoring),
+            decoding=Decoding() if outside else options.build(Decoding),
             searches=Searches() if outside else options.searches(),
-            reference_logprobs=options.reference_logprobs and not outside,
-            selection=options.selection(),
-            **{key.name: given[key.name] for key in fields(Setup) if key.default is not MISSING and key.name in given},
+            selection=options.build(Selection),
+            **values,
         )
     except UserError as error:
         raise UserError(f"setup {name}: {error}") from None

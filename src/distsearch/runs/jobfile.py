@@ -1,21 +1,24 @@
 """A job file's keys and their types, and one-line messages for mistakes in them."""
 
 import difflib
+import math
 import re
 from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import yaml
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 from distsearch.corpus import parse_ranges
 from distsearch.corpus.text import MAX_LINES
 from distsearch.records import UserError
+from distsearch.records.options import Option, Written, declared
 from distsearch.records.settings import MAX_LIST_SIZE
+from distsearch.runs.options import JOB_OPTIONS, SEARCH_OPTIONS, SETUP_OPTIONS
+from distsearch.runs.settings import Job, Setup
 
 MAX_JOB_FILE_BYTES = 2**20
-MAX_WORKERS = 4096
 
 
 def _whole(value: Any) -> Any:
@@ -56,7 +59,12 @@ Names = Annotated[
     list[Annotated[str, AfterValidator(_without_null)]],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
-Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_KEY_TYPES: dict[Written, Any] = {
+    Written.RANGES: Annotated[str, BeforeValidator(_joined)],
+    Written.SIZES: Sizes,
+    Written.SWITCH: bool,
+    Written.PAIRS: dict[Text, Any],
+}
 
 
 class Keys(BaseModel):
@@ -66,75 +74,36 @@ class Keys(BaseModel):
 Top = TypeVar("Top", bound=Keys)
 
 
-class OverridableKeys(Keys):
-    """Given under `search:` for all setups, or in one setup for itself. None leaves the default."""
-
-    beams: Sizes | None = None
-    exact: Sizes | None = None
-    lengths: Sizes | None = None
-    reference_logprobs: bool | None = None
-    budget: Whole | None = None
-    first: Whole | None = None
-    sample: Whole | None = None
-    seed: int | None = None
-    lines: Annotated[str, BeforeValidator(_joined)] | None = None
-    prompt: str | None = None
-    chat: bool | None = None
-    source_lang: str | None = None
-    target_lang: str | None = None
-    stop_at_newline: bool | None = None
-    min_length: int | None = None
-    max_length: int | None = None
-    min_length_ratio: float | None = None
-    max_length_ratio: float | None = None
-    length_penalty: float | None = None
-    dtype: str | None = None
+def key_type(option: Option, limited: bool) -> Any:
+    if option.repeats:
+        return Annotated[Names, AfterValidator(tuple)]
+    if option.written is not Written.AS_TYPED:
+        return _KEY_TYPES.get(option.written, Text)
+    typed = Whole if option.value_type is int else option.value_type
+    if not limited or option.low is None:
+        return typed
+    highest = Field(le=option.high) if option.high < math.inf else Field(allow_inf_nan=False)
+    return Annotated[typed, Field(ge=option.low), highest]
 
 
-class SearchKeys(OverridableKeys):
-    device: str | None = None
-    threads: int | None = None
-    batch_size: int | None = None
-    pool_mb: int | None = None
+def _keys(options: Mapping[str, Option]) -> dict[str, Any]:
+    """None leaves the default. The limits of other settings are left to their classes, which the API also uses."""
+    limited = {*declared(Job), *declared(Setup)}
+    return {name: (key_type(option, name in limited) | None, None) for name, option in options.items()}
 
 
-class SetupKeys(OverridableKeys):
-    model: Text | None = None
-    hypotheses: Text | None = None
-    source: Text | None = None
-    references: Names | None = None
-    score_references: Names | None = None
-    metric: str | None = None
-    bleu_tokenizer: str | None = None
-    retokenize: bool | None = None
-    main_beam: Annotated[int, Field(ge=1, le=MAX_LIST_SIZE)] | None = None
-    attention: bool | None = None
-    train_source: Text | None = None
-    train_target: Text | None = None
-    alignment: Text | None = None
-    kind: Text | None = None
-    train_size: Annotated[Whole, Field(ge=1, le=10**15)] | None = None
-
-
-Setups = dict[
+SearchKeys = create_model("SearchKeys", __base__=Keys, **_keys(SEARCH_OPTIONS))
+SetupKeys = create_model("SetupKeys", __base__=Keys, **_keys(SETUP_OPTIONS))
+_Setups: Any = dict[
     Annotated[str, Field(min_length=1, max_length=100)],
-    Annotated[SetupKeys, BeforeValidator(lambda keys: {} if keys is None else keys)],
+    Annotated[SetupKeys, BeforeValidator(lambda keys: {} if keys is None else keys)],  # type: ignore[valid-type]
 ]
-
-
-class JobKeys(Keys):
-    output: Text
-    setups: Setups | None = None
-    systems: Setups | None = None
-    test_sets: Setups | None = None
-    search: SearchKeys | None = None
-    workers: Annotated[int, Field(ge=1, le=MAX_WORKERS)] | None = None
-    gpus_per_worker: Annotated[float, Field(ge=0.01, le=1)] | None = None
-    metrics_port: Annotated[int, Field(ge=1, le=65_535)] | None = None
-    metrics_host: Text | None = None
-    storage_timeout: Seconds | None = None
-    placement_timeout: Seconds | None = None
-    worker_timeout: Annotated[Seconds, Field(ge=5)] | None = None  # a healthy worker answers every two seconds
+_TOP: dict[str, Any] = {
+    "output": (Text, ...),  # the one key that a job must have
+    **dict.fromkeys(("setups", "systems", "test_sets"), (_Setups | None, None)),
+    "search": (SearchKeys | None, None),
+}
+JobKeys = create_model("JobKeys", __base__=Keys, **(_keys(JOB_OPTIONS) | _TOP))
 
 
 class _Loader(yaml.SafeLoader):
@@ -185,8 +154,15 @@ def read_job_file(path: Path) -> dict[str, Any]:
     return content
 
 
-def check_keys(content: Mapping[str, Any], origin: str) -> JobKeys:
-    return validated(JobKeys, {"under search": SearchKeys, "in a setup": SetupKeys}, content, origin)
+def check_keys(content: Mapping[str, Any], origin: str) -> dict[str, Any]:
+    """The keys that have a value, nested as in the job, and each value in its option's type."""
+    return dict(_given(validated(JobKeys, {"under search": SearchKeys, "in a setup": SetupKeys}, content, origin)))
+
+
+def _given(value: Any) -> Any:
+    if isinstance(value, Keys):
+        return {key: _given(inner) for key, inner in value if inner is not None}
+    return {key: _given(inner) for key, inner in value.items()} if isinstance(value, dict) else value
 
 
 def validated(top: type[Top], inner: Mapping[str, type[Keys]], content: Mapping[str, Any], origin: str) -> Top:

@@ -1,52 +1,71 @@
-"""Search options by name, as flags and job files give them, and the settings that they make."""
+"""All options by where they may stand, and the settings that given ones make."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
-from distsearch.corpus import Selection
+from distsearch.corpus import Scoring, Selection
+from distsearch.corpus.files import read_bytes
+from distsearch.corpus.text import split_lines
 from distsearch.records import Decoding, Searches, Tuning
+from distsearch.records.options import Written, declared
+from distsearch.runs.settings import Job, Setup
 
 DEFAULT_BEAMS = (1, 4)
 DEFAULT_EXACT = (1,)
 _LINE_CHOOSERS = {"lines", "first", "sample"}
 
-Settings = TypeVar("Settings", Decoding, Searches, Selection, Tuning)
+_SHARED = {  # under `search:` for all setups, or in one setup for itself
+    **declared(Searches),
+    **{name: option for name, option in declared(Setup).items() if option.shared},
+    **declared(Selection),
+    **declared(Decoding),
+}
+SEARCH_OPTIONS = {**_SHARED, **declared(Tuning)}
+SETUP_OPTIONS = {**declared(Setup), **declared(Scoring), **_SHARED}
+JOB_OPTIONS = declared(Job)
+OPTIONS = {**SETUP_OPTIONS, **SEARCH_OPTIONS, **JOB_OPTIONS}
+
+Settings = TypeVar("Settings", Decoding, Scoring, Searches, Selection, Tuning)
 
 
 @dataclass(frozen=True)
-class SearchOptions:
+class GivenOptions:
     """The options that were given, under their job-file names. All others keep their defaults."""
 
     given: Mapping[str, Any]
 
-    def overridden_by(self, other: Mapping[str, Any]) -> "SearchOptions":
+    def overridden_by(self, other: Mapping[str, Any]) -> "GivenOptions":
         """These options with `other` on top. A new choice of lines replaces the old choice whole."""
         replaced = _LINE_CHOOSERS if _LINE_CHOOSERS & other.keys() else set()
-        return SearchOptions({**{key: value for key, value in self.given.items() if key not in replaced}, **other})
+        return GivenOptions({**{key: value for key, value in self.given.items() if key not in replaced}, **other})
 
     @property
     def reference_logprobs(self) -> bool:
         return bool(self.given.get("reference_logprobs"))
 
     def searches(self) -> Searches:
-        searches, decoding = self._build(Searches), self.decoding()
+        """Those given, or else the default ones."""
+        searches, decoding = self.build(Searches), self.build(Decoding)
         if self.reference_logprobs:
             # References are compared with the empty output, which is the best output of length 1.
             may_be_empty = decoding.min_length == 1 and not decoding.min_length_ratio
             return replace(searches, lengths=(1, *searches.lengths)) if may_be_empty else searches
-        if searches.beams or searches.exact or searches.lengths:
-            return searches
-        return replace(searches, beams=DEFAULT_BEAMS, exact=DEFAULT_EXACT)
+        return searches if searches.wanted() else replace(searches, beams=DEFAULT_BEAMS, exact=DEFAULT_EXACT)
 
-    def decoding(self) -> Decoding:
-        return self._build(Decoding)
+    def build(self, settings: type[Settings]) -> Settings:
+        return settings(**self.values_for(settings))
 
-    def selection(self) -> Selection:
-        return self._build(Selection)
+    def values_for(self, settings: type) -> dict[str, Any]:
+        """The given values of a dataclass's fields. Files whose lines a field holds are read here."""
+        values = {field.name: self.given[field.name] for field in fields(settings) if field.name in self.given}
+        for name, option in declared(settings).items():
+            if option.written is Written.FILE_LINES and values.get(name) is not None:
+                values[name] = _lines(str(values[name]))
+        return values
 
-    def tuning(self) -> Tuning:
-        return self._build(Tuning)
 
-    def _build(self, kind: type[Settings]) -> Settings:
-        return kind(**{field.name: self.given[field.name] for field in fields(kind) if field.name in self.given})
+def _lines(location: str) -> tuple[str, ...]:
+    from distsearch.runs.remote import PatientOpener
+
+    return tuple(split_lines(location, read_bytes(location, PatientOpener())))

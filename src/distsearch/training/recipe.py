@@ -13,7 +13,8 @@ from distsearch.corpus.names import is_remote
 from distsearch.records import UserError
 from distsearch.records.settings import MAX_OUTPUT_LENGTH
 from distsearch.runs.job import locate_model
-from distsearch.runs.jobfile import MAX_WORKERS, Keys, Names, Text, Whole, read_job_file, validated
+from distsearch.runs.jobfile import Keys, Names, Text, Whole, read_job_file, validated
+from distsearch.runs.settings import MAX_WORKERS
 from distsearch.runs.storage import local_path
 
 

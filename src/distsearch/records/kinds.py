@@ -1,0 +1,46 @@
+"""The kinds of search. Code asks a kind for its traits, and names one only where it is about that kind alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+# The values of a record's `search`.
+GIVEN, BEAM, REFERENCE, EXACT, LENGTH, ATTENTION = "given", "beam", "reference", "exact", "length", "attention"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchKind:
+    # The field of `Searches` that holds its sizes, and so its option. None if a setup asks for it in another way.
+    option: str | None = None
+    sizes_of: str | None = None  # where that option is a switch: the field whose sizes it takes, or None for size 1
+    by_model: bool = True  # its hypotheses have tokens and scores
+    summarised: bool = True  # it has a row in the table of statistics
+    n_best: bool = False  # its list is the best `size` outputs found, so it has a mass, can be capped and is exported
+    single_output: bool = False  # its size is no list's length: it has one hypothesis
+    provable: bool = False  # it ends as `proven`, or else out of budget
+    competes: bool = False  # its first hypothesis is in the search space and scored as a beam's is, so it may beat one
+    judged: bool = False  # metrics measure the quality of its first hypothesis
+    gives_seeds: bool = False  # its stored hypotheses may start a later search's γ
+    takes_seeds: bool = False
+
+
+# In the order in which a task lists its records.
+SEARCH_KINDS = {
+    GIVEN: SearchKind(by_model=False, single_output=True, judged=True),
+    BEAM: SearchKind(option="beams", n_best=True, competes=True, judged=True, gives_seeds=True),
+    REFERENCE: SearchKind(single_output=True),
+    EXACT: SearchKind(
+        option="exact", n_best=True, provable=True, competes=True, judged=True, gives_seeds=True, takes_seeds=True
+    ),
+    LENGTH: SearchKind(option="lengths", single_output=True, provable=True, competes=True),
+    ATTENTION: SearchKind(summarised=False, single_output=True),
+}
+_UNKNOWN = SearchKind()
+
+
+def search_kind(name: str) -> SearchKind:
+    """A run may hold a later release's kind. Its records are shown, and nothing is concluded from them."""
+    return SEARCH_KINDS.get(name, _UNKNOWN)
+
+
+def searches_where(holds: Callable[[SearchKind], object]) -> tuple[str, ...]:
+    return tuple(name for name, kind in SEARCH_KINDS.items() if holds(kind))
