@@ -6,24 +6,25 @@ from collections.abc import Iterator
 
 from distsearch.analysis.measures import Row, standard_error
 from distsearch.analysis.results import Results
+from distsearch.records.kinds import EXACT
 
 _POINTS_A_DECADE = 20
 
 
 def solved(results: Results) -> Iterator[Row]:
     """For each n, the share of sentences that are proven with a floor of at most so many states."""
-    results.require("exact", example="1,10,100")
-    for size in results.sizes("exact"):
+    results.require(EXACT, example="1,10,100")
+    for size in results.sizes(EXACT):
         yield from _solved(results, size)
 
 
 def modes_solved(results: Results) -> Iterator[Row]:
-    results.require("exact", [1])
+    results.require(EXACT, [1])
     return _solved(results, 1)
 
 
 def _solved(results: Results, size: int) -> Iterator[Row]:
-    outcomes = [outcome for _, outcome in results.outcomes("exact", size)]
+    outcomes = [outcome for _, outcome in results.outcomes(EXACT, size)]
     floors = sorted(outcome.floor for outcome in outcomes if outcome.floor is not None)
     spent = sorted(outcome.states for outcome in outcomes if outcome.floor is None)
     most = max([1, *floors[-1:], *spent[-1:]])
@@ -41,9 +42,9 @@ def _solved(results: Results, size: int) -> Iterator[Row]:
 
 
 def unproven(results: Results) -> Iterator[Row]:
-    results.require("exact", example="1,10,100")
+    results.require(EXACT, example="1,10,100")
     for each in results.summary.lists:
-        if each.search == "exact" and each.sentences:
+        if each.search == EXACT and each.sentences:
             count = each.sentences - each.proven
             yield {
                 "size": each.size,
@@ -51,6 +52,6 @@ def unproven(results: Results) -> Iterator[Row]:
                 "unproven": count,
                 "share": count / each.sentences,
                 "sem": standard_error([1] * count + [0] * each.proven),
-                "budget": max(outcome.budget for _, outcome in results.outcomes("exact", each.size)),
+                "budget": max(outcome.budget for _, outcome in results.outcomes(EXACT, each.size)),
                 "states_per_floor": each.states_per_floor,
             }

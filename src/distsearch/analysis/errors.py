@@ -8,29 +8,30 @@ from itertools import permutations
 from distsearch.analysis.measures import Row, standard_error
 from distsearch.analysis.results import Missing, Results
 from distsearch.analysis.sentence import Best, Sentence
+from distsearch.records.kinds import BEAM, EXACT, LENGTH, REFERENCE
 
 CONTESTS = tuple(f"{first}_over_{second}" for first, second in permutations(("reference", "beam", "empty"), 2))
 
 
 def search_errors(results: Results) -> Iterator[Row]:
-    results.require("beam", example="1,4,10")
+    results.require(BEAM, example="1,4,10")
     for each in results.summary.search_errors:
         sem = standard_error([1] * each.errors + [0] * (each.sentences - each.errors))
         row = asdict(each) | {"low": each.low, "high": each.high, "sem": sem}
         row["interval_low"], row["interval_high"] = each.interval
         yield row
-    results.require("exact")
+    results.require(EXACT)
 
 
 def model_errors(results: Results) -> Iterator[Row]:
     """How often the best-scoring reference, a beam's output and the empty output outscore each other."""
-    if not results.sizes("reference"):
+    if not results.sizes(REFERENCE):
         raise Missing("no reference has a logprob; run with --reference FILE and --reference-logprobs")
-    results.require("beam")
+    results.require(BEAM)
     rivals = {line: _rivals(sentence) for line, sentence in results.sentences.items()}
-    for size in results.sizes("beam"):
+    for size in results.sizes(BEAM):
         counts = Counter[str]()
-        for line, beam in results.outcomes("beam", size):
+        for line, beam in results.outcomes(BEAM, size):
             if beam.best and "reference" in rivals[line]:
                 entrants = rivals[line] | {"beam": beam.best}
                 counts.update(sentences=1, with_empty="empty" in entrants)
@@ -42,8 +43,8 @@ def model_errors(results: Results) -> Iterator[Row]:
 
 def _rivals(sentence: Sentence) -> dict[str, Best]:
     rivals = {}
-    if references := [outcome.best for _, outcome in sentence.of_kind("reference") if outcome.best]:
+    if references := [outcome.best for _, outcome in sentence.of_kind(REFERENCE) if outcome.best]:
         rivals["reference"] = max(references)
-    if (empty := sentence.get("length", 1)) and empty.best:
+    if (empty := sentence.get(LENGTH, 1)) and empty.best:
         rivals["empty"] = empty.best
     return rivals

@@ -10,9 +10,11 @@ import regex
 from distsearch.analysis.measures import Row
 from distsearch.analysis.results import Key, Results
 from distsearch.corpus.testset import present
+from distsearch.records.kinds import BEAM, EXACT, searches_where
 
 # An output is of the first kind that fits it.
 KINDS = {"empty": "empty", "copy": "a copy of the source", "repeating": "repeating", "short": "cut short", "other": ""}
+_WITH_TEXT = searches_where(lambda kind: kind.competes and kind.judged)  # `Results.outputs` holds only judged outputs
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
 _SPACE_OF_A_TOKENISER = regex.compile(rf" (?=n't|[\W{_UNSPACED}])|(?<=[\W{_UNSPACED}]) ")
@@ -55,7 +57,7 @@ def kind_of(results: Results, key: Key, line: int) -> str | None:
     if repeats(text) and not any(map(repeats, [source, *references])):
         return "repeating"
     # Without references, the source alone would mislead where outputs are meant to be shorter, as summaries are.
-    beams = [results.outputs["beam", size][line] for size, _ in results.sentences[line].of_kind("beam")]
+    beams = [results.outputs[BEAM, size][line] for size, _ in results.sentences[line].of_kind(BEAM)]
     expected = min(map(_characters, references or [source, *beams[:1]]))
     return "short" if 2 * _characters(text) < expected else "other"
 
@@ -67,9 +69,9 @@ def _characters(text: str) -> int:
 def mode_kind(results: Results, line: int) -> str | None:
     """Of the mode, or else of the best output that a beam or an exact search found. None without an exact search."""
     sentence = results.sentences[line]
-    if not any(sentence.of_kind("exact")):
+    if not any(sentence.of_kind(EXACT)):
         return None
-    found = {o.best: (search, size) for search in ("beam", "exact") for size, o in sentence.of_kind(search) if o.best}
+    found = {o.best: (search, size) for search in _WITH_TEXT for size, o in sentence.of_kind(search) if o.best}
     return kind_of(results, found[sentence.mode or max(found)], line) if found else None
 
 
@@ -80,7 +82,7 @@ def _counts(kinds: Iterable[str | None]) -> Row:
 
 def modes(results: Results) -> Iterator[Row]:
     """Counts for the proven modes, and apart from them for the best outputs found on the other lines."""
-    results.require("exact")
+    results.require(EXACT)
     for proven in (1, 0):
         lines = (line for line, sentence in results.sentences.items() if bool(sentence.mode) == proven)
         if (counts := _counts(mode_kind(results, line) for line in lines))["sentences"]:
@@ -89,12 +91,12 @@ def modes(results: Results) -> Iterator[Row]:
 
 def by_search(results: Results) -> Iterator[Row]:
     """Counts for each beam's best output, and then for the mode."""
-    results.require("beam", example="1,4,10")
-    for size in results.sizes("beam"):
-        if (counts := _counts(kind_of(results, ("beam", size), line) for line in results.sentences))["sentences"]:
-            yield {"search": "beam", "size": size, "unproven": 0} | counts
-    results.require("exact")
+    results.require(BEAM, example="1,4,10")
+    for size in results.sizes(BEAM):
+        if (counts := _counts(kind_of(results, (BEAM, size), line) for line in results.sentences))["sentences"]:
+            yield {"search": BEAM, "size": size, "unproven": 0} | counts
+    results.require(EXACT)
     kinds = {line: kind for line in results.sentences if (kind := mode_kind(results, line))}
     if kinds:
         unproven = sum(not results.sentences[line].mode for line in kinds)
-        yield {"search": "exact", "size": 1, "unproven": unproven} | _counts(kinds.values())
+        yield {"search": EXACT, "size": 1, "unproven": unproven} | _counts(kinds.values())

@@ -9,6 +9,7 @@ import numpy as np
 from distsearch.analysis.measures import Row
 from distsearch.analysis.results import Missing, Results
 from distsearch.records import SEARCH_ERROR_TOLERANCE, Hypothesis, Record
+from distsearch.records.kinds import BEAM, EXACT
 
 
 class Loss(NamedTuple):
@@ -25,7 +26,7 @@ def find_losses(records: Sequence[Record], mode: Hypothesis, erring: Iterable[in
     """For each size of beam that missed `mode`, on one line. None where a record that it takes has no trace."""
     traces = (r.trace for r in records if r.trace and r.hypotheses and r.hypotheses[0].token_ids == mode.token_ids)
     trace = next((each for each in traces if each.logprobs), None)
-    beams = {record.size: record for record in records if record.search == "beam"}
+    beams = {record.size: record for record in records if record.search == BEAM}
     losses: dict[int, Loss | None] = dict.fromkeys(erring)
     if trace and trace.tokens and trace.logprobs:
         for size in losses:
@@ -42,8 +43,8 @@ def find_losses(records: Sequence[Record], mode: Hypothesis, erring: Iterable[in
 
 def each_loss(results: Results, losses: Losses) -> Iterator[Row]:
     """A row for each certain search error. Its last columns are empty if its records have no trace."""
-    for size in results.sizes("beam"):
-        for line, _ in results.outcomes("beam", size):
+    for size in results.sizes(BEAM):
+        for line, _ in results.outcomes(BEAM, size):
             if size in losses[line]:
                 loss = losses[line][size]
                 row = {"line": line, "beam": size, "proven": int(bool(results.sentences[line].mode))}
@@ -51,9 +52,9 @@ def each_loss(results: Results, losses: Losses) -> Iterator[Row]:
 
 
 def by_beam(results: Results, losses: Losses) -> Iterator[Row]:
-    results.require("beam", example="1,4,10")
+    results.require(BEAM, example="1,4,10")
     errors = list(each_loss(results, losses))
-    for size in results.sizes("beam"):
+    for size in results.sizes(BEAM):
         mine = [row for row in errors if row["beam"] == size]
         if traced := [row for row in mine if "step" in row]:
             row: Row = {"beam": size, "errors": len(mine), "sentences": len(traced)}
@@ -69,7 +70,7 @@ def by_beam(results: Results, losses: Losses) -> Iterator[Row]:
             f"the step is unknown for {untraced:,} of {len(errors):,} search errors, since their records hold no "
             "trace (release 1 stored none); to get it, run the job with a new output or setup name"
         )
-    results.require("exact")
+    results.require(EXACT)
     if not errors:
         raise Missing("no beam made a certain search error")
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import stats
 
 from distsearch.analysis.results import Results
+from distsearch.records.kinds import BEAM, EXACT
 
 Row = dict[str, Any]
 LENGTH_GROUPS = {"0-10": 10, "11-20": 20, "21-30": 30, "31+": math.inf}
@@ -33,23 +34,23 @@ def reference_uncertainty(results: Results) -> dict[int, Value]:
 
 def greedy_error(results: Results) -> dict[int, Value]:
     """1 for a certain search error. An unknown one counts as 0."""
-    results.require("beam", [1])
-    verdicts = {line: results.sentences[line].search_errors()[1] for line, _ in results.outcomes("beam", 1)}
+    results.require(BEAM, [1])
+    verdicts = {line: results.sentences[line].search_errors()[1] for line, _ in results.outcomes(BEAM, 1)}
     return {line: Value(float(bool(verdict)), verdict is None) for line, verdict in verdicts.items()}
 
 
 def mode_states(results: Results) -> dict[int, Value]:
     """The floor of the search for the mode. An unproven sentence counts with the states that it spent."""
-    results.require("exact", [1])
+    results.require(EXACT, [1])
     return {
         line: Value(outcome.states, True) if outcome.floor is None else Value(outcome.floor)
-        for line, outcome in results.outcomes("exact", 1)
+        for line, outcome in results.outcomes(EXACT, 1)
     }
 
 
 def beam_mass(results: Results) -> dict[int, Value]:
-    results.require("beam", [MASS_BEAM])
-    return {line: Value(outcome.mass or 0.0) for line, outcome in results.outcomes("beam", MASS_BEAM)}
+    results.require(BEAM, [MASS_BEAM])
+    return {line: Value(outcome.mass or 0.0) for line, outcome in results.outcomes(BEAM, MASS_BEAM)}
 
 
 def standard_error(values: Sequence[float]) -> float | None:

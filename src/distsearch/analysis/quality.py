@@ -12,12 +12,13 @@ from distsearch.analysis.measures import Row
 from distsearch.analysis.results import Key, Missing, Results
 from distsearch.analysis.summary import share
 from distsearch.corpus import METRICS
+from distsearch.records.kinds import BEAM, search_kind
 from distsearch.scoring import Scorer
 from distsearch.scoring.metric import Floats
 from distsearch.scoring.significance import Resampled, interval
 from distsearch.scoring.tokenization import as_scored
 
-GREEDY = ("beam", 1)
+GREEDY = (BEAM, 1)
 LAST_BUCKET = 80
 
 
@@ -96,7 +97,7 @@ class Quality:
         """Of the scored lines. The shares of empty outputs and copies leave out skipped and failed lines."""
         outcomes = {line: outcome for line, outcome in self._results.outcomes(*key) if line in lines}
         texts, sources = self._results.outputs[key], self._results.corpus.sources
-        if key[0] == "given":
+        if not search_kind(key[0]).by_model:
             empty = sum(not texts[line].strip() for line in lines)
         else:
             empty = sum(outcome.best is not None and outcome.best.length == 1 for outcome in outcomes.values())

@@ -9,6 +9,7 @@ from distsearch.analysis.sentence import Outcome, Sentence
 from distsearch.analysis.summary import SetupSummary
 from distsearch.corpus import Corpus
 from distsearch.corpus.testset import present
+from distsearch.records.kinds import search_kind
 from distsearch.scoring import uncertainty
 
 Key = tuple[str, int]  # a search and its size
@@ -37,7 +38,7 @@ class Results:
 
     def require(self, search: str, sizes: Iterable[int] = (), example: str = "1") -> None:
         """Raise Missing unless the search has results at these sizes, or at some size."""
-        flag, found = {"beam": "--beams", "exact": "--exact"}[search], self.sizes(search)
+        flag, found = f"--{search_kind(search).option}", self.sizes(search)
         if absent := ",".join(str(size) for size in sizes if size not in found):
             raise Missing(f"no results for {search} {absent}; run with {flag} {absent}")
         if not found:

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple, Self
 
 from distsearch.records import SEARCH_ERROR_TOLERANCE, Record, Status
+from distsearch.records.kinds import BEAM, EXACT, search_kind, searches_where
 
-_SEARCHES = ("beam", "exact", "length")  # the kinds that look for outputs, and so can show that a beam erred
+_RIVALS = searches_where(lambda kind: kind.competes)  # those that can show that a beam erred
 _FINISHED = {"failed": 0, "budget": 1}
 
 
@@ -35,7 +36,7 @@ class Outcome(NamedTuple):
     @classmethod
     def of(cls, record: Record) -> Self:
         best = None
-        if record.hypotheses and record.search != "given":
+        if record.hypotheses and search_kind(record.search).by_model:
             first = record.hypotheses[0]
             best = Best(first.score, hash(tuple(first.token_ids)), len(first.token_ids))
         counts = record.budget or 0, record.states or 0, record.floor, record.proven or 0
@@ -80,7 +81,7 @@ class Sentence:
     @property
     def mode(self) -> Best | None:
         """The proven best output. A list that ran out of budget may still have proven its first entry."""
-        for _, outcome in self.of_kind("exact"):
+        for _, outcome in self.of_kind(EXACT):
             if outcome.status == "proven" or outcome.proven:
                 return outcome.best
         return None
@@ -88,9 +89,9 @@ class Sentence:
     def search_errors(self) -> dict[int, bool | None]:
         """For each beam size: whether it made a search error, or None where that is unknown."""
         mode = self.mode
-        rivals = {mode} if mode else {outcome.best for _, outcome in self.of_kind(*_SEARCHES) if outcome.best}
+        rivals = {mode} if mode else {outcome.best for _, outcome in self.of_kind(*_RIVALS) if outcome.best}
         verdicts: dict[int, bool | None] = {}
-        for size, beam in self.of_kind("beam"):
+        for size, beam in self.of_kind(BEAM):
             beaten = any(beam.best is None or rival.beats(beam.best) for rival in rivals)
             verdicts[size] = beaten if beaten or mode else None
         return verdicts
@@ -106,4 +107,4 @@ class PartialSentence(Sentence):
         self._whole = whole
 
     def search_errors(self) -> dict[int, bool | None]:
-        return {size: error for size, error in self._whole.search_errors().items() if ("beam", size) in self.outcomes}
+        return {size: error for size, error in self._whole.search_errors().items() if (BEAM, size) in self.outcomes}

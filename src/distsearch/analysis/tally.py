@@ -11,6 +11,7 @@ from typing import Any, get_args
 from distsearch.analysis.sentence import Sentence
 from distsearch.analysis.summary import ListSummary, ModeSummary, SearchErrors, SetupSummary
 from distsearch.records import Record, Status
+from distsearch.records.kinds import BEAM, EXACT
 
 _UNIT = 2**1074  # every float is a whole multiple of 1 / _UNIT, so masses add and subtract exactly
 _Key = tuple[Any, ...]
@@ -66,7 +67,7 @@ def _contribution(sentence: Sentence) -> Iterator[tuple[_Key, int]]:
     yield ("skipped lines",), statuses == {"skipped"}
     yield ("failed lines",), "failed" in statuses
     mode = sentence.mode
-    yield ("exact lines",), any(sentence.of_kind("exact"))
+    yield ("exact lines",), any(sentence.of_kind(EXACT))
     yield ("modes",), mode is not None
     yield ("empty modes",), mode is not None and mode.length == 1
     for beam, verdict in sentence.search_errors().items():
@@ -101,7 +102,7 @@ def _summary(setup: str, totals: Counter[_Key]) -> SetupSummary:
         search_errors=tuple(
             SearchErrors(beam.size, beam.sentences, totals["errors", beam.size], totals["unknown", beam.size])
             for beam in lists
-            if beam.search == "beam" and beam.sentences
+            if beam.search == BEAM and beam.sentences
         ),
         lists=tuple(lists),
     )

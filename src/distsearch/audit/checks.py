@@ -12,6 +12,7 @@ from distsearch.audit.plain import Ids, PlainModel
 from distsearch.audit.rounding import tolerance
 from distsearch.audit.walk import Visit, walk
 from distsearch.records import Decoding, Hypothesis, Record
+from distsearch.records.kinds import ATTENTION, BEAM, EXACT, LENGTH, REFERENCE, search_kind
 
 _EXACT = 1e-9  # for figures that follow from the stored ones
 
@@ -63,7 +64,7 @@ class Line:
         ratios = rules.min_length_ratio or 0, rules.max_length_ratio or 0
         low, high = (math.ceil(round(ratio * context.source_length, 9)) for ratio in ratios)
         shortest, longest = max(rules.min_length, low), min(context.max_length, high or context.max_length)
-        if record.search == "length":
+        if record.search == LENGTH:
             return max(shortest, record.size), min(longest, record.size)
         return shortest, longest
 
@@ -179,7 +180,7 @@ def no_output_is_missing(line: Line, record: Record) -> Iterator[str]:
 
 
 def _list_size(record: Record) -> int:
-    return 1 if record.search == "length" else record.size
+    return 1 if search_kind(record.search).single_output else record.size
 
 
 def _truly_beats(line: Line, output: Ids, score: float | None) -> bool:
@@ -197,9 +198,9 @@ _LIST: tuple[Check, ...] = (outputs_are_allowed, scores_and_texts_are_true, list
 _PROOF: tuple[Check, ...] = (*_LIST, claims_agree, no_other_search_beats_the_bound, no_output_is_missing, trace_is_true)
 # A record's checks run in this order, and end with the first that finds a fault.
 CHECKS: dict[str, tuple[Check, ...]] = {
-    "beam": (*_LIST, trace_is_true),
-    "exact": _PROOF,
-    "length": _PROOF,
-    "reference": (reference_is_the_test_sets, scores_and_texts_are_true),
-    "attention": (outputs_are_allowed, scores_and_texts_are_true),
+    BEAM: (*_LIST, trace_is_true),
+    EXACT: _PROOF,
+    LENGTH: _PROOF,
+    REFERENCE: (reference_is_the_test_sets, scores_and_texts_are_true),
+    ATTENTION: (outputs_are_allowed, scores_and_texts_are_true),
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 import pyarrow.compute as pc
 
 from distsearch.records import UserError
+from distsearch.records.kinds import REFERENCE
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.reader import Run
@@ -25,7 +26,7 @@ def _why_outdated(run: Run, name: str, folder: Path | None) -> str | None:
         return None
     from distsearch.models.release_1 import first_difference  # imports PyTorch, which other runs do not wait for
 
-    if why := first_difference(folder, run.setup(name).decoding, "reference" in kinds):
+    if why := first_difference(folder, run.setup(name).decoding, REFERENCE in kinds):
         return f"needs searching again, under a new output or setup name: {why}"
     return None
 

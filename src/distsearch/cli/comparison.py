@@ -9,6 +9,7 @@ from rich.text import Text
 
 from distsearch.analysis.sentence import Sentence
 from distsearch.records import Hypothesis, Record
+from distsearch.records.kinds import BEAM, EXACT
 
 ROWS_WITHOUT_EXACT = 10
 
@@ -20,10 +21,10 @@ def print_comparison(records: Sequence[Record], numbered: bool) -> None:
     first = records[0]
     console.print(f"Line {first.line}: " * numbered + _visible(first.source), style="bold", soft_wrap=True)
     searched = [record for record in records if record.status not in ("skipped", "failed")]
-    exact, beams = ([record for record in searched if record.search == kind] for kind in ("exact", "beam"))
+    exact, beams = ([record for record in searched if record.search == kind] for kind in (EXACT, BEAM))
     if exact or beams:
         console.print(_lists(exact, beams))
-    if others := [record for record in searched if record.search in ("length", "reference")]:
+    if others := [record for record in searched if record.search not in (EXACT, BEAM)]:
         console.print(_single_outputs(others))
     for note in _notes(records):
         console.print(note, soft_wrap=True)
@@ -91,11 +92,11 @@ def _notes(records: Sequence[Record]) -> Iterator[str]:
     for record in records:
         if record.reason:
             facts = [f"{record.status}, as {record.reason}"]
-        elif record.search == "beam":
+        elif record.search == BEAM:
             facts = [verdicts[errors[record.size]], f"{record.states:,} states"]
-        elif record.search == "exact" and record.status == "proven":
+        elif record.search == EXACT and record.status == "proven":
             facts = ["proven", f"{record.states:,} states (floor {record.floor:,})"]
-        elif record.search == "exact":
+        elif record.search == EXACT:
             facts = [f"out of budget after {record.states:,} states", f"{record.proven} proven (? marks the others)"]
             facts += [f"no missing output scores above {record.bound:.4f}"]
         else:

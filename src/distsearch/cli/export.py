@@ -7,6 +7,7 @@ import typer
 from distsearch.cli.flags import option
 from distsearch.cli.output import print_lines
 from distsearch.records import UserError
+from distsearch.records.kinds import BEAM, EXACT
 
 
 def command(
@@ -23,7 +24,7 @@ def command(
 
     if beam is not None and exact is not None:
         raise UserError("give --beam or --exact, not both")
-    search, size = ("beam", beam) if beam is not None else ("exact", exact) if exact is not None else (None, None)
+    search, size = (BEAM, beam) if beam is not None else (EXACT, exact) if exact is not None else (None, None)
     if to is None:
         print_lines(export(Run(uri), form, setup, search, size))
     else:

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 
 from distsearch.analysis import SearchErrors, SetupSummary
+from distsearch.records.kinds import BEAM, search_kind
 
 _COLUMNS = ("sentences", "search errors", "mean mass", "proven", "mean states", "capped")
 
@@ -21,11 +22,12 @@ def _table(summary: SetupSummary) -> Table:
     table = Table("search", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for column in _COLUMNS:
         table.add_column(column, justify="right")
-    errors = {("beam", beam.beam): beam for beam in summary.search_errors}
+    errors = {(BEAM, beam.beam): beam for beam in summary.search_errors}
     for found in summary.lists:
-        if found.search == "attention":
+        kind = search_kind(found.search)
+        if not kind.summarised:
             continue
-        provable = found.search in ("exact", "length") and found.sentences
+        provable = kind.provable and found.sentences
         table.add_row(
             f"{found.search} {found.size}",
             f"{found.sentences:,}",
@@ -33,7 +35,7 @@ def _table(summary: SetupSummary) -> Table:
             "" if found.mean_mass is None else f"{found.mean_mass:#.3g}",
             f"{found.proven / found.sentences:.1%}" if provable else "",
             f"{found.mean_states:,.0f}" if found.states else "",
-            f"{found.capped:,}" if found.search in ("beam", "exact") else "",
+            f"{found.capped:,}" if kind.n_best else "",
         )
     return table
 

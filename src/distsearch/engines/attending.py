@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from distsearch.records import Attention, Counters, Hypothesis, Record, Task
+from distsearch.records.kinds import ATTENTION, BEAM
 from distsearch.search import Engine
 
 
@@ -28,7 +29,7 @@ class AttendingEngine:
     def add(self, task: Task) -> None:
         if size := task.attention:
             beams = task.searches.beams
-            self._waiting[task.setup, task.line, "beam", size] = size in beams
+            self._waiting[task.setup, task.line, BEAM, size] = size in beams
             task = replace(task, attention=None, searches=replace(task.searches, beams=(*beams, size)))
         self._engine.add(task)
 
@@ -42,7 +43,7 @@ class AttendingEngine:
         return records
 
     def _attention(self, beam: Record) -> Record:
-        record = Record(beam.setup, beam.line, beam.source, "attention", beam.size, beam.status, beam.reason)
+        record = Record(beam.setup, beam.line, beam.source, ATTENTION, beam.size, beam.status, beam.reason)
         if not beam.hypotheses:
             return record
         if attention := self._attend(beam.source, beam.hypotheses[0]):

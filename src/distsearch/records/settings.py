@@ -83,7 +83,8 @@ class Searches:
     ] = 1_000_000
 
     def __post_init__(self) -> None:
-        options = declared(Searches)
+        holder: type = type(self)
+        options = declared(holder)
         for name, option in options.items():
             if option.written is Written.SIZES:
                 sizes = getattr(self, name)

@@ -10,28 +10,30 @@ from distsearch.analysis.kinds import KINDS, mode_kind
 from distsearch.analysis.losses import Loss
 from distsearch.analysis.results import Results
 from distsearch.records import Hypothesis, Record
+from distsearch.records.kinds import BEAM, EXACT, GIVEN, REFERENCE, searches_where
 from distsearch.report.setup import Entry
 
 LIST_DEPTH = 10
 MAX_BYTES = 15_000_000
+_FINDERS = searches_where(lambda kind: kind.competes or not kind.by_model)
 
 
 def best_known(records: Sequence[Record]) -> Hypothesis | None:
     """One line's proven mode, or else the best output that any search found."""
-    ranked, proven = _exact_list([record for record in records if record.search == "exact"])
-    leaders = (record.hypotheses[0] for record in records if record.search != "reference" and record.hypotheses)
+    ranked, proven = _exact_list([record for record in records if record.search == EXACT])
+    leaders = (record.hypotheses[0] for record in records if record.search in _FINDERS and record.hypotheses)
     return ranked[0] if proven else max(leaders, key=lambda each: each.score, default=None)
 
 
 def browser_entry(records: Sequence[Record], sentence: Sentence, losses: Mapping[int, Loss | None]) -> Entry:
     """One line's records, each cut to LIST_DEPTH hypotheses."""
     counted = [record for record in records if record.status not in ("skipped", "failed")]
-    searched = "outside system" if records[0].search == "given" else "beams only"
-    beams = [record for record in counted if record.search == "beam"]
-    lists = [record for record in counted if record.search == "exact"]
+    searched = "outside system" if records[0].search == GIVEN else "beams only"
+    beams = [record for record in counted if record.search == BEAM]
+    lists = [record for record in counted if record.search == EXACT]
     ranked, proven = _exact_list(lists)
     mode, target = sentence.mode, best_known(records)
-    verdicts, cost = sentence.search_errors(), sentence.get("exact", 1)
+    verdicts, cost = sentence.search_errors(), sentence.get(EXACT, 1)
     held = {beam.size: {each.token_ids for each in beam.hypotheses} for beam in beams}
     return {
         "line": records[0].line,
@@ -39,7 +41,7 @@ def browser_entry(records: Sequence[Record], sentence: Sentence, losses: Mapping
         "reasons": sorted({f"{record.status}: {record.reason}" for record in records if record.reason}),
         "states": cost and (cost.states if cost.floor is None else cost.floor),
         "best": target and target.text,
-        "scores": {r.size: _score(r.hypotheses[0]) for r in counted if r.search == "reference" and r.hypotheses},
+        "scores": {r.size: _score(r.hypotheses[0]) for r in counted if r.search == REFERENCE and r.hypotheses},
         "beams": [[*_beam(record, verdicts[record.size], target), losses.get(record.size)] for record in beams],
         "list": [[each.text, _score(each), [size for size in held if each.token_ids in held[size]]] for each in ranked],
         "proven": proven,

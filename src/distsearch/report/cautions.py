@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from distsearch.records.kinds import EXACT, searches_where
 from distsearch.report.setup import Setup
 
 _REASONS_SHOWN = 3
@@ -26,7 +27,7 @@ def lines_cautions(setups: Sequence[Setup]) -> Iterator[str]:
 
 
 def _modes_without_text(setup: Setup) -> set[int]:
-    exact = (texts for (search, _), texts in setup.outputs.items() if search == "exact")
+    exact = (texts for (search, _), texts in setup.outputs.items() if search == EXACT)
     modes = {line: setup.sentences[line].mode for texts in exact for line, text in texts.items() if not text}
     return {line for line, mode in modes.items() if mode and mode.length > 1}
 
@@ -46,7 +47,8 @@ def cautions(setup: Setup) -> Iterator[str]:
             reasons = [reason for (kind, reason), _ in setup.reasons.most_common() if kind == status]
             listed = "; ".join(reasons[:_REASONS_SHOWN]) + ("; ..." if len(reasons) > _REASONS_SHOWN else "")
             yield f"Lines with a {status} search: {lines:,} ({listed}). Counts and means leave those searches out."
-    searched = (each.of_kind("beam", "exact") for each in setup.sentences.values())
+    lists = searches_where(lambda kind: kind.n_best)
+    searched = (each.of_kind(*lists) for each in setup.sentences.values())
     if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in searched):
         yield f"Lines where the maximum length cut off a prefix that could have entered a list: {capped:,}."
     if blank := len(_modes_without_text(setup)):

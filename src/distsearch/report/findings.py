@@ -10,6 +10,7 @@ from distsearch.analysis.comparisons import MIN_SENTENCES
 from distsearch.analysis.kinds import KINDS
 from distsearch.analysis.measures import Row, reference_uncertainty
 from distsearch.analysis.quality import metric_title
+from distsearch.records.kinds import BEAM, EXACT, GIVEN
 from distsearch.report.exhibit import Filled
 from distsearch.report.formats import (
     count_of,
@@ -51,7 +52,7 @@ def overall_findings(setups: Sequence[Setup], exhibits: Exhibits) -> Iterator[Fi
         if len(rates) > 1:
             (best, fewest), (worst, most) = rates[0], rates[-1]
             claim = (
-                f"Of {len(rates)} setups, {_name('beam', size)} misses the mode least often for {best} "
+                f"Of {len(rates)} setups, {_name(BEAM, size)} misses the mode least often for {best} "
                 f"({_rate(fewest)}), and most often for {worst} ({_rate(most)})."
             )
             detail = f"With sampling, the 95% intervals are {_interval(fewest)}, and {_interval(most)}."
@@ -71,9 +72,9 @@ def findings(setup: Setup, exhibits: Exhibits) -> Iterator[Finding]:
         tests = [row for row in _rows(exhibits, "search-comparisons", setup) if row["metric"] == quality.name]
         yield _better_search(tests) if tests else _score(quality.rows[0])
     if losses := [row for row in _rows(exhibits, "beam-losses", setup) if row["sentences"] >= _TYPICAL_OF]:
-        yield _losses(max(losses, key=lambda row: (("beam", row["beam"]) == main, row["beam"])))
-    for row in [row for row in _rows(exhibits, "mass", setup) if row["search"] == "beam"][-1:]:
-        claim = f"The list of {_name('beam', row['size'])} holds {percent(row['mean'])} of the probability, on average."
+        yield _losses(max(losses, key=lambda row: ((BEAM, row["beam"]) == main, row["beam"])))
+    for row in [row for row in _rows(exhibits, "mass", setup) if row["search"] == BEAM][-1:]:
+        claim = f"The list of {_name(BEAM, row['size'])} holds {percent(row['mean'])} of the probability, on average."
         u = [each.value for each in reference_uncertainty(setup).values()] if len(setup.references) > 1 else []
         yield Finding(claim, f"The references' mean uncertainty u is {fixed(fmean(u))}." if u else "", "mass")
 
@@ -83,9 +84,11 @@ def _rows(exhibits: Exhibits, name: str, setup: Setup) -> list[Row]:
 
 
 def _name(search: str, size: int) -> str:
-    if search == "given":
+    if search == GIVEN:
         return "the given output"
-    return "exact search" if search == "exact" else "greedy search" if size == 1 else f"beam {size:,}"
+    return (
+        "exact search" if search == EXACT else "greedy search" if (search, size) == (BEAM, 1) else f"{search} {size:,}"
+    )
 
 
 def _capital(text: str) -> str:
@@ -107,13 +110,13 @@ def _interval(errors: SearchErrors) -> str:
 
 def _search_errors(errors: SearchErrors, beams: Mapping[int, SearchErrors]) -> Finding:
     claim = (
-        f"{_name('beam', errors.beam)} misses the mode on {_rate(errors)} of {count_of(errors.sentences, 'sentence')}."
+        f"{_name(BEAM, errors.beam)} misses the mode on {_rate(errors)} of {count_of(errors.sentences, 'sentence')}."
     )
     detail = f"That is {count_of(errors.errors, 'certain error')}"
     detail += f", and {errors.unknown:,} unknown for lack of proof" if errors.unknown else ""
     detail += f"; with sampling, the 95% interval is {_interval(errors)}."
     for size in sorted({min(beams), max(beams)} - {errors.beam}):
-        detail += f" For {_name('beam', size)} the rate is {_rate(beams[size])}."
+        detail += f" For {_name(BEAM, size)} the rate is {_rate(beams[size])}."
     return Finding(_capital(claim), detail, "search-errors")
 
 
@@ -132,7 +135,7 @@ def _modes(rows: Sequence[Row], setup: Setup) -> Finding:
 
 
 def _losses(row: Row) -> Finding:
-    claim = f"Where {_name('beam', row['beam'])} errs, it typically loses the mode at step {row['step']:g}."
+    claim = f"Where {_name(BEAM, row['beam'])} errs, it typically loses the mode at step {row['step']:g}."
     detail = f"The mode is then {fixed(row['margin'])} in logprob below the beam's last entry. "
     return Finding(claim, f"{detail}These are medians over {row['sentences']:,} errors{_stand_in(row)}", "beam-losses")
 
@@ -160,7 +163,7 @@ def _contest(row: Row, ours: str, theirs: str) -> str:
 
 def _better_search(rows: Sequence[Row]) -> Finding:
     """The most thorough search against the least."""
-    row = next((row for row in rows if row["search"] == "exact"), rows[-1])
+    row = next((row for row in rows if row["search"] == EXACT), rows[-1])
     names = _name(row["search"], row["size"]), _name(row["baseline_search"], row["baseline_size"])
     return Finding(_contest(row, *names), _evidence(row), "search-comparisons")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from distsearch.analysis.measures import Row
 from distsearch.corpus import METRICS
+from distsearch.records.kinds import GIVEN
 from distsearch.runs.spreadsheet import inert
 
 NOTHING = "–"
@@ -37,7 +38,7 @@ def count_of(count: int, noun: str) -> str:
 
 
 def search_name(search: str, size: int) -> str:
-    return "given" if search == "given" else f"{search} {size:,}"
+    return search if search == GIVEN else f"{search} {size:,}"
 
 
 def p_value(value: float | None) -> str:

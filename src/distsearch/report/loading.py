@@ -11,11 +11,12 @@ from distsearch.analysis.losses import find_losses
 from distsearch.analysis.oracle import find_oracle
 from distsearch.analysis.tally import summarise_sentences
 from distsearch.records import Record
+from distsearch.records.kinds import ATTENTION, search_kind
 from distsearch.report.browser import LIST_DEPTH, best_known, browser_entry
 from distsearch.report.choice import Choice, choose_setups
 from distsearch.report.metrics import MetricChoice
 from distsearch.report.setup import Setup
-from distsearch.runs.aligned import JUDGED_SEARCHES, best_text
+from distsearch.runs.aligned import best_text
 from distsearch.runs.annotations import read_annotations
 from distsearch.runs.reader import Run
 
@@ -53,9 +54,9 @@ def _read(choice: Choice) -> Setup:
         sentence = sentences[line] = Sentence()
         for record in records:
             sentence.add(record)
-            if record.search in JUDGED_SEARCHES:
+            if search_kind(record.search).judged:
                 outputs[record.search, record.size][line] = best_text(record)
-            if (record.search, record.size) == ("attention", stored.main_beam):
+            if (record.search, record.size) == (ATTENTION, stored.main_beam):
                 agreement.add(record)
             if record.status in ("skipped", "failed"):
                 reasons[record.status, record.reason or "no reason stored"] += 1

@@ -17,6 +17,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import metric_title
+from distsearch.records.kinds import BEAM, EXACT
 
 COLUMN, PAGE = 3.3, 6.8
 # The first six are Okabe and Ito's, which the colour-blind can tell apart.
@@ -186,15 +187,15 @@ def nudged(series: Sequence[Series], span: float) -> Iterator[tuple[Series, floa
 
 def beams_then_mode(axes: Axes, series: Sequence[Series], column: str, gap: float, whiskers: bool = False) -> None:
     """A curve over beam sizes for each series, with a dotted last leg to its exact search."""
-    sizes = values_of((each.where(search="beam") for each in series), "size") or [1]
+    sizes = values_of((each.where(search=BEAM) for each in series), "size") or [1]
     mode = sizes[-1] * max(3, sizes[-1] ** 0.4)  # a place of its own, right of the widest beam
     size_axis(axes, sizes, "Beam size", gap)
-    if any(each.where(search="exact").rows for each in series):
+    if any(each.where(search=EXACT).rows for each in series):
         ticks = axes.get_xticks()
         axes.set_xticks([*ticks, mode], [*map(compact, ticks), "mode"])
     for each, nudge in nudged(series, mode):
-        x = [nudge * (row["size"] if row["search"] == "beam" else mode) for row in each.rows]
-        beams = max(1, len(each.where(search="beam").rows))
+        x = [nudge * (row["size"] if row["search"] == BEAM else mode) for row in each.rows]
+        beams = max(1, len(each.where(search=BEAM).rows))
         line(axes, replace(each, rows=each.rows[:beams]), x[:beams], column)
         line(axes, replace(each, rows=each.rows[beams - 1 :]), x[beams - 1 :], column, "unproven", linestyle=":")
         if whiskers:

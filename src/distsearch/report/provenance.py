@@ -5,12 +5,13 @@ from dataclasses import asdict
 from importlib import metadata
 
 from distsearch.records import Decoding
+from distsearch.records.kinds import BEAM, EXACT
 from distsearch.report.setup import Setup
 
 
 def provenance(setup: Setup) -> dict[str, str]:
     stored, usual = setup.stored, asdict(Decoding())
-    budgets = sorted({o.budget for each in setup.sentences.values() for _, o in each.of_kind("exact")})
+    budgets = sorted({o.budget for each in setup.sentences.values() for _, o in each.of_kind(EXACT)})
     settings = {
         name: value for name, value in asdict(stored.decoding).items() if value != usual[name] or name == "dtype"
     }
@@ -22,8 +23,8 @@ def provenance(setup: Setup) -> dict[str, str]:
         "Decoding": ", ".join(f"{name} = {value!r}" for name, value in settings.items()),
         "Lines": f"{len(setup.sentences):,} of {len(setup.corpus.sources):,}",
         "References": str(len(setup.references)),
-        "Beam sizes": ", ".join(map(str, setup.sizes("beam"))),
-        "Exact lists": ", ".join(map(str, setup.sizes("exact"))),
+        "Beam sizes": ", ".join(map(str, setup.sizes(BEAM))),
+        "Exact lists": ", ".join(map(str, setup.sizes(EXACT))),
         "Budget (states)": "; ".join(f"{budget:,}" for budget in budgets or [stored.searches.budget]),
         "Fingerprint": ", ".join(f"{part} {digest[:12]}" for part, digest in stored.fingerprint.items()),
         "Searched with": ", ".join(f"{name} {version}" for name, version in setup.run.manifest.versions.items()),

@@ -11,6 +11,7 @@ from distsearch.analysis.losses import Losses
 from distsearch.analysis.oracle import Oracle
 from distsearch.analysis.quality import Quality
 from distsearch.analysis.results import Missing, Results
+from distsearch.records.kinds import REFERENCE
 from distsearch.runs.annotations import Annotations
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.reader import Run
@@ -87,8 +88,6 @@ class Setup(Results):
 
         def is_finished(line: int) -> bool:
             lacking = wanted - self.sentences[line].outcomes.keys()
-            return all(
-                search == "reference" and size not in self.corpus.references_of(line) for search, size in lacking
-            )
+            return all(search == REFERENCE and size not in self.corpus.references_of(line) for search, size in lacking)
 
         return sum(line not in self.sentences or not is_finished(line) for line in self.stored.line_numbers())

@@ -8,10 +8,10 @@ from distsearch.analysis.quality import Quality
 from distsearch.analysis.results import Key, Missing
 from distsearch.analysis.sentence import PartialSentence
 from distsearch.analysis.tally import summarise_sentences
+from distsearch.records.kinds import ATTENTION, search_kind
 from distsearch.report.formats import count_of, search_name
 from distsearch.report.labels import domain_labels
 from distsearch.report.setup import Setup
-from distsearch.runs.aligned import JUDGED_SEARCHES
 
 Lines = dict[Key, frozenset[int]]  # for each search
 
@@ -45,7 +45,7 @@ def _cut_group(group: list[Setup], test_set: str) -> list[Setup]:
         return group
     note = f"On the {count_of(len(shared), 'line')} of {test_set} that all its setups have"
     for key, lines in sorted(searched.items()):
-        if key[0] in JUDGED_SEARCHES and lines != shared:
+        if search_kind(key[0]).judged and lines != shared:
             note += f"; {search_name(*key)} on {len(lines):,} of them"
     return [_cut(setup, searched, scored, f"{note}.") for setup in group]
 
@@ -78,7 +78,7 @@ def _cut(setup: Setup, searched: Lines, scored: Mapping[str, Lines], note: str) 
         summary=summarise_sentences(setup.stored_name, sentences.values()),
         sentences=dict(sentences),
         outputs={key: texts for key, texts in outputs.items() if texts},
-        agreement=setup.agreement.on(searched.get(("attention", setup.stored.main_beam or 0), ())),
+        agreement=setup.agreement.on(searched.get((ATTENTION, setup.stored.main_beam or 0), ())),
         verdicts=dict(setup.verdicts),
         uncut=setup,
         lines_note=note,

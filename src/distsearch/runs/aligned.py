@@ -20,13 +20,13 @@ from distsearch.corpus.files import read_bytes
 from distsearch.corpus.parallel import line_up
 from distsearch.corpus.text import split_lines
 from distsearch.records import Record, UserError
+from distsearch.records.kinds import search_kind
 from distsearch.runs.reader import Run
 
 log = logging.getLogger(__name__)
 
 SearchKey = tuple[str, int]  # search, size
 BestOutputs = Mapping[SearchKey, Mapping[int, str]]  # by line
-JUDGED_SEARCHES = ("beam", "exact", "given")  # those whose best output has a quality
 
 
 def best_text(record: Record) -> str:
@@ -52,7 +52,7 @@ def write_aligned(run: Run, folder: Path, setups: Sequence[str], search: str | N
     for name in setups:
         outputs: defaultdict[SearchKey, dict[int, str]] = defaultdict(dict)
         for record in run.records(name, search, size, top=1):
-            if record.search in JUDGED_SEARCHES:
+            if search_kind(record.search).judged:
                 outputs[record.search, record.size][record.line] = best_text(record)
         for path, lines in _files(setup_folder(folder, name), name, run.test_set(name), outputs).items():
             files[path] = "".join(f"{one_line(line)}\n" for line in lines).encode()

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from distsearch.corpus.names import local_folder
 from distsearch.records import Record, UserError
+from distsearch.records.kinds import searches_where
 from distsearch.runs.aligned import one_line, write_aligned, write_whole
 from distsearch.runs.manifest import format_ranges
 from distsearch.runs.parts import HYPOTHESIS, SCALARS, to_row
@@ -87,10 +88,9 @@ def _flags(lists: list[tuple[str, int]]) -> str:
 
 def _lists(run: Run, names: list[str]) -> list[tuple[str, int]]:
     """Those stored, and those asked for that have no record yet."""
-    lists = set()
-    for searches in (run.setup(name).searches for name in names):
-        lists |= {("beam", size) for size in searches.beams} | {("exact", size) for size in searches.exact}
-    stored = run.index().filter(pc.field("setup").isin(names) & pc.field("search").isin(["beam", "exact"]))
+    kinds = searches_where(lambda kind: kind.n_best)
+    lists = {want for name in names for want in run.setup(name).searches.wanted() if want[0] in kinds}
+    stored = run.index().filter(pc.field("setup").isin(names) & pc.field("search").isin(kinds))
     lists |= {(row["search"], row["size"]) for row in stored.group_by(["search", "size"]).aggregate([]).to_pylist()}
     return sorted(lists)
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from distsearch.corpus import Corpus, parse_ranges
 from distsearch.records import Decoding, Searches, UserError
+from distsearch.records.kinds import ATTENTION, BEAM, EXACT, GIVEN, REFERENCE
 from distsearch.runs.storage import Storage
 
 FORMAT_VERSION = 1
@@ -46,21 +47,18 @@ class StoredSetup(BaseModel):
     def main_search(self) -> tuple[str, int] | None:
         """Whose output stands for the setup where the report compares systems."""
         if self.model is None:
-            return "given", 1
-        beams = [("beam", size) for size in ([self.main_beam] if self.main_beam else self.searches.beams)]
-        return next(iter([*beams, *(("exact", size) for size in self.searches.exact)]), None)
+            return GIVEN, 1
+        beams = [(BEAM, size) for size in ([self.main_beam] if self.main_beam else self.searches.beams)]
+        return next(iter([*beams, *((EXACT, size) for size in self.searches.exact)]), None)
 
     def wanted(self, references: int) -> list[tuple[str, int]]:
         """The (search, size) of each record that the latest job asked of a line."""
-        kinds: dict[str, Iterable[int]] = {
-            "given": [1] if self.model is None else [],
-            "beam": self.searches.beams,
-            "reference": range(1, references + 1) if self.reference_logprobs else [],
-            "exact": self.searches.exact,
-            "length": self.searches.lengths,
-            "attention": [self.main_beam] if self.attention and self.main_beam else [],
+        others: dict[str, Iterable[int]] = {
+            GIVEN: [1] if self.model is None else [],
+            REFERENCE: range(1, references + 1) if self.reference_logprobs else [],
+            ATTENTION: [self.main_beam] if self.attention and self.main_beam else [],
         }
-        return [(search, size) for search, sizes in kinds.items() for size in sizes]
+        return self.searches.wanted(others)
 
     def line_numbers(self) -> list[int]:
         return parse_ranges(self.lines)

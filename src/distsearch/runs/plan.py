@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distsearch.corpus import Corpus
-from distsearch.records import Hypothesis, Searches, Task
+from distsearch.records import Hypothesis, Task
+from distsearch.records.kinds import ATTENTION, REFERENCE, search_kind, searches_where
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.reader import Run
 
@@ -20,7 +21,7 @@ class SetupPlan(NamedTuple):
     setup: StoredSetup
     corpus: Corpus
     missing: dict[int, tuple[Want, ...]]  # by line, rising
-    seeded: frozenset[int]  # lines with an exact search to run and stored lists to start it from
+    seeded: frozenset[int]  # lines with a search that takes seeds, and stored lists to take them from
 
 
 def plan_setup(name: str, setup: StoredSetup, corpus: Corpus, index: pa.Table, retry_failed: bool = True) -> SetupPlan:
@@ -37,7 +38,7 @@ def plan_setup(name: str, setup: StoredSetup, corpus: Corpus, index: pa.Table, r
     lines = np.array(setup.line_numbers())
     lacks = np.stack([~np.isin(lines, have.get(want, [])) for want in wants], axis=1)  # [line, want]
     for column, (search, size) in enumerate(wants):
-        if search == "reference":  # a line may lack some of the references
+        if search == REFERENCE:  # a line may lack some of the references
             lacks[:, column] &= [corpus.references[size - 1][line - 1] is not None for line in lines]
     patterns: dict[bytes, tuple[Want, ...]] = {}  # lines that lack the same share one tuple
     missing = {}
@@ -47,9 +48,9 @@ def plan_setup(name: str, setup: StoredSetup, corpus: Corpus, index: pa.Table, r
             patterns[pattern] = tuple(want for want, lacking in zip(wants, pattern, strict=True) if lacking)
         missing[int(lines[at])] = patterns[pattern]
 
-    lists = stored.filter(pc.field("search").isin(["beam", "exact"]))
+    lists = stored.filter(pc.field("search").isin(searches_where(lambda kind: kind.gives_seeds)))
     searched = pc.unique(lists["line"]).to_pylist()
-    seeded = frozenset(line for line in searched if any(search == "exact" for search, _ in missing.get(line, ())))
+    seeded = frozenset(line for line in searched if _seeds_needed(missing.get(line, ())))
     return SetupPlan(name, setup, corpus, missing, seeded)
 
 
@@ -57,21 +58,28 @@ def make_task(plan: SetupPlan, line: int, wants: tuple[Want, ...], seeds: Iterab
     def sizes(kind: str) -> tuple[int, ...]:
         return tuple(size for search, size in wants if search == kind)
 
-    budget, distinct = plan.setup.searches.budget, {seed.token_ids: seed for seed in seeds}.values()
-    return Task(
+    distinct = {seed.token_ids: seed for seed in seeds}.values()
+    task = Task(
         setup=plan.name,
         line=line,
         source=plan.corpus.sources[line - 1],
-        searches=Searches(beams=sizes("beam"), exact=sizes("exact"), lengths=sizes("length"), budget=budget),
-        references=tuple((number, plan.corpus.references_of(line)[number]) for number in sizes("reference")),
-        seeds=tuple(sorted(distinct, key=lambda seed: -seed.score)[: max(sizes("exact"), default=1)]),
-        attention=min(sizes("attention"), default=None),
+        searches=plan.setup.searches.only(wants),
+        references=tuple((number, plan.corpus.references_of(line)[number]) for number in sizes(REFERENCE)),
+        seeds=tuple(sorted(distinct, key=lambda seed: -seed.score)[: max(1, _seeds_needed(wants))]),
+        attention=min(sizes(ATTENTION), default=None),
     )
+    if dropped := set(wants).difference(task.wanted):
+        raise ValueError(f"a task cannot ask for {sorted(dropped)}: see SEARCH_KINDS")
+    return task
+
+
+def _seeds_needed(wants: Iterable[Want]) -> int:
+    return max((size for search, size in wants if search_kind(search).takes_seeds), default=0)
 
 
 def stream_tasks(run: Run, plan: SetupPlan) -> Iterator[Task]:
     """The missing work, line by line. Stored lists are read only as their line comes up."""
-    longest = max(plan.setup.searches.exact, default=1)
+    longest = _seeds_needed(plan.setup.searches.wanted())
     stored = run.records(plan.name, lines=plan.seeded, top=longest) if plan.seeded else iter(())
     record = None
     for line, wants in plan.missing.items():
@@ -79,7 +87,7 @@ def stream_tasks(run: Run, plan: SetupPlan) -> Iterator[Task]:
         if line in plan.seeded:
             record = record or next(stored, None)
             while record and record.line <= line:
-                if record.line == line and record.search in ("beam", "exact"):
+                if record.line == line and search_kind(record.search).gives_seeds:
                     found += record.hypotheses
                 record = next(stored, None)
         yield make_task(plan, line, wants, found)

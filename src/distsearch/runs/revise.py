@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from distsearch.corpus import Corpus, read_setup_files
 from distsearch.records import Decoding, Record, UserError
+from distsearch.records.kinds import GIVEN, REFERENCE
 from distsearch.records.results import given_output
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 from distsearch.runs.checkpoints import ModelIdentity
@@ -128,7 +129,7 @@ class Revision:
 
 
 def _given(plan: SetupPlan, line: int, text: str) -> Record:
-    return Record(plan.name, line, plan.corpus.sources[line - 1], "given", 1, "done", hypotheses=(given_output(text),))
+    return Record(plan.name, line, plan.corpus.sources[line - 1], GIVEN, 1, "done", hypotheses=(given_output(text),))
 
 
 def _stale_outputs(run: Run, name: str, outputs: list[str]) -> list[pc.Expression]:
@@ -194,6 +195,6 @@ def _stale_references(name: str, old: Corpus, new: Corpus) -> list[pc.Expression
     for number, was in enumerate(old.references, 1):
         now = new.references[number - 1] if number <= len(new.references) else None
         if lines := [line for line, text in enumerate(was, 1) if now is None or now[line - 1] != text]:
-            of_reference = (pc.field("search") == "reference") & (pc.field("size") == number)
+            of_reference = (pc.field("search") == REFERENCE) & (pc.field("size") == number)
             stale.append((pc.field("setup") == name) & of_reference & pc.field("line").isin(lines))
     return stale

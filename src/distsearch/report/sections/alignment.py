@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch, Rectangle
 
 from distsearch.analysis.attention import EXAMPLES
+from distsearch.records.kinds import ATTENTION
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.plotting import Series
@@ -69,7 +70,7 @@ SECTION = Section(
             "mass score is the attention that falls on its links. Heads are averaged, and output words without a "
             "link are left out. Attention that is not on source words goes to the prompt and the end of the sentence.",
             columns="layer match mass on_source words sentences",
-            rows=lambda setup: setup.agreement.by_layer() if setup.sizes("attention") else (),
+            rows=lambda setup: setup.agreement.by_layer() if setup.sizes(ATTENTION) else (),
             draw=_draw_scores,
         ),
         Exhibit(
@@ -79,7 +80,7 @@ SECTION = Section(
             reading="Source words run across and output words down, in the layer with the best match score. The "
             "examples are the first sentences nearest to ten words, not the best ones.",
             columns="line layer output_position output_word source_position source_word attention linked",
-            rows=lambda setup: setup.agreement.examples() if setup.sizes("attention") else (),
+            rows=lambda setup: setup.agreement.examples() if setup.sizes(ATTENTION) else (),
             lines_note="The examples come from all lines of each setup.",
             draw=_draw_examples,
         ),

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from distsearch.analysis.measures import Row
 from distsearch.analysis.results import Missing
+from distsearch.records.kinds import BEAM, GIVEN
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.formats import is_fraction
@@ -28,7 +29,7 @@ def _experiment(setup: Setup) -> Hashable:
 def _compare(setups: Sequence[Setup]) -> Rows:
     domains, experiments = domain_labels(setups), defaultdict(list)
     for setup in setups:
-        if len(setup.sizes("beam")) > 1:
+        if len(setup.sizes(BEAM)) > 1:
             experiments[_experiment(setup)].append(setup)
     paired = [
         variants for variants in experiments.values() if len({s.stored.decoding.length_penalty for s in variants}) > 1
@@ -41,7 +42,7 @@ def _compare(setups: Sequence[Setup]) -> Rows:
             if any(setup is each for each in variants) or (
                 setup.outside and domains[setup.name] == domains[variants[0].name]
             ):
-                found = [row for row in setup.quality.rows if row["search"] in ("beam", "given")]
+                found = [row for row in setup.quality.rows if row["search"] in (BEAM, GIVEN)]
                 best = setup.quality.best(found) if found else None
                 labels = {"group": variants[0].name, "test_set": domains[setup.name], "length_penalty": penalty}
                 yield from (labels | {name: row[name] for name in _SHOWN} | {"best": int(row is best)} for row in found)
@@ -56,18 +57,18 @@ def _draw(series: list[Series]) -> Figure:
     figure, panels = plotting.grid(len(groups), 2)
     for group, (quality, ratio) in zip(groups, panels, strict=True):
         shown = [found for each in series if (found := each.where(group=group)).rows]
-        sizes = plotting.values_of((each.where(search="beam") for each in shown), "size") or [1]
+        sizes = plotting.values_of((each.where(search=BEAM) for each in shown), "size") or [1]
         for axes, column in ((quality, "score"), (ratio, "length_ratio")):
             plotting.size_axis(axes, sizes, "Beam size")
             for each in shown:
-                if each["search"] == ["given"]:
+                if each["search"] == [GIVEN]:
                     axes.axhline(each[column][0], color=each.colour, linestyle=":")
                 else:
                     plotting.line(
                         axes, each, each["size"], column, linestyle="--" if each["length_penalty"][0] else "-"
                     )
         for each in shown:
-            best = each.where(search="beam", best=1)
+            best = each.where(search=BEAM, best=1)
             quality.scatter(best["size"], best["score"], 70, facecolors="none", edgecolors=each.colour, linewidths=0.9)
         quality.margins(y=0.12)
         plotting.span_at_least(quality, 0.05 if all(is_fraction(row) for each in shown for row in each.rows) else 5)

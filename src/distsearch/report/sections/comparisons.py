@@ -6,6 +6,7 @@ from distsearch.analysis import comparisons
 from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import Quality, metric_title
 from distsearch.analysis.results import Key, Missing
+from distsearch.records.kinds import search_kind
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.formats import difference_and_interval, p_value, search_name
 from distsearch.report.setup import Setup
@@ -60,6 +61,7 @@ def _within(setup: Setup) -> Iterator[Row]:
 def _printed(row: Row) -> dict[str, str]:
     difference, interval = difference_and_interval(row, 2)
     against = search_name(row["baseline_search"], row["baseline_size"])
+    provable = search_kind(row["search"]).provable or search_kind(row["baseline_search"]).provable
     return {
         "Search": search_name(row["search"], row["size"]),
         "Against": against if row["baseline"] == row["setup"] else f"{row['baseline']}, {against}",
@@ -69,7 +71,7 @@ def _printed(row: Row) -> dict[str, str]:
         "p": p_value(row["p_value"]),
         "Verdict": row["verdict"],
         "Sentences": f"{row['sentences']:,}",
-        "Unproven": f"{row['unproven']:,}" if "exact" in (row["search"], row["baseline_search"]) else "",
+        "Unproven": f"{row['unproven']:,}" if provable else "",
     }
 
 

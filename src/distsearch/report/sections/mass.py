@@ -3,6 +3,7 @@
 from matplotlib.figure import Figure
 
 from distsearch.analysis import mass
+from distsearch.records.kinds import BEAM
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.plotting import Series
@@ -12,8 +13,8 @@ _UNPROVEN = "some lists unproven"
 
 def _draw_mean(series: list[Series]) -> Figure:
     # An exact list would hide behind its beam, so it is drawn only for a setup without beams.
-    exact = [each for each in series if "beam" not in each["search"]]
-    series = [each if each in exact else each.where(search="beam") for each in series]
+    exact = [each for each in series if BEAM not in each["search"]]
+    series = [each if each in exact else each.where(search=BEAM) for each in series]
     figure, (axes,) = plotting.panels()
     for each in series:
         plotting.line(axes, each, each["size"], "mean", hollow="unproven", linestyle=":" if each in exact else "-")

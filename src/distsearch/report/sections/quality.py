@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import GREEDY, metric_title
 from distsearch.analysis.results import Missing
+from distsearch.records.kinds import BEAM, EXACT, search_kind
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.formats import fixed, is_fraction, percent, score_and_interval, search_name
@@ -31,7 +32,7 @@ def _printed(row: Row) -> dict[str, str]:
         "Length ratio": fixed(row["length_ratio"]),
         "Empty": percent(row["empty"]),
         "Sentences": f"{row['sentences']:,}",
-        "Unproven": f"{row['unproven']:,}" if row["search"] == "exact" else "",
+        "Unproven": f"{row['unproven']:,}" if search_kind(row["search"]).provable else "",
         "Copies": percent(row["copies"]),
         "Oracle": fixed(row["oracle"], 2 + 2 * is_fraction(row)),
     }
@@ -48,15 +49,15 @@ def _every_metric(setup: Setup) -> Iterator[Row]:
 
 def _beams_then_mode(setup: Setup) -> Iterator[Row]:
     rows = setup.quality.rows
-    setup.require("beam", [1])
+    setup.require(BEAM, [1])
     if (rows[0]["search"], rows[0]["size"]) != GREEDY:
         raise Missing(f"{setup.quality.metric} has no scores for greedy search")
-    yield from (row for row in rows if row["search"] == "beam")
-    yield from [row for row in rows if row["search"] == "exact"][:1]
+    yield from (row for row in rows if row["search"] == BEAM)
+    yield from [row for row in rows if row["search"] == EXACT][:1]
     if rows[0]["score"] <= 0:
         remedy = "try more lines or another --metric"
         raise Missing(f"greedy search scores 0 or less, so a relative change is undefined; {remedy}")
-    setup.require("exact")
+    setup.require(EXACT)
 
 
 def _draw(series: list[Series]) -> Figure:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from matplotlib.figure import Figure
 
 from distsearch.analysis.measures import Row
+from distsearch.records.kinds import BEAM, GIVEN
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.labels import domain_labels, penalty_suffix
@@ -27,7 +28,7 @@ def _compare(setups: Sequence[Setup]) -> Rows:
         kind = (setup.stored.kind or ("outside system" if setup.outside else "model")) + penalty_suffix(setup)
         row |= {"test_set": domains[setup.name], "kind": kind, "train_size": setup.stored.train_size}
         for errors in setup.summary.search_errors:
-            if ("beam", errors.beam) == setup.stored.main_search and setup.summary.modes.sentences:
+            if (BEAM, errors.beam) == setup.stored.main_search and setup.summary.modes.sentences:
                 row |= {"errors_low": errors.low, "errors_high": errors.high}
                 row["errors_interval_low"], row["errors_interval_high"] = errors.interval
         masses = {(each.search, each.size): each.mean_mass for each in setup.summary.lists}
@@ -50,9 +51,7 @@ def _draw(series: list[Series]) -> Figure:
                 plotting.line(axes, curve, x, column)
             quality.vlines(x, curve["low"], curve["high"], color=curve.colour, linewidth=0.6)
             plotting.error_rates(errors, curve, x, prefix="errors_")
-        searches = " / ".join(
-            {f"{r['search']} {r['size']}": 0 for c in curves for r in c.rows if r["search"] != "given"}
-        )
+        searches = " / ".join({f"{r['search']} {r['size']}": 0 for c in curves for r in c.rows if r["search"] != GIVEN})
         titles = f"{plotting.metric_label(curves)} on {domain}", f"Search errors, {searches}", f"Mass, {searches}"
         for axes, title in zip((quality, errors, mass), titles, strict=True):
             plotting.size_axis(axes, plotting.values_of(curves, "train_size"), "Training pairs", gap=0.18)
