@@ -145,7 +145,9 @@ def test_sentences_are_not_taken_for_structure(lines):
 
 
 def test_no_real_corpus_is_taken_for_structure(shared_data):
-    for path in shared_data.glob("*/*"):
+    paths = list(shared_data.glob("*/*"))
+    assert paths
+    for path in paths:
         if path.suffix != ".flac":
             expected = path.suffix[1:] if path.suffix in (".m2", ".tsv", ".csv", ".json") else None
             assert resembled_form(path.read_bytes()) == expected, path

@@ -39,7 +39,9 @@ def test_every_figure_is_an_svg_and_a_pdf_with_embedded_truetype(study):
 
 
 def test_every_link_leads_somewhere(study):
-    for target in re.findall(r'<a href="([^"]+)"', page(study)):
+    targets = re.findall(r'<a href="([^"]+)"', page(study))
+    assert len(targets) > len(EXHIBITS)
+    for target in targets:
         assert f'id="{target[1:]}"' in page(study) if target.startswith("#") else (study / target).is_file()
 
 

@@ -118,9 +118,8 @@ def test_quality_takes_a_skipped_line_as_empty_and_leaves_out_an_unfinished_one(
         ("beam", 100, "bleu", wide, 5, wide / greedy - 1, 24 / 29, 0),
         ("exact", 1, "bleu", mode, 5, mode / greedy - 1, 22 / 29, 0.25),
     ]
-    assert all(
-        low.expected < mid.expected < high.expected for low, mid, high in read(study, "quality", "low score high")
-    )
+    intervals = read(study, "quality", "low score high")
+    assert intervals and all(low.expected < mid.expected < high.expected for low, mid, high in intervals)
 
 
 def test_the_live_summary_is_the_reported_one(study):
