@@ -6,7 +6,7 @@ from distsearch.corpus import Corpus, Edit, M2Sentence, Scoring, read_corpus, re
 from distsearch.records import UserError
 from distsearch.scoring import Scorer
 from distsearch.scoring.m2 import listed
-from distsearch.scoring.m2.maxmatch import Candidates, Counts, choose_annotators, count_edits
+from distsearch.scoring.m2.maxmatch import Candidates, EditCounts, choose_annotators, count_edits
 from tests.scoring import m2_by_the_letter
 
 TOKENS = st.lists(st.sampled_from("abc"), max_size=6)
@@ -44,15 +44,15 @@ def test_a_phrase_repeated_60_times_is_one_wrong_edit():
     source = "Yesterday she go to the market and buy some fruit for the whole family ."
     sentence = M2Sentence(source, {0: [Edit(2, 3, ("went",)), Edit(7, 8, ("bought",))]})
     output = source.replace("go", "went").removesuffix(".") + "family " * 60 + "."
-    assert count_edits(sentence, output) == Candidates({0: Counts(1, 2, 2)})
+    assert count_edits(sentence, output) == Candidates({0: EditCounts(1, 2, 2)})
     output = source.replace("go", "went").removesuffix(".") + "for the whole family " * 60 + "."
-    assert count_edits(sentence, output) == Candidates({0: Counts(1, 2, 2)}, linear=True)
+    assert count_edits(sentence, output) == Candidates({0: EditCounts(1, 2, 2)}, linear=True)
 
 
 def test_the_annotator_is_chosen_for_the_running_total():
-    hard = Candidates({0: Counts(0, 1, 0), 1: Counts(1, 1, 30)})
+    hard = Candidates({0: EditCounts(0, 1, 0), 1: EditCounts(1, 1, 30)})
     assert choose_annotators([hard])[-1][0] == 1
-    assert choose_annotators([Candidates({0: Counts(9, 9, 9)}), hard])[-1][0] == 0
+    assert choose_annotators([Candidates({0: EditCounts(9, 9, 9)}), hard])[-1][0] == 0
 
 
 def scorer_of(*m2):

@@ -7,7 +7,7 @@ from itertools import permutations
 
 from distsearch.analysis.measures import Row, standard_error
 from distsearch.analysis.results import Missing, Results
-from distsearch.analysis.sentence import Best, Sentence
+from distsearch.analysis.sentence import Best, SentenceOutcomes
 from distsearch.records.kinds import BEAM, EXACT, LENGTH, REFERENCE
 
 CONTESTS = tuple(f"{first}_over_{second}" for first, second in permutations(("reference", "beam", "empty"), 2))
@@ -41,7 +41,7 @@ def model_errors(results: Results) -> Iterator[Row]:
         raise Missing("the empty output has no logprob; where the minimum length allows it, run with --lengths 1")
 
 
-def _rivals(sentence: Sentence) -> dict[str, Best]:
+def _rivals(sentence: SentenceOutcomes) -> dict[str, Best]:
     rivals = {}
     if references := [outcome.best for _, outcome in sentence.of_kind(REFERENCE) if outcome.best]:
         rivals["reference"] = max(references)

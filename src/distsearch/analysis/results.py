@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from distsearch.analysis.sentence import Outcome, Sentence
+from distsearch.analysis.sentence import SearchOutcome, SentenceOutcomes
 from distsearch.analysis.summary import SetupSummary
 from distsearch.corpus import Corpus
 from distsearch.corpus.testset import present
@@ -24,13 +24,13 @@ class Results:
     name: str
     corpus: Corpus
     summary: SetupSummary
-    sentences: dict[int, Sentence]  # by line
+    sentences: dict[int, SentenceOutcomes]  # by line
     outputs: dict[Key, dict[int, str]]  # the best text by (search, size) and line; "" if skipped or failed
 
     def sizes(self, search: str) -> list[int]:
         return [each.size for each in self.summary.lists if each.search == search and each.sentences]
 
-    def outcomes(self, search: str, size: int) -> Iterator[tuple[int, Outcome]]:
+    def outcomes(self, search: str, size: int) -> Iterator[tuple[int, SearchOutcome]]:
         """(line, outcome), leaving out skipped and failed records."""
         for line, sentence in self.sentences.items():
             if outcome := sentence.get(search, size):

@@ -21,7 +21,7 @@ class Best(NamedTuple):
         return self.identity != other.identity and self.score - other.score > SEARCH_ERROR_TOLERANCE
 
 
-class Outcome(NamedTuple):
+class SearchOutcome(NamedTuple):
     """All that statistics need of a record, small enough to keep a million of."""
 
     status: Status
@@ -51,28 +51,28 @@ class Outcome(NamedTuple):
         return _FINISHED.get(self.status, 2), self.budget
 
 
-class Sentence:
+class SentenceOutcomes:
     """The outcomes of one line of one setup, by (search, size)."""
 
     __slots__ = ("outcomes",)
 
     def __init__(self) -> None:
-        self.outcomes: dict[tuple[str, int], Outcome] = {}
+        self.outcomes: dict[tuple[str, int], SearchOutcome] = {}
 
     def add(self, record: Record) -> bool:
         """Keep the record unless one for its key takes precedence, as in the store. Says whether it was kept."""
-        key, outcome = (record.search, record.size), Outcome.of(record)
+        key, outcome = (record.search, record.size), SearchOutcome.of(record)
         kept = key not in self.outcomes or outcome.precedence >= self.outcomes[key].precedence
         if kept:
             self.outcomes[key] = outcome
         return kept
 
-    def get(self, search: str, size: int) -> Outcome | None:
+    def get(self, search: str, size: int) -> SearchOutcome | None:
         """None for a missing, skipped or failed record."""
         outcome = self.outcomes.get((search, size))
         return outcome if outcome and outcome.counted else None
 
-    def of_kind(self, *searches: str) -> Iterator[tuple[int, Outcome]]:
+    def of_kind(self, *searches: str) -> Iterator[tuple[int, SearchOutcome]]:
         """(size, outcome) of the records that count, in order of search and size."""
         for (search, size), outcome in sorted(self.outcomes.items()):
             if search in searches and outcome.counted:
@@ -97,12 +97,12 @@ class Sentence:
         return verdicts
 
 
-class PartialSentence(Sentence):
+class PartialOutcomes(SentenceOutcomes):
     """Some searches of a line. The others still count as evidence of search errors."""
 
     __slots__ = ("_whole",)
 
-    def __init__(self, whole: Sentence, keys: Collection[tuple[str, int]]) -> None:
+    def __init__(self, whole: SentenceOutcomes, keys: Collection[tuple[str, int]]) -> None:
         self.outcomes = {key: outcome for key, outcome in whole.outcomes.items() if key in keys}
         self._whole = whole
 

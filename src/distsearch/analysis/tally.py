@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
-from distsearch.analysis.sentence import Sentence
+from distsearch.analysis.sentence import SentenceOutcomes
 from distsearch.analysis.summary import ListSummary, ModeSummary, SearchErrors, SetupSummary
 from distsearch.records import Record, Status
 from distsearch.records.kinds import BEAM, EXACT
@@ -21,7 +21,7 @@ class Tally:
     """Only a record's first hypothesis is read, so callers may cut the others off."""
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
-        self.sentences: defaultdict[str, dict[int, Sentence]] = defaultdict(dict)  # by setup and line
+        self.sentences: defaultdict[str, dict[int, SentenceOutcomes]] = defaultdict(dict)  # by setup and line
         self._totals: defaultdict[str, Counter[_Key]] = defaultdict(Counter)
         self._changed: set[tuple[str, int]] = set()  # lines that are not in the totals
         for record in records:
@@ -31,7 +31,7 @@ class Tally:
         """Returns False if a record with the same key was added before and takes precedence."""
         lines = self.sentences[record.setup]
         if record.line not in lines:
-            lines[record.line] = Sentence()
+            lines[record.line] = SentenceOutcomes()
         elif (record.setup, record.line) not in self._changed:
             self._count(record.setup, record.line, -1)
         self._changed.add((record.setup, record.line))
@@ -53,7 +53,7 @@ def summarise(records: Iterable[Record]) -> dict[str, SetupSummary]:
     return Tally(records).snapshot()
 
 
-def summarise_sentences(setup: str, sentences: Iterable[Sentence]) -> SetupSummary:
+def summarise_sentences(setup: str, sentences: Iterable[SentenceOutcomes]) -> SetupSummary:
     totals = Counter[_Key]()
     for sentence in sentences:
         for key, amount in _contribution(sentence):
@@ -61,7 +61,7 @@ def summarise_sentences(setup: str, sentences: Iterable[Sentence]) -> SetupSumma
     return _summary(setup, +totals)
 
 
-def _contribution(sentence: Sentence) -> Iterator[tuple[_Key, int]]:
+def _contribution(sentence: SentenceOutcomes) -> Iterator[tuple[_Key, int]]:
     statuses = {outcome.status for outcome in sentence.outcomes.values()}
     yield ("lines",), 1
     yield ("skipped lines",), statuses == {"skipped"}

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from distsearch.analysis.sentence import Sentence
+from distsearch.analysis.sentence import SentenceOutcomes
 from distsearch.records import Hypothesis, Record
 from distsearch.records.kinds import BEAM, EXACT
 
@@ -84,7 +84,7 @@ def _single_outputs(records: list[Record]) -> Table:
 
 
 def _notes(records: Sequence[Record]) -> Iterator[str]:
-    sentence = Sentence()
+    sentence = SentenceOutcomes()
     for record in records:
         sentence.add(record)
     verdicts = {True: "search error", False: "found the mode", None: "mode unknown"}

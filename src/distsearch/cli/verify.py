@@ -40,7 +40,7 @@ def command(
 
     from distsearch.audit.verify import verify
 
-    progress = _Progress()
+    progress = _ProgressLine()
     try:
         verdict = verify(
             run,
@@ -72,7 +72,7 @@ def _counts(verdict: "Verdict") -> str:
     return f"{verdict.checked:,} records checked, {verdict.skipped:,} skipped, {len(verdict.mismatches):,} mismatches"
 
 
-class _Progress:
+class _ProgressLine:
     """On standard error: one line that is rewritten in a terminal, and a line now and then in a log."""
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from distsearch.analysis import Sentence
+from distsearch.analysis import SentenceOutcomes
 from distsearch.analysis.kinds import KINDS, mode_kind
 from distsearch.analysis.losses import Loss
 from distsearch.analysis.results import Results
@@ -25,7 +25,7 @@ def best_known(records: Sequence[Record]) -> Hypothesis | None:
     return ranked[0] if proven else max(leaders, key=lambda each: each.score, default=None)
 
 
-def browser_entry(records: Sequence[Record], sentence: Sentence, losses: Mapping[int, Loss | None]) -> Entry:
+def browser_entry(records: Sequence[Record], sentence: SentenceOutcomes, losses: Mapping[int, Loss | None]) -> Entry:
     """One line's records, each cut to LIST_DEPTH hypotheses."""
     counted = [record for record in records if record.status not in ("skipped", "failed")]
     searched = "outside system" if records[0].search == GIVEN else "beams only"

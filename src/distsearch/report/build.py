@@ -17,7 +17,7 @@ from distsearch.report.metrics import MetricChoice
 from distsearch.report.page import render_page
 from distsearch.report.plotting import STYLE, footnote
 from distsearch.report.sections import SECTIONS, comparisons
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 from distsearch.report.shared_lines import on_shared_lines
 
 
@@ -61,7 +61,7 @@ def write_report(
     return folder / "index.html"
 
 
-def _warn(loaded: Iterable[Setup], shown: Sequence[Setup], compared: Filled) -> None:
+def _warn(loaded: Iterable[ReportedSetup], shown: Sequence[ReportedSetup], compared: Filled) -> None:
     log = logging.getLogger(__name__)
     for setup in loaded:
         for caution in cautions(setup):
@@ -72,7 +72,7 @@ def _warn(loaded: Iterable[Setup], shown: Sequence[Setup], compared: Filled) -> 
         log.warning("%s: comparison with the baseline: %s", ", ".join(names), note)
 
 
-def _require_results(choice: MetricChoice, setups: Sequence[Setup]) -> None:
+def _require_results(choice: MetricChoice, setups: Sequence[ReportedSetup]) -> None:
     """A metric may suit only some setups, but one that was asked for and suits none is a mistake."""
     for metric in choice.asked:
         if not any(quality.name == metric for setup in setups for quality in setup.qualities):

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from distsearch.records.kinds import EXACT, searches_where
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 _REASONS_SHOWN = 3
 
 
-def lines_cautions(setups: Sequence[Setup]) -> Iterator[str]:
+def lines_cautions(setups: Sequence[ReportedSetup]) -> Iterator[str]:
     """One for each test set whose setups differ in their lines."""
     groups = defaultdict(list)
     for setup in setups:
@@ -26,13 +26,13 @@ def lines_cautions(setups: Sequence[Setup]) -> Iterator[str]:
         )
 
 
-def _modes_without_text(setup: Setup) -> set[int]:
+def _modes_without_text(setup: ReportedSetup) -> set[int]:
     exact = (texts for (search, _), texts in setup.outputs.items() if search == EXACT)
     modes = {line: setup.sentences[line].mode for texts in exact for line, text in texts.items() if not text}
     return {line for line, mode in modes.items() if mode and mode.length > 1}
 
 
-def cautions(setup: Setup) -> Iterator[str]:
+def cautions(setup: ReportedSetup) -> Iterator[str]:
     if setup.doubt:
         yield setup.doubt
     if unfinished := setup.unfinished_lines:

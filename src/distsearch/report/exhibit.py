@@ -10,9 +10,9 @@ from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import metric_title
 from distsearch.analysis.results import Missing
 from distsearch.report.plotting import Series
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
-Rows = Callable[[Setup], Iterable[Row]]  # may raise Missing, also after some rows
+Rows = Callable[[ReportedSetup], Iterable[Row]]  # may raise Missing, also after some rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,8 +23,9 @@ class Exhibit:
     reading: str
     columns: str  # of its CSV file, after `setup`
     rows: Rows | None = None
-    compare: Callable[[Sequence[Setup]], Rows] | None = None  # in place of `rows`, if they depend on the other setups
-    against: Callable[[Setup, Setup], Iterable[Row]] | None = None  # in place of `rows`: takes the baseline first
+    # In place of `rows`: `compare` if they depend on the other setups, or `against`, which takes the baseline first.
+    compare: Callable[[Sequence[ReportedSetup]], Rows] | None = None
+    against: Callable[[ReportedSetup, ReportedSetup], Iterable[Row]] | None = None
     lines_note: str | None = None  # if given, it takes all lines of each setup, and says this where those differ
     outside: bool = False  # whether it needs no model, and so takes outside systems too
     per_metric: bool = False  # whether it shows one metric, and so is made again for each further one
@@ -64,7 +65,9 @@ class Filled:
         return [{heading: row.get(heading, "") for heading in headings} for row in rows]
 
 
-def fill_for_each_metric(exhibit: Exhibit, setups: Sequence[Setup], baseline: Setup | None = None) -> list[Filled]:
+def fill_for_each_metric(
+    exhibit: Exhibit, setups: Sequence[ReportedSetup], baseline: ReportedSetup | None = None
+) -> list[Filled]:
     """The exhibit with each setup's main metric, and then NAME.METRIC for each further one."""
     filled = [fill(exhibit, setups, baseline)]
     further = (metric for setup in setups for metric in list(setup.verdicts)[1:]) if exhibit.per_metric else ()
@@ -74,7 +77,7 @@ def fill_for_each_metric(exhibit: Exhibit, setups: Sequence[Setup], baseline: Se
     return filled
 
 
-def fill(exhibit: Exhibit, setups: Sequence[Setup], baseline: Setup | None = None) -> Filled:
+def fill(exhibit: Exhibit, setups: Sequence[ReportedSetup], baseline: ReportedSetup | None = None) -> Filled:
     filled = Filled(exhibit)
     rows_of = exhibit.compare(setups) if exhibit.compare else exhibit.rows
     if exhibit.against:
@@ -101,5 +104,5 @@ def fill(exhibit: Exhibit, setups: Sequence[Setup], baseline: Setup | None = Non
     return filled
 
 
-def _same_lines(first: Setup, second: Setup) -> bool:
+def _same_lines(first: ReportedSetup, second: ReportedSetup) -> bool:
     return first.sentences.keys() == second.sentences.keys()

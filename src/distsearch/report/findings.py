@@ -21,7 +21,7 @@ from distsearch.report.formats import (
     percent,
     score_and_interval,
 )
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 Exhibits = Mapping[str, Filled]  # by name. Findings are read from their rows, so that the two always agree.
 _COMPARISONS_TOLD = 3  # more are only counted
@@ -35,7 +35,7 @@ class Finding(NamedTuple):
     exhibit: str  # the name of the figure or table that shows it
 
 
-def overall_findings(setups: Sequence[Setup], exhibits: Exhibits) -> Iterator[Finding]:
+def overall_findings(setups: Sequence[ReportedSetup], exhibits: Exhibits) -> Iterator[Finding]:
     """What concerns several setups."""
     tested = [rows for setup in setups if (rows := _rows(exhibits, "comparisons", setup))]
     mains = {setup.name: setup.stored.main_search for setup in setups}
@@ -61,7 +61,7 @@ def overall_findings(setups: Sequence[Setup], exhibits: Exhibits) -> Iterator[Fi
             yield Finding(claim, detail, "search-errors")
 
 
-def findings(setup: Setup, exhibits: Exhibits) -> Iterator[Finding]:
+def findings(setup: ReportedSetup, exhibits: Exhibits) -> Iterator[Finding]:
     """Of one setup, the most important first."""
     main = setup.stored.main_search or ("", 0)
     if beams := _judged_beams(setup):
@@ -79,23 +79,23 @@ def findings(setup: Setup, exhibits: Exhibits) -> Iterator[Finding]:
         yield Finding(claim, f"The references' mean uncertainty u is {fixed(fmean(u))}." if u else "", "mass")
 
 
-def _rows(exhibits: Exhibits, name: str, setup: Setup) -> list[Row]:
+def _rows(exhibits: Exhibits, name: str, setup: ReportedSetup) -> list[Row]:
     return [row for row in exhibits[name].rows if row["setup"] == setup.name] if name in exhibits else []
 
 
 def _name(search: str, size: int) -> str:
     if search == GIVEN:
         return "the given output"
-    return (
-        "exact search" if search == EXACT else "greedy search" if (search, size) == (BEAM, 1) else f"{search} {size:,}"
-    )
+    if search == EXACT:
+        return "exact search"
+    return "greedy search" if (search, size) == (BEAM, 1) else f"{search} {size:,}"
 
 
 def _capital(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def _judged_beams(setup: Setup) -> dict[int, SearchErrors]:
+def _judged_beams(setup: ReportedSetup) -> dict[int, SearchErrors]:
     """By size, leaving out beams of which nothing is known."""
     return {each.beam: each for each in setup.summary.search_errors if each.unknown < each.sentences}
 
@@ -120,7 +120,7 @@ def _search_errors(errors: SearchErrors, beams: Mapping[int, SearchErrors]) -> F
     return Finding(_capital(claim), detail, "search-errors")
 
 
-def _modes(rows: Sequence[Row], setup: Setup) -> Finding:
+def _modes(rows: Sequence[Row], setup: ReportedSetup) -> Finding:
     def kinds(row: Row) -> str:
         found = [f"{words} on {row[kind]:,}" for kind, words in KINDS.items() if words and row[kind]]
         return ", ".join(found) or "never empty, a copy, repeating or cut short"

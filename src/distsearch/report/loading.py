@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from distsearch.analysis import Sentence
+from distsearch.analysis import SentenceOutcomes
 from distsearch.analysis.attention import Agreement
 from distsearch.analysis.losses import find_losses
 from distsearch.analysis.oracle import find_oracle
@@ -15,7 +15,7 @@ from distsearch.records.kinds import ATTENTION, search_kind
 from distsearch.report.browser import LIST_DEPTH, best_known, browser_entry
 from distsearch.report.choice import Choice, choose_setups
 from distsearch.report.metrics import MetricChoice
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 from distsearch.runs.aligned import best_text
 from distsearch.runs.annotations import read_annotations
 from distsearch.runs.reader import Run
@@ -24,17 +24,17 @@ from distsearch.runs.reader import Run
 Doubt = Callable[[Run, str], str | None]
 
 
-def load_setups(uris: Sequence[str], metrics: MetricChoice | None = None) -> list[Setup]:
+def load_setups(uris: Sequence[str], metrics: MetricChoice | None = None) -> list[ReportedSetup]:
     """Every setup of these runs, each with all its lines."""
     return [load_setup(choice, metrics or MetricChoice()) for choice in choose_setups(uris).shown]
 
 
-def load_setup(choice: Choice, metrics: MetricChoice, doubt: Doubt | None = None) -> Setup:
+def load_setup(choice: Choice, metrics: MetricChoice, doubt: Doubt | None = None) -> ReportedSetup:
     setup = _read(choice)
     return replace(setup, verdicts=metrics.judge(setup), doubt=doubt(choice.run, choice.stored_name) if doubt else None)
 
 
-def with_oracles(setup: Setup, unlimited: bool) -> Setup:
+def with_oracles(setup: ReportedSetup, unlimited: bool) -> ReportedSetup:
     """Reads the records again, since whole lists are too large to keep."""
 
     def read(top: int) -> Iterator[Record]:
@@ -43,7 +43,7 @@ def with_oracles(setup: Setup, unlimited: bool) -> Setup:
     return replace(setup, oracles={each.name: find_oracle(each, read, unlimited) for each in setup.qualities})
 
 
-def _read(choice: Choice) -> Setup:
+def _read(choice: Choice) -> ReportedSetup:
     run, name = choice.run, choice.stored_name
     corpus, stored, annotations = run.test_set(name), run.setup(name), read_annotations(run.storage, name)
     agreement = Agreement(annotations)
@@ -51,7 +51,7 @@ def _read(choice: Choice) -> Setup:
     sentences, losses, entries, reasons = {}, {}, [], Counter[tuple[str, str]]()
     for line, group in groupby(run.records(name, top=LIST_DEPTH), lambda record: record.line):
         records = list(group)
-        sentence = sentences[line] = Sentence()
+        sentence = sentences[line] = SentenceOutcomes()
         for record in records:
             sentence.add(record)
             if search_kind(record.search).judged:
@@ -63,7 +63,7 @@ def _read(choice: Choice) -> Setup:
         best, erring = best_known(records), [size for size, error in sentence.search_errors().items() if error]
         losses[line] = find_losses(records, best, erring) if best and erring else {}
         entries.append(browser_entry(records, sentence, losses[line]))
-    return Setup(
+    return ReportedSetup(
         name=choice.label,
         corpus=corpus,
         summary=summarise_sentences(name, sentences.values()),

@@ -11,7 +11,7 @@ from distsearch.analysis.results import Missing
 from distsearch.corpus import METRICS
 from distsearch.corpus.testset import require_metric
 from distsearch.records import UserError
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 from distsearch.runs.aligned import read_scores, setup_folder
 from distsearch.runs.storage import local_path
 
@@ -39,7 +39,7 @@ class MetricChoice:
     def asked(self) -> list[str]:
         return list(dict.fromkeys([*self._named, *self._folders]))
 
-    def judge(self, results: Setup) -> dict[str, Quality | Missing]:
+    def judge(self, results: ReportedSetup) -> dict[str, Quality | Missing]:
         """By metric, main one first."""
         own = [] if self._named or (self._folders and not results.references) else [results.corpus.metric or "bleu"]
         verdicts: dict[str, Quality | Missing] = {}
@@ -50,7 +50,7 @@ class MetricChoice:
                 verdicts[name] = missing
         return verdicts
 
-    def _scores(self, name: str, results: Setup) -> SentenceScores:
+    def _scores(self, name: str, results: ReportedSetup) -> SentenceScores:
         """Two runs may both have a setup of this name, so it takes the first folder whose texts are its own."""
         refusals = []
         for folder in self._folders[name]:

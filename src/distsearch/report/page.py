@@ -11,12 +11,12 @@ from distsearch.report import cautions, findings, formats, provenance
 from distsearch.report.browser import LIST_DEPTH, browser_json
 from distsearch.report.exhibit import Filled
 from distsearch.report.plotting import COLOURS, COLUMN
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 
 def render_page(
-    setups: Sequence[Setup],
-    baseline: Setup | None,
+    setups: Sequence[ReportedSetup],
+    baseline: ReportedSetup | None,
     sections: dict[str, list[Filled]],
     absent: dict[str, str],
     images: dict[str, tuple[bytes, float]],

@@ -6,10 +6,10 @@ from importlib import metadata
 
 from distsearch.records import Decoding
 from distsearch.records.kinds import BEAM, EXACT
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 
-def provenance(setup: Setup) -> dict[str, str]:
+def provenance(setup: ReportedSetup) -> dict[str, str]:
     stored, usual = setup.stored, asdict(Decoding())
     budgets = sorted({o.budget for each in setup.sentences.values() for _, o in each.of_kind(EXACT)})
     settings = {

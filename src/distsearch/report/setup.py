@@ -21,7 +21,7 @@ Entry = dict[str, Any]  # one line, as the sentence browser shows it
 
 
 @dataclass(frozen=True)
-class Setup(Results):
+class ReportedSetup(Results):
     """Results, with where they came from. `name` is what the report calls it."""
 
     run: Run
@@ -36,11 +36,11 @@ class Setup(Results):
     verdicts: dict[str, Quality | Missing] = field(default_factory=dict)  # by metric, the main one first
     oracles: dict[str, Oracle] = field(default_factory=dict)  # by metric
     doubt: str | None = None
-    uncut: "Setup | None" = None  # with all its lines, if it was cut to those that other setups have
+    uncut: "ReportedSetup | None" = None  # with all its lines, if it was cut to those that other setups have
     lines_note: str | None = None  # which lines it has, if the setups on its test set differ in that
 
     @property
-    def whole(self) -> "Setup":
+    def whole(self) -> "ReportedSetup":
         return self.uncut or self
 
     @property
@@ -68,7 +68,7 @@ class Setup(Results):
     def qualities(self) -> list[Quality]:
         return [verdict for verdict in self.verdicts.values() if isinstance(verdict, Quality)]
 
-    def judged_by(self, metric: str) -> "Setup":
+    def judged_by(self, metric: str) -> "ReportedSetup":
         return replace(self, verdicts={metric: self.verdicts[metric]})
 
     @cached_property

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 from distsearch.analysis.quality import Quality
 from distsearch.analysis.results import Key, Missing
-from distsearch.analysis.sentence import PartialSentence
+from distsearch.analysis.sentence import PartialOutcomes
 from distsearch.analysis.tally import summarise_sentences
 from distsearch.records.kinds import ATTENTION, search_kind
 from distsearch.report.formats import count_of, search_name
 from distsearch.report.labels import domain_labels
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 Lines = dict[Key, frozenset[int]]  # for each search
 
 
-def on_shared_lines(setups: Sequence[Setup]) -> list[Setup]:
+def on_shared_lines(setups: Sequence[ReportedSetup]) -> list[ReportedSetup]:
     """In the same order. A setup without results takes no lines from the others."""
     groups, test_sets = defaultdict(list), domain_labels(setups)
     for setup in setups:
@@ -26,7 +26,7 @@ def on_shared_lines(setups: Sequence[Setup]) -> list[Setup]:
     return [cut.get(setup.name, setup) for setup in setups]
 
 
-def _cut_group(group: list[Setup], test_set: str) -> list[Setup]:
+def _cut_group(group: list[ReportedSetup], test_set: str) -> list[ReportedSetup]:
     shared = frozenset.intersection(*(frozenset(setup.sentences) for setup in group))
     if not shared:
         note = f"Not comparable: no line of {test_set} is in all its setups, so each is on its own lines."
@@ -50,7 +50,7 @@ def _cut_group(group: list[Setup], test_set: str) -> list[Setup]:
     return [_cut(setup, searched, scored, f"{note}.") for setup in group]
 
 
-def _searched(setup: Setup) -> Lines:
+def _searched(setup: ReportedSetup) -> Lines:
     lines = defaultdict(set)
     for line, sentence in setup.sentences.items():
         for key in sentence.outcomes:
@@ -66,9 +66,9 @@ def _common(setups: Iterable[Lines], shared: frozenset[int]) -> Lines:
     return common
 
 
-def _cut(setup: Setup, searched: Lines, scored: Mapping[str, Lines], note: str) -> Setup:
+def _cut(setup: ReportedSetup, searched: Lines, scored: Mapping[str, Lines], note: str) -> ReportedSetup:
     sentences = {
-        line: PartialSentence(sentence, keys)
+        line: PartialOutcomes(sentence, keys)
         for line, sentence in setup.sentences.items()
         if (keys := {key for key in sentence.outcomes if line in searched[key]})
     }

@@ -22,7 +22,7 @@ HYPOTHESIS = pa.struct(
     {"text": pa.string(), "token_ids": pa.list_(pa.int32()), "logprob": pa.float64(), "score": pa.float64()}
 )
 _SPANS = pa.list_(pa.list_(pa.int32()))
-ATTENTION = pa.struct(
+ATTENTION_TYPE = pa.struct(
     {"source_spans": _SPANS, "output_spans": _SPANS, "weights": pa.list_(pa.list_(pa.list_(pa.float64())))}
 )
 _LOGPROBS = pa.list_(pa.float64())
@@ -46,7 +46,7 @@ SCHEMA = pa.schema(
         "capped": pa.bool_(),
         "mass": pa.float64(),
         "hypotheses": pa.list_(HYPOTHESIS),
-        "attention": ATTENTION,
+        "attention": ATTENTION_TYPE,
         "trace": TRACE,  # a new column goes last, and is read as null from parts that lack it
     }
 )
@@ -113,7 +113,7 @@ def to_row(record: Record) -> dict[str, Any]:
         else {"text": found.text, "token_ids": None, "logprob": None, "score": None}
         for found in record.hypotheses
     ]
-    row["attention"] = record.attention and {name: getattr(record.attention, name) for name in ATTENTION.names}
+    row["attention"] = record.attention and {name: getattr(record.attention, name) for name in ATTENTION_TYPE.names}
     row["trace"] = record.trace and {name: getattr(record.trace, name) for name in TRACE.names}
     return row
 

@@ -8,17 +8,17 @@ import numpy as np
 from distsearch.scoring.metric import Floats, Measurement
 
 
-class Counts(NamedTuple):
+class EditCounts(NamedTuple):
     correct: int
     proposed: int
     gold: int
 
 
-def measure_edits(sentences: Sequence[Counts], **more: Any) -> Measurement:
+def measure_edits(sentences: Sequence[EditCounts], **more: Any) -> Measurement:
     table = np.array(sentences, dtype=float)
     totals = table.sum(axis=0)
     precision, recall = _precision_and_recall(totals)
-    details = Counts(*map(int, totals))._asdict() | {"precision": 100 * precision, "recall": 100 * recall}
+    details = EditCounts(*map(int, totals))._asdict() | {"precision": 100 * precision, "recall": 100 * recall}
     return Measurement(_f_score(totals), table, _f_score, details | more)
 
 

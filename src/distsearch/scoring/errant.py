@@ -11,7 +11,7 @@ from typing import Any
 
 from distsearch.corpus import Corpus, parse_m2
 from distsearch.records import UserError
-from distsearch.scoring.edits import Counts, measure_edits
+from distsearch.scoring.edits import EditCounts, measure_edits
 from distsearch.scoring.metric import Measurement, Metric, require_short
 
 MAX_TOKENS = 1_000
@@ -77,6 +77,6 @@ class Errant(Metric):
 
         for verdicts in statistics:
             tp, fp, fn = best = max(verdicts, key=merit)
-            chosen.append(Counts(tp, tp + fp, tp + fn))
+            chosen.append(EditCounts(tp, tp + fp, tp + fn))
             totals = [a + b for a, b in zip(totals, best, strict=True)]
         return measure_edits(chosen, tp=totals[0], fp=totals[1], fn=totals[2])

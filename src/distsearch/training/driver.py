@@ -16,7 +16,7 @@ from distsearch.records import UserError
 from distsearch.runs.checkpoints import TRAINING_RECORD, fetch_model
 from distsearch.runs.storage import Storage
 from distsearch.training.fitting import OUTCOME, codec_for, fit
-from distsearch.training.pairs import Counts, prepare, survey
+from distsearch.training.pairs import PairCounts, prepare, survey
 from distsearch.training.recipe import FILES, Machine, Recipe, Stage
 from distsearch.training.scratch import write_untrained
 
@@ -52,7 +52,7 @@ def train(recipe: Recipe, fit_stage: Fit | None = None) -> dict[str, Any]:
                 folder.mkdir(exist_ok=True)
                 counts = prepare(stage, found.pairs, codec_for(recipe, first), recipe.seed, folder)
                 _publish(folder / "counts.json", counts.model_dump())
-            stages.append(Counts.model_validate_json((folder / "counts.json").read_bytes()))
+            stages.append(PairCounts.model_validate_json((folder / "counts.json").read_bytes()))
             log.info("%s%s", f"stage {number}: " * (len(surveys) > 1), stages[-1])
         outcomes = []
         for number, stage in enumerate(recipe.stages, 1):

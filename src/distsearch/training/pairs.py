@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     digest: str  # of the text, development pairs included
 
 
-class Counts(BaseModel):
+class PairCounts(BaseModel):
     """read = held_out + outside_fraction + the dropped + pairs. A pair counts for the first filter that drops it."""
 
     read: int
@@ -64,7 +64,7 @@ def survey(stage: Stage) -> Survey:
     return Survey(counts[0], digest.hexdigest())
 
 
-def prepare(stage: Stage, total: int, codec: TextCodec, seed: int, folder: Path) -> Counts:
+def prepare(stage: Stage, total: int, codec: TextCodec, seed: int, folder: Path) -> PairCounts:
     """Writes the `train` and `dev` pairs that `TokenPairs` reads."""
     stride = max(HELD_OUT_STRIDE, -(-total // MAX_HELD_OUT))
     held_out: list[Pair] = []
@@ -78,7 +78,7 @@ def prepare(stage: Stage, total: int, codec: TextCodec, seed: int, folder: Path)
 
     train = _write(chosen(), stage, codec, folder / "train")
     dev = iter(held_out) if held_out else read_pairs(stage.dev_source, stage.dev_target)
-    counts = Counts(
+    counts = PairCounts(
         read=total,
         held_out=len(held_out),
         outside_fraction=total - len(held_out) - train.total(),

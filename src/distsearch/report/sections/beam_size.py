@@ -14,19 +14,19 @@ from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.formats import is_fraction
 from distsearch.report.labels import domain_labels
 from distsearch.report.plotting import Series
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 _SHOWN = ("search", "size", "sentences", "metric", "score", "low", "high", "length_ratio")
 
 
-def _experiment(setup: Setup) -> Hashable:
+def _experiment(setup: ReportedSetup) -> Hashable:
     """Equal for setups that differ in their length rules alone."""
     rules = {"length_penalty": 0.0, "max_length": None, "max_length_ratio": None}
     model = setup.stored.fingerprint.get("weights", setup.stored.model)
     return model, setup.sources_digest, replace(setup.stored.decoding, **rules)  # type: ignore[arg-type]
 
 
-def _compare(setups: Sequence[Setup]) -> Rows:
+def _compare(setups: Sequence[ReportedSetup]) -> Rows:
     domains, experiments = domain_labels(setups), defaultdict(list)
     for setup in setups:
         if len(setup.sizes(BEAM)) > 1:
@@ -36,7 +36,7 @@ def _compare(setups: Sequence[Setup]) -> Rows:
     ]
     groups = paired or list(experiments.values())
 
-    def rows(setup: Setup) -> Iterator[Row]:
+    def rows(setup: ReportedSetup) -> Iterator[Row]:
         penalty = None if setup.outside else setup.stored.decoding.length_penalty
         for variants in groups:
             if any(setup is each for each in variants) or (

@@ -9,7 +9,7 @@ from distsearch.analysis.results import Key, Missing
 from distsearch.records.kinds import search_kind
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.formats import difference_and_interval, p_value, search_name
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 _COLUMNS = (
     "search size baseline metric sentences difference low high p_value "
@@ -17,7 +17,7 @@ _COLUMNS = (
 )
 
 
-def against_baseline(baseline: Setup, setup: Setup) -> Iterator[Row]:
+def against_baseline(baseline: ReportedSetup, setup: ReportedSetup) -> Iterator[Row]:
     if setup.name == baseline.name:
         return
     if setup.sources_digest != baseline.sources_digest:
@@ -40,19 +40,19 @@ def against_baseline(baseline: Setup, setup: Setup) -> Iterator[Row]:
         raise Missing("; ".join(dict.fromkeys(lacks)))
 
 
-def _yardstick(setup: Setup, quality: Quality) -> object:
+def _yardstick(setup: ReportedSetup, quality: Quality) -> object:
     """What two scores must share to be comparable. Whether outputs need retokenising is each system's own matter."""
     return setup.corpus.metric_references, setup.corpus.m2, quality.scorer and quality.scorer.metric.signature
 
 
-def _pairs(ours: Quality, baseline: Setup, theirs: Quality) -> list[tuple[Key, Key]]:
+def _pairs(ours: Quality, baseline: ReportedSetup, theirs: Quality) -> list[tuple[Key, Key]]:
     """Each search meets the same one of the baseline. If they have none in common, all meet its main search."""
     if common := sorted(ours.lines.keys() & theirs.lines.keys()):
         return [(key, key) for key in common]
     return [(key, main) for key in sorted(ours.lines)] if (main := baseline.stored.main_search) else []
 
 
-def _within(setup: Setup) -> Iterator[Row]:
+def _within(setup: ReportedSetup) -> Iterator[Row]:
     yield from (row | {"baseline": setup.name} for each in setup.qualities for row in comparisons.within(each))
     if len(setup.quality.lines) < 2:
         raise Missing("only one search has scores; run with --beams 1,4,10")

@@ -12,10 +12,10 @@ from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.formats import score_and_interval
 from distsearch.report.labels import domain_labels, system_labels
 from distsearch.report.plotting import Series
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 
-def _compare(setups: Sequence[Setup]) -> Rows:
+def _compare(setups: Sequence[ReportedSetup]) -> Rows:
     domains, systems, tested = domain_labels(setups), system_labels(setups), defaultdict(set)
     for setup in setups:
         if setup.corpus.metric or setup.qualities:
@@ -24,12 +24,12 @@ def _compare(setups: Sequence[Setup]) -> Rows:
     compared = [setup for setup in setups if len(tested[systems[setup.name]]) > 1]
     models, kinds = {setup.stored.model for setup in compared}, {setup.stored.kind for setup in compared}
 
-    def is_variant(setup: Setup) -> bool:
+    def is_variant(setup: ReportedSetup) -> bool:
         """A point of a learning curve, or another decoding of a model, would only add a row with one cell."""
         related = setup.stored.model in models or (bool(setup.stored.kind) and setup.stored.kind in kinds)
         return related and not setup.outside and len(tested[systems[setup.name]]) == 1
 
-    def rows(setup: Setup) -> Iterator[Row]:
+    def rows(setup: ReportedSetup) -> Iterator[Row]:
         if compared and not is_variant(setup):
             quality = setup.quality.of(setup.stored.main_search)
             row = {name: quality[name] for name in ("search", "size", "sentences", "metric", "score", "low", "high")}

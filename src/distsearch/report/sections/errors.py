@@ -14,7 +14,7 @@ from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.formats import NOTHING, percent
 from distsearch.report.plotting import Series
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 
 def _draw(series: list[Series]) -> Figure:
@@ -54,7 +54,7 @@ def _draw_losses(series: list[Series]) -> Figure:
     return figure
 
 
-def _losses_by_beam(setup: Setup) -> Iterator[Row]:
+def _losses_by_beam(setup: ReportedSetup) -> Iterator[Row]:
     yield from losses.by_beam(setup, setup.losses)
     if (dtype := setup.stored.decoding.dtype) != "float32":
         raise Missing(f"in {dtype}, rounding can place a loss with a small margin at the wrong step")

@@ -10,13 +10,13 @@ from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.labels import domain_labels, system_labels
 from distsearch.report.plotting import Series
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 
-def _compare(setups: Sequence[Setup]) -> Rows:
+def _compare(setups: Sequence[ReportedSetup]) -> Rows:
     domains, systems = domain_labels(setups), system_labels(setups)
 
-    def rows(setup: Setup) -> Iterator[Row]:
+    def rows(setup: ReportedSetup) -> Iterator[Row]:
         main = setup.quality.of(setup.stored.main_search)
         outputs = setup.main_outputs
         # Systems can be compared only on the same buckets, so one tokenizer measures a test set for them all.

@@ -12,7 +12,7 @@ from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.formats import fixed, is_fraction, percent, score_and_interval, search_name
 from distsearch.report.plotting import Series
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 _COLUMNS = (
     "search size metric score low high sentences unproven length_ratio empty change change_low change_high "
@@ -38,7 +38,7 @@ def _printed(row: Row) -> dict[str, str]:
     }
 
 
-def _every_metric(setup: Setup) -> Iterator[Row]:
+def _every_metric(setup: ReportedSetup) -> Iterator[Row]:
     for quality in setup.qualities:
         scores = setup.oracles[quality.name].scores
         yield from (row | {"oracle": scores.get((row["search"], row["size"]))} for row in quality.rows)
@@ -47,7 +47,7 @@ def _every_metric(setup: Setup) -> Iterator[Row]:
         raise Missing("; ".join(dict.fromkeys(lacks)))
 
 
-def _beams_then_mode(setup: Setup) -> Iterator[Row]:
+def _beams_then_mode(setup: ReportedSetup) -> Iterator[Row]:
     rows = setup.quality.rows
     setup.require(BEAM, [1])
     if (rows[0]["search"], rows[0]["size"]) != GREEDY:

@@ -10,10 +10,10 @@ from distsearch.analysis.measures import Row
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.plotting import Series
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 
-def _rows(setup: Setup) -> Iterable[Row]:
+def _rows(setup: ReportedSetup) -> Iterable[Row]:
     notes = setup.annotations
     return rare_words.by_frequency(setup, setup.main_outputs, notes) if notes.frequencies else ()
 

@@ -11,16 +11,16 @@ from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
 from distsearch.report.labels import domain_labels, penalty_suffix
 from distsearch.report.plotting import Series
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 
-def _compare(setups: Sequence[Setup]) -> Rows:
+def _compare(setups: Sequence[ReportedSetup]) -> Rows:
     domains, sizes = domain_labels(setups), defaultdict(set)
     for setup in setups:
         if setup.stored.train_size:
             sizes[setup.sources_digest].add(setup.stored.train_size)
 
-    def rows(setup: Setup) -> Iterator[Row]:
+    def rows(setup: ReportedSetup) -> Iterator[Row]:
         if not setup.stored.train_size or len(sizes[setup.sources_digest]) < 2:
             return
         quality = setup.quality.of(setup.stored.main_search)

@@ -14,7 +14,7 @@ from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.formats import NOTHING, fixed, p_value
 from distsearch.report.plotting import Series
-from distsearch.report.setup import Setup
+from distsearch.report.setup import ReportedSetup
 
 
 def _log_axis(axes: Axes) -> None:
@@ -118,7 +118,7 @@ def _by_uncertainty(quantity: Quantity, paper: str) -> Exhibit:
     )
 
 
-def _correlations(setup: Setup) -> Iterator[Row]:
+def _correlations(setup: ReportedSetup) -> Iterator[Row]:
     setup.require_references(2)
     lacks = []
     for quantity in (ERRORS, STATES, MASS):

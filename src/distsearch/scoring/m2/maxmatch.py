@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from distsearch.corpus import Edit, M2Sentence
-from distsearch.scoring.edits import Counts, measure_edits
+from distsearch.scoring.edits import EditCounts, measure_edits
 from distsearch.scoring.m2.lattice import MAX_KEPT, Arc, Lattice
 from distsearch.scoring.m2.linear import LinearSearch
 from distsearch.scoring.m2.listed import ArcList, TooManyArcs
@@ -15,7 +15,7 @@ MAX_TOKEN_PAIRS = 500_000
 
 
 class Candidates(NamedTuple):
-    by_annotator: dict[int, Counts]  # in rising order
+    by_annotator: dict[int, EditCounts]  # in rising order
     linear: bool = False
 
 
@@ -39,7 +39,7 @@ def count_edits(sentence: M2Sentence, output: str) -> Candidates:
     annotations = sorted(sentence.edits.items()) or [(0, [])]
     source_tokens, output_tokens = sentence.source.split(), output.split()
     if source_tokens == output_tokens:
-        return Candidates({annotator: Counts(0, 0, len(golds)) for annotator, golds in annotations})
+        return Candidates({annotator: EditCounts(0, 0, len(golds)) for annotator, golds in annotations})
     lattice = Lattice(source_tokens, output_tokens)
     search: ArcList | LinearSearch
     try:
@@ -50,25 +50,25 @@ def count_edits(sentence: M2Sentence, output: str) -> Candidates:
     return Candidates(counts, isinstance(search, LinearSearch))
 
 
-def compare(lattice: Lattice, proposed: list[Arc], golds: Sequence[Edit]) -> Counts:
+def compare(lattice: Lattice, proposed: list[Arc], golds: Sequence[Edit]) -> EditCounts:
     correct = unused = 0
     for arc in proposed:
         for number in range(unused, len(golds)):
             if lattice.matches(arc, golds[number]):
                 correct, unused = correct + 1, number + 1
-    return Counts(correct, len(proposed), len(golds))
+    return EditCounts(correct, len(proposed), len(golds))
 
 
-def choose_annotators(sentences: Sequence[Candidates]) -> list[tuple[int, Counts]]:
+def choose_annotators(sentences: Sequence[Candidates]) -> list[tuple[int, EditCounts]]:
     """For each sentence in turn, the annotator that most helps the score so far."""
-    chosen, totals = [], Counts(0, 0, 0)
+    chosen, totals = [], EditCounts(0, 0, 0)
 
-    def merit(candidate: tuple[int, Counts]) -> tuple[float, int, float]:
+    def merit(candidate: tuple[int, EditCounts]) -> tuple[float, int, float]:
         correct, proposed, gold = (a + b for a, b in zip(totals, candidate[1], strict=True))
         weight = 0.25 * gold + proposed
         return 1.25 * correct / weight if weight else 1.0, correct, -weight
 
     for candidates in sentences:
         chosen.append(max(candidates.by_annotator.items(), key=merit))
-        totals = Counts(*(a + b for a, b in zip(totals, chosen[-1][1], strict=True)))
+        totals = EditCounts(*(a + b for a, b in zip(totals, chosen[-1][1], strict=True)))
     return chosen
