@@ -12,12 +12,12 @@ from dataclasses import replace
 import torch
 import transformers
 
-from benchmarks.speed import beams, bookkeeping, exact, memory, precision
+from benchmarks.speed import beams, exact, host, memory, precision
 from benchmarks.speed.subjects import RANDOM, SHAPES, load_subject
 from distsearch.models.loading import choose_device
 from distsearch.records import Decoding, Tuning
 
-HEADLINE = ("exact", "lists", "beams", "bookkeeping", "memory")
+HEADLINE = ("exact", "lists", "beams", "host", "memory")
 PARTS = (*HEADLINE, "precision", "lengths", "families")
 
 
@@ -38,10 +38,10 @@ def arguments():
     parser.add_argument("--pool-mb", type=int)
     options = parser.parse_args()
     real = not options.model.startswith(RANDOM)
-    options.parts = options.parts or (HEADLINE if real else ("exact", "beams", "bookkeeping"))
+    options.parts = options.parts or (HEADLINE if real else ("exact", "beams", "host"))
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part is called {unknown.pop()}")
-    if real and not options.source and set(options.parts) - {"bookkeeping", "families"}:
+    if real and not options.source and set(options.parts) - {"host", "families"}:
         parser.error(f"give --source FILE, or --model {RANDOM}t5-small")
     if not real and ("memory" in options.parts or options.model.removeprefix(RANDOM) not in SHAPES):
         parser.error(f"random weights come in the shapes {', '.join(SHAPES)}, and not for the part memory")
@@ -80,7 +80,7 @@ def main():
         "exact": lambda: exact.compare(subject(), *work(200, 10_000), turn=3.0 if on_gpu else 30.0),
         "lists": lambda: exact.long_lists(subject(), *work(30, 10_000)),
         "beams": lambda: beams.compare(subject(), options.sentences or (64 if on_gpu else 8), options.rounds),
-        "bookkeeping": lambda: bookkeeping.measure(options.rounds),
+        "host": lambda: host.compare(options.rounds),
         "memory": lambda: memory.compare(
             options.model, options.source, decoding, tuning, (10_000, options.budget or 10**6)
         ),

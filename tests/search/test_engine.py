@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from distsearch.records import Context, Decoding, Searches, Task, Unsearchable, UserError
-from distsearch.search.continuations import top
+from distsearch.search.pruner import top
 from distsearch.search.lengths import Lengths
 from tests.search.synthetic import SlotReader, World, continuations, engine_for, enumerate_all, run, tasks_for
 

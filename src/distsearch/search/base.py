@@ -1,66 +1,80 @@
-"""What the scheduler and a search say to each other."""
+"""What the engine and a kind of search say to each other."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-import numpy as np
-
-from distsearch.records import Status
-from distsearch.search.continuations import Continuations
+from distsearch.records import Status, Task
+from distsearch.search.arrays import Ints
+from distsearch.search.fetcher import Fetcher
+from distsearch.search.lengths import Lengths
 from distsearch.search.nbest import Output, Paths
-from distsearch.search.tree import Floats, Ints
+from distsearch.search.protocol import Codec
 
 
-class Offer(NamedTuple):
-    """What a search may take of the next batch."""
+class Workshop(NamedTuple):
+    """What an engine gives to each kind of search."""
 
-    rows: int
-    slots: int
-    pool_has_room: bool  # the pool is far from full
-    may_use_reserve: bool  # even with no slots on offer, it may extend one prefix, using the slots kept in reserve
-    busy: bool  # rows that it chose earlier have not come back yet
+    fetcher: Fetcher
+    codec: Codec
+    seats: int
+    rows_at_once: int  # the most that the decoder can have under way
 
 
-@dataclass(frozen=True, slots=True)
+class Stage(NamedTuple):
+    """A sentence's searches of one kind. They run together, and each size gives one result."""
+
+    seat: int
+    root: int
+    task: Task
+    kind: str
+    sizes: Sequence[int]
+    lengths: Lengths
+    max_length: int  # the model's limit for this sentence, whatever the length ratios say
+    seeds: Collection[Output]  # outputs that earlier searches found
+
+
+class Needs(NamedTuple):
+    """What a stage usually wants of the decoder."""
+
+    rows: int  # in a step; it decides how many sentences run at once
+    children: int  # of each row
+    stops: int
+
+
+@dataclass(slots=True)
 class Result:
-    search: str
+    seat: int
     size: int
     status: Status
-    outputs: list[Output]
-    states: int
+    outputs: list[Output] = field(default_factory=list)
+    states: int | None = None
+    reason: str | None = None
     capped: bool | None = None
     budget: int | None = None
     floor: int | None = None
     proven: int | None = None
     bound: float | None = None
     paths: Paths = field(default_factory=dict)  # of the outputs that led the list at some time
-    last_kept: list[float] | None = None  # a beam's thresholds, as in `Trace`
-    last_finished: list[float] | None = None
+    last_kept: list[float | None] | None = None  # a beam's thresholds, as in `Trace`
+    last_finished: list[float | None] | None = None
 
 
-class Search(Protocol):
-    @property
-    def demand(self) -> int:
-        """How many rows it could use now."""
+class Method(Protocol):
+    """One way to search. A single object advances the searches of all sentences, in array operations."""
 
-    @property
-    def finished(self) -> bool:
-        """Asked only while none of its rows is under way."""
+    results: list[Result]  # the engine takes them from here
 
-    def select(self, offer: Offer) -> Ints:
-        """The nodes to put through the decoder next; perhaps none."""
+    def needs(self, kind: str, sizes: Sequence[int]) -> Needs: ...
 
-    def absorb(self, slots: Ints, continuations: Continuations) -> None:
-        """Take the outcome of an earlier `select`."""
+    def start(self, stages: Sequence[Stage]) -> None:
+        """Ask the fetcher for the first rows."""
 
-    def results(self) -> list[Result]: ...
+    def advance(self) -> bool:
+        """Take in the rows that have come, and ask for the next. False if none had come."""
 
-    def close(self) -> None:
-        """Release every node that it holds."""
+    def held(self) -> Ints:
+        """The nodes that it still needs. Their ancestors are kept too."""
 
-
-def best_places(values: Floats, count: int) -> Ints:
-    """The places of the `count` highest values, in no order."""
-    if len(values) <= count:
-        return np.arange(len(values))
-    return values.argpartition(len(values) - count)[len(values) - count :]
+    def drop(self, seat: int) -> None:
+        """Give up a sentence's stage."""

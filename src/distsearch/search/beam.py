@@ -1,153 +1,192 @@
-"""Beam search at any number of sizes over one tree. A prefix that several beams hold is expanded once."""
+"""Beam search, at all sizes and for all sentences at once. Beams that hold the same prefix share its row."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from distsearch.search.base import Offer, Result, best_places
-from distsearch.search.continuations import Continuations
+from distsearch.search.arrays import (
+    NO_INTS,
+    ROUNDING,
+    Bools,
+    Floats,
+    Ints,
+    best_of,
+    joined,
+    parted,
+    rows_of,
+    run_starts,
+)
+from distsearch.search.base import Needs, Result, Stage, Workshop
 from distsearch.search.lengths import Lengths
-from distsearch.search.level import Level
-from distsearch.search.nbest import NBest, Output, Paths
-from distsearch.search.tree import NO_SLOTS, Floats, Ints, Tree
+from distsearch.search.nbest import TRACE_DECIMALS, NBest, spell
+
+FEW_CHILDREN = 8  # up to this many for each prefix, it is faster to rank them all than to rule some out first
+
+
+class _Live(NamedTuple):
+    """The prefixes of all beams. Those of one beam stand together, best first."""
+
+    beam: Ints
+    node: Ints
 
 
 class _Candidates(NamedTuple):
-    logprob: Floats
-    parent: Ints  # a prefix of the current level
+    group: Ints  # the beam, numbered among those that advance in this step
+    parent: Ints
     token: Ints
-
-    def joined(self, logprob: Floats, parents: Ints, token: Ints, size: int) -> "_Candidates":
-        """The best `size` of these and of a table with a row for each of `parents`."""
-        chosen = best_places(logprob.ravel(), size)
-        rows, columns = np.divmod(chosen, logprob.shape[1])
-        new = _Candidates(logprob[rows, columns], parents[rows], token[rows, columns])
-        if not len(self.logprob):
-            return new
-        both = _Candidates._make(map(np.concatenate, zip(self, new, strict=True)))
-        return both.at(best_places(both.logprob, size))
-
-    def at(self, places: Ints) -> "_Candidates":
-        return _Candidates(self.logprob[places], self.parent[places], self.token[places])
-
-    def worst_of(self, size: int) -> float:
-        return float(self.logprob.min()) if len(self.logprob) == size else -np.inf
+    logprob: Floats
 
 
-_NONE = _Candidates(np.empty(0), NO_SLOTS, NO_SLOTS)
-
-
+@dataclass(slots=True)
 class _Beam:
-    def __init__(self, size: int, lengths: Lengths) -> None:
-        self.size = size
-        self.list = NBest(size)
-        self.states = 0
-        self.capped = False
-        self.holds = np.ones(1, bool)  # for each prefix of the current level, whether this beam has it
-        self.paths: Paths = {}
-        self.last_kept: list[float] = []
-        self.last_finished: list[float] = []
-        self._lengths = lengths
-        self._children = self._stops = _NONE
+    seat: int
+    lengths: Lengths
+    list: NBest
 
-    def absorb(self, level: Level, prefixes: Ints, rows: Ints, continuations: Continuations) -> None:
-        mine = self.holds[prefixes]
-        prefixes, rows = prefixes[mine], rows[mine]
-        if not len(rows):
-            return
-        self.states += len(rows)
-        logprob = level.logprob[prefixes, None]
-        if level.depth + 1 >= self._lengths.shortest:
-            stops = logprob + continuations.stop_logprob[rows]
-            self._stops = self._stops.joined(stops, prefixes, continuations.stop_token[rows], self.size)
 
-        window, tokens = logprob + continuations.child_logprob[rows], continuations.child_token[rows]
-        children = self._children.joined(window, prefixes, tokens, self.size)
-        if self.size > window.shape[1] and (deep := window[:, -1] > children.worst_of(self.size)).any():
-            # Only a row's first few children were copied from the device. These rows may have more that belong here.
-            more, more_tokens = continuations.best_children(rows[deep], self.size)
-            children = self._children.joined(window[~deep], prefixes[~deep], tokens[~deep], self.size)
-            children = children.joined(logprob[deep] + more, prefixes[deep], more_tokens, self.size)
-        self._children = children
+class Beams:
+    """A running beam has a number, which is its row in the tables here."""
 
-    def advance(self, level: Level) -> _Candidates:
-        """Finish the outputs that this level ends, and return the prefixes to keep."""
-        children, stops = self._children, self._stops
-        self._children = self._stops = _NONE
-        length = level.depth + 1
-        at_cap = length == self._lengths.longest
-        rivals = stops.logprob if at_cap else np.concatenate([stops.logprob, children.logprob])
-        ranked = best_places(rivals, self.size)
-        stops = stops.at(ranked[ranked < len(stops.logprob)])
-        self.last_finished.append(min(rivals[ranked].tolist()) if len(ranked) == self.size else -np.inf)
+    def __init__(self, workshop: Workshop) -> None:
+        self.results: list[Result] = []
+        self._fetcher = workshop.fetcher
+        self._tree, self._known = workshop.fetcher.tree, workshop.fetcher.known
+        self._live = _Live(NO_INTS, NO_INTS)
+        self._beams: dict[int, _Beam] = {}
+        self._free: list[int] = []
+        self._rules = np.zeros((0, 3), np.int64)  # the size, and the shortest and longest length
+        self._states = NO_INTS
+        self._cutoff = np.zeros(0)
+        self._thresholds = np.zeros((0, 2, workshop.codec.max_length))  # `last_kept` and `last_finished` by step
+
+    def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
+        return Needs(max(sizes), min(max(sizes), self._fetcher.window), max(sizes))
+
+    def start(self, stages: Sequence[Stage]) -> None:
+        new = [(stage, size) for stage in stages for size in stage.sizes]
+        self._grow(len(new) - len(self._free))
+        numbers = [self._free.pop() for _ in new]
+        for number, (stage, size) in zip(numbers, new, strict=True):
+            self._beams[number] = _Beam(stage.seat, stage.lengths, NBest(size))
+        beams, roots = np.array(numbers), np.array([stage.root for stage, _ in new])
+        self._rules[beams] = [(size, stage.lengths.shortest, stage.lengths.longest) for stage, size in new]
+        self._states[beams], self._cutoff[beams] = 0, -np.inf
+        self._live = joined(self._live, _Live(beams, roots))
+        self._fetcher.ask(roots, self._rules[beams, 0])
+
+    def held(self) -> Ints:
+        return self._live.node
+
+    def drop(self, seat: int) -> None:
+        numbers = [number for number, beam in self._beams.items() if beam.seat == seat]
+        _, self._live = parted(self._live, np.isin(self._live.beam, numbers))
+        self._free += numbers
+        for number in numbers:
+            del self._beams[number]
+
+    def advance(self) -> bool:
+        waits = np.zeros(len(self._states), bool)
+        waits[self._live.beam[self._fetcher.awaited(self._live.node)]] = True
+        waiting, ready = parted(self._live, waits[self._live.beam])
+        if not len(ready.node):
+            return False
+        starts = run_starts(ready.beam)
+        beams, counts = ready.beam[starts], np.diff(starts, append=len(ready.node))
+        group = np.arange(len(beams)).repeat(counts)
+        size, shortest, longest = self._rules[beams].T
+        length = self._tree.depth[ready.node[starts]] + 1
+        at_cap = length == longest
+
+        children, last_kept = self._best_children(ready.node, group, size)
+        goes = self._has_enough_children(ready.node, group, size, last_kept)
+        stops = self._stops(ready.node, group, np.where(at_cap, -np.inf, last_kept), goes & (length >= shortest))
+        rivals = joined(stops, rows_of(children, (~at_cap[children.group]).nonzero()[0]))
+        ranked, last_finished = best_of(rivals.group, rivals.logprob, size)
+        finished = rows_of(stops, ranked[ranked < len(stops.group)])
+        self._finish(beams, finished)
         # Greedy search keeps one continuation in all, whether or not it is a stop.
-        self.last_kept.append(self.last_finished[-1] if self.size == 1 else children.worst_of(self.size))
-        for logprob, parent, token in zip(*(column.tolist() for column in stops), strict=True):
-            tokens = (*level.tokens[parent, 1:].tolist(), token)
-            self.list.offer(Output(self._lengths.score(logprob, length), tokens, logprob))
-            if self.list.leads(tokens):
-                self.paths[tokens] = [*level.paths[parent, 1:].tolist(), logprob]
+        self._thresholds[beams, 0, length - 1] = np.where(size == 1, last_finished, last_kept)
+        self._thresholds[beams, 1, length - 1] = last_finished
+        self._states[beams] += counts * goes
 
         # A prefix that cannot beat the list only displaces others that cannot, so dropping it changes nothing.
-        # Greedy search ends at its first EOS, even if a length penalty would let a longer output win.
-        cutoff = stops.worst_of(1) if self.size == 1 else self._lengths.cutoff(self.list.gamma)
-        children = children.at(np.flatnonzero(children.logprob > cutoff))
-        self.capped = at_cap and len(children.logprob) > 0
-        return _NONE if at_cap else children
+        children = rows_of(children, (children.logprob > self._cutoff[beams][children.group]).nonzero()[0])
+        has_children = np.bincount(children.group, minlength=len(beams)) > 0
+        ends = at_cap | ~has_children
+        ends[finished.group] |= size[finished.group] == 1
+        for place in (ends & goes).nonzero()[0].tolist():
+            self._end(beams.item(place), length.item(place), capped=at_cap.item(place) and has_children.item(place))
+        children = rows_of(children, (goes & ~ends)[children.group].nonzero()[0])
+        next_level = _Live(beams[children.group], self._ask(children, size))
+        self._live = joined(waiting, rows_of(ready, (~goes[group]).nonzero()[0]), next_level)
+        return True
 
-    def result(self) -> Result:
-        return Result(
-            "beam",
-            self.size,
-            "done",
-            self.list.ranked(),
-            self.states,
-            self.capped,
-            paths=self.paths,
-            last_kept=self.last_kept,
-            last_finished=self.last_finished,
+    def _best_children(self, nodes: Ints, group: Ints, size: Ints) -> tuple[_Candidates, Floats]:
+        """Each beam's best among the known children, and the logprob of the last."""
+        counts = np.minimum(self._tree.known[nodes], size[group])
+        if counts.sum() > FEW_CHILDREN * len(nodes):
+            places, _, logprob = self._known.children(nodes, 0, np.minimum(counts, 2))
+            _, least = best_of(group[places], logprob, size)
+            counts = np.minimum(counts, self._known.count_above(nodes, np.nextafter(least * ROUNDING, -np.inf)[group]))
+        places, token, logprob = self._known.children(nodes, 0, counts)
+        chosen, least = best_of(group[places], logprob, size)
+        places = places[chosen]
+        return _Candidates(group[places], nodes[places], token[chosen], logprob[chosen]), least
+
+    def _has_enough_children(self, nodes: Ints, group: Ints, size: Ints, last_kept: Floats) -> Bools:
+        """A beam waits for more children of a prefix whose last known child is good enough for it."""
+        enough = np.ones(len(size), bool)
+        known = self._tree.known[nodes]
+        if len(short := (known < size[group]).nonzero()[0]):
+            short = short[self._known.child_logprob(nodes[short], known[short] - 1) > last_kept[group[short]]]
+            self._fetcher.ask_for_more(nodes[short], size[group[short]])
+            enough[group[short]] = False
+        return enough
+
+    def _stops(self, nodes: Ints, group: Ints, threshold: Floats, may_stop: Bools) -> _Candidates:
+        places, token, logprob = self._known.stops(nodes)
+        group = group[places]
+        chosen = ((logprob >= threshold[group]) & (logprob > -np.inf) & may_stop[group]).nonzero()[0]
+        return _Candidates(group[chosen], nodes[places[chosen]], token[chosen], logprob[chosen])
+
+    def _finish(self, beams: Ints, stops: _Candidates) -> None:
+        outputs = spell(self._tree, stops.parent, stops.token, stops.logprob)
+        for number, (token_ids, logprob, path) in zip(beams[stops.group].tolist(), outputs, strict=True):
+            beam = self._beams[number]
+            beam.list.offer(beam.lengths.score(logprob, len(token_ids)), token_ids, logprob, path)
+            # Greedy search ends at its first stop, even if a length penalty would let a longer output win.
+            size = beam.list.size
+            self._cutoff[number] = logprob if size == 1 else beam.lengths.cutoff(beam.list.gamma(size))
+
+    def _ask(self, children: _Candidates, size: Ints) -> Ints:
+        nodes = self._tree.children(children.parent, children.token, children.logprob)
+        window, wanted = self._fetcher.window, None
+        if size.max() > window:
+            # A wide beam's best few prefixes often have more children in its next level than a window holds.
+            size, rank = size[children.group], np.arange(len(nodes)) - children.group.searchsorted(children.group)
+            wanted = np.where((size > window) & (rank * window < size), size, 0)
+        self._fetcher.ask(nodes, wanted)
+        return nodes
+
+    def _end(self, number: int, steps: int, *, capped: bool) -> None:
+        beam = self._beams.pop(number)
+        self._free.append(number)
+        kept, finished = (
+            [None if value == -np.inf else value for value in row] if -np.inf in row else row
+            for row in self._thresholds[number, :, :steps].round(TRACE_DECIMALS).tolist()
         )
+        size, states = beam.list.size, self._states.item(number)
+        result = Result(beam.seat, size, "done", beam.list.best(size), states, capped=capped, paths=beam.list.paths)
+        result.last_kept, result.last_finished = kept, finished
+        self.results.append(result)
 
-
-class BeamSearch:
-    def __init__(self, tree: Tree, start_token: int, lengths: Lengths, sizes: Sequence[int], keep_above: int) -> None:
-        self._beams = [_Beam(size, lengths) for size in sizes]
-        self._running = self._beams
-        self._level = Level.root(tree, start_token, keep_above)
-
-    @property
-    def demand(self) -> int:
-        return len(self._level.waiting)
-
-    @property
-    def finished(self) -> bool:
-        return not self._running
-
-    def select(self, offer: Offer) -> Ints:
-        return self._level.select(offer)
-
-    def absorb(self, slots: Ints, continuations: Continuations) -> None:
-        prefixes, rows = self._level.absorb(slots)
-        for beam in self._running:
-            beam.absorb(self._level, prefixes, rows, continuations)
-        if not len(self._level.waiting):
-            self._advance()
-
-    def _advance(self) -> None:
-        kept = [beam.advance(self._level) for beam in self._running]
-        logprob, parent, token = map(np.concatenate, zip(*kept, strict=True))
-        _, first, prefix_of = np.unique(parent << 32 | token, return_index=True, return_inverse=True)
-        self._level = self._level.next(parent[first], token[first], logprob[first])
-        start = 0
-        for beam, candidates in zip(self._running, kept, strict=True):
-            beam.holds = np.zeros(len(first), bool)
-            beam.holds[prefix_of[start : start + len(candidates.token)]] = True
-            start += len(candidates.token)
-        self._running = [beam for beam, candidates in zip(self._running, kept, strict=True) if len(candidates.token)]
-
-    def results(self) -> list[Result]:
-        return [beam.result() for beam in self._beams]
-
-    def close(self) -> None:
-        self._level.close()
+    def _grow(self, lacking: int) -> None:
+        if lacking > 0:
+            count, more = len(self._states), max(lacking, len(self._states))
+            self._free += range(count, count + more)
+            self._rules, self._states, self._cutoff, self._thresholds = (
+                np.concatenate([table, np.zeros((more, *table.shape[1:]), table.dtype)])
+                for table in (self._rules, self._states, self._cutoff, self._thresholds)
+            )

@@ -1,108 +1,104 @@
-"""From a batch's logits to the few continuations of each row that the host needs. All wide work is on the device."""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+"""What the host knows of each computed prefix: its likeliest stop tokens, and its likeliest children."""
 
 import numpy as np
-import torch
 
-from distsearch.search.protocol import Codec
-from distsearch.search.tree import Floats, Ints
-
-BLOCK = 64
+from distsearch.search.arrays import Floats, Ints, spans
+from distsearch.search.pruner import Best
+from distsearch.search.tree import Tree
 
 
-def top(logprobs: torch.Tensor, count: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """`topk` along the vocabulary, padded with -inf if that is narrower than `count`.
-
-    The best `count` entries lie in the `count` blocks with the highest maxima, so only those are sorted.
-    """
-    rows, width = logprobs.shape
-    if width < count:
-        values, tokens = logprobs.sort(descending=True)
-        padding = (0, count - width)
-        return torch.nn.functional.pad(values, padding, value=-torch.inf), torch.nn.functional.pad(tokens, padding)
-    blocks = width // BLOCK
-    if blocks < 4 * count:
-        values, tokens = logprobs.topk(count)
-        return values, tokens
-    maxima = logprobs[:, : blocks * BLOCK].unflatten(1, (blocks, BLOCK)).amax(2)
-    ids = torch.arange(width, device=logprobs.device)
-    best_blocks = maxima.topk(count, sorted=False).indices
-    in_best_blocks = (best_blocks[:, :, None] * BLOCK + ids[:BLOCK]).flatten(1)
-    candidates = torch.cat([in_best_blocks, ids[blocks * BLOCK :].expand(rows, -1)], dim=1)
-    values, places = logprobs.gather(1, candidates).topk(count)
-    return values, candidates.gather(1, places)
-
-
-@dataclass(slots=True)
 class Continuations:
-    """Token logprobs after some prefixes, best first. Stops end an output; children are all other proposable tokens."""
+    """Each node has a block of two flat tables: its stops, then its children, both best first.
 
-    stop_logprob: Floats  # [rows, stops]
-    stop_token: Ints
-    child_logprob: Floats  # [rows, window + 1]: the last column bounds every child outside the window
-    child_token: Ints
-    _logprobs: torch.Tensor  # [batch, vocabulary], on the device
-    _not_children: torch.Tensor
-    _first_row: int = 0
+    The last known child bounds all the unknown ones. A logprob of -inf means that there are no more.
+    """
 
-    def part(self, start: int, stop: int) -> "Continuations":
-        rows = slice(start, stop)
-        return Continuations(
-            self.stop_logprob[rows],
-            self.stop_token[rows],
-            self.child_logprob[rows],
-            self.child_token[rows],
-            self._logprobs,
-            self._not_children,
-            self._first_row + start,
-        )
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._logprob = np.empty(0, np.float32)
+        self._token = np.empty(0, np.int32)
+        self._end = 0
 
-    def best_children(self, rows: Ints | Sequence[int], count: int) -> tuple[Floats, Ints]:
-        """Logprobs and tokens [rows, count], for the rare row that needs more than its window."""
-        chosen = torch.as_tensor(rows, device=self._logprobs.device) + self._first_row
-        values, tokens = top(self._logprobs[chosen].index_fill_(1, self._not_children, -torch.inf), count)
-        return values.cpu().numpy().astype(np.float64), tokens.cpu().numpy()
+    def stops(self, nodes: Ints) -> tuple[Ints, Ints, Floats]:
+        """For each output that ends one of these prefixes: its place in `nodes`, its stop token and its logprob."""
+        return self._read(nodes, self._tree.first[nodes], self._tree.stops[nodes])
 
-    def of_token(self, row: int, token: int) -> float:
-        return float(self._logprobs[self._first_row + row, token])
+    def children(self, nodes: Ints, skipped: Ints | int, counts: Ints) -> tuple[Ints, Ints, Floats]:
+        """The same for `counts` children of each node, after its `skipped` best."""
+        return self._read(nodes, self._first_child(nodes) + skipped, counts)
 
+    def child_logprob(self, nodes: Ints, ranks: Ints | int) -> Floats:
+        logprob: Floats = self._tree.logprob[nodes] + self._logprob[self._first_child(nodes) + ranks]
+        return logprob
 
-class Pruner:
-    """Normalises logits and picks each row's best stops and children, without making the host wait."""
+    def count_above(self, nodes: Ints, thresholds: Floats) -> Ints:
+        """How many known children of each node have a logprob above its threshold, by binary search."""
+        first, known, logprob = self._first_child(nodes), self._tree.known[nodes], self._tree.logprob[nodes]
+        place, last = first - 1, first + known - 1
+        for power in reversed(range(int(known.max(initial=0)).bit_length())):
+            further = np.minimum(place + (1 << power), last)
+            place = np.where(logprob + self._logprob[further] > thresholds, further, place)
+        return place + 1 - first
 
-    def __init__(self, codec: Codec, window: int, in_place: bool) -> None:
-        self._codec = codec
-        self._in_place = in_place
-        self._window = window
-        self._ids: tuple[torch.Tensor, torch.Tensor] | None = None
+    def logprob_with(self, nodes: Ints, tokens: Ints) -> Floats:
+        """The logprob of each prefix with one more token, or NaN if that is not known."""
+        tree = self._tree
+        picked = np.where(tree.picked_token[nodes] == tokens, tree.picked_logprob[nodes], np.nan)
+        found: Floats = tree.logprob[nodes] + picked
+        places, known, logprob = self._read(nodes, tree.first[nodes], tree.stops[nodes] + tree.known[nodes])
+        same = (known == tokens[places]) & (logprob > -np.inf)
+        found[places[same]] = logprob[same]
+        return found
 
-    def launch(self, logits: torch.Tensor, stops: int) -> "PendingContinuations":
-        stop_ids, not_children = self._ids = self._ids or self._special_ids(logits)
-        logprobs = torch.log_softmax(logits, 1, out=logits if self._in_place else None)
-        stop_logprob, stop_place = logprobs[:, stop_ids].topk(min(stops, len(stop_ids)))
-        hidden = logprobs[:, not_children]
-        children = top(logprobs.index_fill_(1, not_children, -torch.inf), self._window + 1)
-        logprobs.index_copy_(1, not_children, hidden)  # a reference may need any token's logprob
-        return PendingContinuations((stop_logprob, stop_ids[stop_place], *children), logprobs, not_children)
+    def store(self, nodes: Ints, stops: Best, children: Best) -> None:
+        """For nodes of which nothing is known yet."""
+        stop_count, child_count = stops.token.shape[1], children.token.shape[1]
+        width = stop_count + child_count
+        block = self._reserve(len(nodes) * width)
+        for table, *parts in zip((self._logprob, self._token), stops, children, strict=True):
+            np.concatenate(parts, axis=1, out=table[block].reshape(-1, width))
+        tree = self._tree
+        tree.first[nodes] = np.arange(block.start, block.stop, width)
+        tree.stops[nodes], tree.known[nodes] = stop_count, child_count
 
-    def _special_ids(self, logits: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        stop_ids = torch.tensor(self._codec.stop_ids)
-        is_child = self._codec.proposable(logits.shape[1]).index_fill(0, stop_ids, False)
-        return stop_ids.to(logits.device), (~is_child).nonzero()[:, 0].to(logits.device)
+    def extend(self, nodes: Ints, children: Best) -> None:
+        """Put more children in the place of each node's last. The others keep their ranks, which searches count on."""
+        tree = self._tree
+        self._make_room(int((tree.stops[nodes] + tree.known[nodes]).sum()) + children.token.size)
+        for node, logprob, token in zip(nodes.tolist(), *children, strict=True):
+            first_child = tree.first[node] + tree.stops[node]
+            kept = slice(tree.first[node], first_child + tree.known[node] - 1)
+            # Rounding may have reordered near-ties since the last time, so tell the known ones by token, not by rank.
+            new = ~np.isin(token, self._token[first_child : kept.stop]) | (logprob == -np.inf)
+            # For the same reason a new child may seem better than its bound, on which searches have relied.
+            logprob = np.minimum(logprob, self._logprob[kept.stop])
+            block = self._reserve(kept.stop - kept.start + new.sum())
+            for table, more in ((self._logprob, logprob), (self._token, token)):
+                np.concatenate([table[kept], more[new]], out=table[block])
+            tree.first[node], tree.known[node] = block.start, block.stop - block.start - tree.stops[node]
 
+    def _first_child(self, nodes: Ints) -> Ints:
+        return self._tree.first[nodes] + self._tree.stops[nodes]
 
-class PendingContinuations:
-    def __init__(self, tables: Sequence[torch.Tensor], logprobs: torch.Tensor, not_children: torch.Tensor) -> None:
-        self._tables = [table.to("cpu", non_blocking=True) for table in tables]
-        self._on_device = logprobs, not_children
-        self._copied = torch.cuda.current_stream(logprobs.device).record_event() if logprobs.is_cuda else None
+    def _read(self, nodes: Ints, starts: Ints, counts: Ints) -> tuple[Ints, Ints, Floats]:
+        places, cells = spans(starts, counts)
+        return places, self._token[cells].astype(np.int64), self._tree.logprob[nodes][places] + self._logprob[cells]
 
-    def wait(self) -> Continuations:
-        if self._copied is not None:
-            self._copied.synchronize()
-        stop_logprob, stop_token, child_logprob, child_token = (table.numpy() for table in self._tables)
-        return Continuations(
-            stop_logprob.astype(np.float64), stop_token, child_logprob.astype(np.float64), child_token, *self._on_device
-        )
+    def _reserve(self, count: int) -> slice:
+        self._make_room(count)
+        self._end += int(count)
+        return slice(self._end - int(count), self._end)
+
+    def _make_room(self, count: int) -> None:
+        """When the tables are full, move the blocks that are still in use to new ones."""
+        if self._end + count <= len(self._token):
+            return
+        tree = self._tree
+        nodes = tree.known.nonzero()[0]
+        sizes = tree.stops[nodes] + tree.known[nodes]
+        _, cells = spans(tree.first[nodes], sizes)
+        tree.first[nodes], self._end = sizes.cumsum() - sizes, len(cells)
+        logprob, token = self._logprob[cells], self._token[cells]
+        if len(self._token) < (size := 4 * (len(cells) + count)):
+            self._logprob, self._token = np.empty(size, np.float32), np.empty(size, np.int32)
+        self._logprob[: self._end], self._token[: self._end] = logprob, token

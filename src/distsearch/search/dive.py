@@ -1,34 +1,64 @@
-"""A beam-like pass down an exact search's frontier, to find good outputs, and so a good γ, early."""
+"""Beam-like passes down the frontiers, to find good outputs, and so a good γ, early.
+
+A dive expands the best `width` open prefixes of each depth in turn. It only orders work, and proves nothing.
+"""
 
 import numpy as np
 
-from distsearch.search.tree import Floats, Ints
+from distsearch.search.arrays import Bools, Floats, Ints
+from distsearch.search.frontier import OpenNodes
+from distsearch.search.ledger import Ledger
+
+# A dive may cost a sixth of the states spent so far. The next one comes when those states have tripled.
+DIVE_SHARE = 6
+DIVE_SPACING = 3
 
 
-class Dive:
-    """Expands the best `width` open prefixes of each depth in turn. It only orders work, and proves nothing."""
+class Dives:
+    """Tables by seat."""
 
-    def __init__(self, width: int) -> None:
-        self.width = width
-        self.left = width  # how many more prefixes it may expand at this depth
-        self._depth = 0
-        self._ends: Floats = np.empty(0)
+    def __init__(self, ledger: Ledger, seats: int, max_states: int) -> None:
+        self.width = np.zeros(seats, np.int64)  # 0 if the seat is not diving
+        self.deepest = np.ones(seats, np.int64)  # the longest output that it has come to
+        self._cell = np.zeros(seats, np.int64)  # of the depth that it expanded last
+        self._cutoff = np.zeros(seats)
+        self._next = np.zeros(seats, np.int64)
+        self._ledger = ledger
+        self._max_states = max_states
 
-    @property
-    def cutoff(self) -> float:
-        """As in a beam, a prefix is not worth following once `width` complete outputs have beaten it."""
-        return float(self._ends[0]) if len(self._ends) == self.width else -np.inf
+    def reset(self, seat: int, *, greedy: bool) -> None:
+        self.width[seat], self.deepest[seat], self._cell[seat], self._next[seat] = greedy, 1, 0, 0
+        self.refresh(seat)
 
-    def saw(self, output_logprobs: Floats) -> None:
-        self._ends = np.sort(np.concatenate([self._ends, output_logprobs]))[-self.width :]
+    def refresh(self, seat: int) -> None:
+        """After a list has changed."""
+        if width := self.width.item(seat):
+            self._cutoff[seat] = self._ledger.passes[seat].dive_cutoff(width)
 
-    def next_places(self, depth: Ints, best: Floats, cutoff: float) -> Ints:
-        """Which of the frontier's nodes to take children from; none when the dive is over."""
-        places = np.flatnonzero((depth >= self._depth + (self.left <= 0)) & (best > cutoff))
-        if len(places):
-            depth = depth[places]
-            shallowest = depth.min()
-            if shallowest > self._depth:
-                self._depth, self.left = shallowest, self.width
-            places = places[depth == shallowest]
-        return places
+    def due(self) -> Bools:
+        return (self.width == 0) & (self._ledger.expanded >= self._next) & (self._affordable() >= 2)
+
+    def begin(self, seats: Ints) -> None:
+        if len(seats):
+            self.width[seats], self._cell[seats] = self._affordable()[seats], 0
+            for seat in seats.tolist():
+                self.refresh(seat)
+
+    def end(self, seats: Bools) -> None:
+        self.width[seats], self._next[seats] = 0, self._ledger.expanded[seats] * DIVE_SPACING
+
+    def descend(self, seats: Bools, nodes: OpenNodes, cutoff: Floats) -> None:
+        """Move these seats' dives to their next depth, or end them. Sets `cutoff` so that only that depth passes."""
+        places = seats[nodes.seat].nonzero()[0]
+        seat, cell = nodes.seat[places], nodes.cell[places]
+        dive_cutoff = np.maximum(self._ledger.keep_cutoff[cell], self._cutoff[seat])
+        ahead = (cell > self._cell[seat]) & (nodes.best[places] > dive_cutoff)
+        none = len(self._ledger.keep_cutoff)
+        self._cell[seats] = none
+        np.minimum.at(self._cell, seat[ahead], cell[ahead])
+        self.end(seats & (self._cell == none))
+        at_depth = np.where(cell == self._cell[seat], dive_cutoff, np.inf)
+        cutoff[places] = np.where(self.width[seat] > 0, at_depth, cutoff[places])
+
+    def _affordable(self) -> Ints:
+        return np.minimum(self._ledger.expanded // DIVE_SHARE, self._max_states) // self.deepest

@@ -1,25 +1,38 @@
-"""The scheduler: it packs the next prefixes of many sentences' searches into each decoder batch."""
+"""The engine: it seats sentences, runs their stages in turn, and has the fetcher compute what the searches ask for."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 import numpy as np
 import torch
 
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
-from distsearch.search.continuations import PendingContinuations, Pruner
-from distsearch.search.pool import SlotBudget, pool_slots
+from distsearch.search.arrays import Ints
+from distsearch.search.base import Method, Needs, Result, Stage, Workshop
+from distsearch.search.beam import Beams
+from distsearch.search.exact import ExactSearches
+from distsearch.search.fetcher import Fetcher
+from distsearch.search.forced import References
+from distsearch.search.pool import pool_slots
 from distsearch.search.protocol import Model
 from distsearch.search.sentence import RunningTask, unfinished
-from distsearch.search.tree import Ints
+
+METHODS: dict[str, Callable[[Workshop], Method]] = {
+    "beam": Beams,
+    "reference": References,
+    "exact": ExactSearches,
+    "length": ExactSearches,
+}
 
 CPU_BATCH_SIZE = 192
 GPU_BATCH_SIZE = 4096
-WINDOW = 16  # children of each prefix that reach the host
-NARROW = 8  # searches that want no more rows than this go first: they have many steps ahead, and each costs little
+WINDOW = 16  # children of each prefix that usually reach the host
+ROWS_PER_NEWCOMER = 24  # sentences join in groups, one for this many rows of a batch, since the encoder is faster so
+FIRST_ROWS_PER_SENTENCE = 8  # a guess, until a task has shown what is wanted
+ROUNDS = 4  # how often in a step the searches may go on with rows that are in the tree already
 NOT_FINITE = "the model's scores are not finite; if the dtype is float16, use bfloat16 or float32"
-
-Share = tuple[RunningTask, Ints]
 
 
 class Engine:
@@ -43,40 +56,57 @@ class Engine:
         self.counters = Counters(slots=slots or pool_slots(model, tuning))
         self._model = model
         self._decoding = decoding
-        # While a GPU computes one batch, the host absorbs the one before and selects the next.
+        # While a GPU computes one batch, the host takes in the one before and prepares the next.
         self._overlap = on_gpu if overlap is None else overlap
-        self._pool = SlotBudget(model, self.counters.slots, window, self.batch_size)
-        self._pruner = Pruner(model.codec, window, in_place=not self._overlap)
-        self._seats = list(range(min(self.batch_size, 1024)))
-        model.allocate(self.counters.slots + 1, len(self._seats))
-        self._queue: deque[RunningTask] = deque()
-        self._active: list[RunningTask] = []  # oldest first
-        self._under_way: deque[tuple[list[Share], PendingContinuations]] = deque()
+        # Greedy search needs a sentence for each row, and each sentence at least two slots.
+        rows_at_once = self.batch_size * (1 + self._overlap)
+        self._seats = max(1, min(rows_at_once + self._group_size, self.counters.slots // 2))
+        self._fetcher = Fetcher(model, self.counters.slots, self._seats, window, self._held)
+        workshop = Workshop(self._fetcher, model.codec, self._seats, rows_at_once)
+        methods = {make: make(workshop) for make in dict.fromkeys(METHODS.values())}
+        self._methods = list(methods.values())
+        self._method_of = {kind: methods[make] for kind, make in METHODS.items()}
+        model.allocate(self.counters.slots + 1, self._seats)
+
+        codec = model.codec
+        self._token_text = cache(lambda token: codec.decode((token, codec.stop_ids[0])))
+        self._waiting: deque[tuple[RunningTask, Needs]] = deque()
+        self._seated: dict[int, RunningTask] = {}
+        self._unread: list[RunningTask] = []  # seated, but the model has yet to read them
+        self._free_seats = list(reversed(range(self._seats)))
+        self._rows_per_sentence = FIRST_ROWS_PER_SENTENCE
         self._records: list[Record] = []
-        self._underfilled = False
 
     @property
     def busy(self) -> bool:
-        return bool(self._queue or self._active or self._records)
+        return bool(self._waiting or self._seated or self._records)
 
     @property
     def room(self) -> int:
         """How many more tasks would be of use now."""
-        return max(0, self._sentences_wanted - len(self._active) - len(self._queue))
+        return max(0, self._newcomers_wanted + self._group_size - len(self._waiting))
 
     @property
-    def _sentences_wanted(self) -> int:
-        # A search uses few rows at first. Start enough early that they can fill the batch when an older one ends.
-        usual = max(2, min(self.batch_size // 8, 256))
-        return usual + (len(self._active) if self._underfilled and self._seats else 0)
+    def _group_size(self) -> int:
+        return max(1, self.batch_size // ROWS_PER_NEWCOMER)
+
+    @property
+    def _newcomers_wanted(self) -> int:
+        """Enough to fill the next batch."""
+        lacking = self.batch_size - len(self._fetcher.queue)
+        return max(math.ceil(lacking / self._rows_per_sentence), self._group_size) if lacking > 0 else 0
 
     def add(self, task: Task) -> None:
         try:
-            sentence = RunningTask(task, self._model.codec, self._decoding, self._pool)
+            sentence = RunningTask(task, self._model.codec, self._decoding, self._token_text)
         except Unsearchable as error:
             self._records += unfinished(task, task.wanted, "skipped", str(error))
-        else:
-            self._queue.append(sentence)
+            return
+        if sentence.stages:
+            each = [self._method_of[kind].needs(kind, sizes) for kind, sizes in sentence.stages]
+            needs = Needs._make(map(max, zip(*each, strict=True)))
+            self._rows_per_sentence = needs.rows
+            self._waiting.append((sentence, needs))
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Record]:
         """The records of all `tasks`, in the order that they finish."""
@@ -89,23 +119,32 @@ class Engine:
     @torch.inference_mode()
     def step(self) -> list[Record]:
         """Run one batch, and return the records that it completed."""
-        if not self._try_step():
+        self._admit()
+        if not self._try_batch():
             self.batch_size //= 2
-            self._rewind()
-        self._pool.tree.collect()
-        self.counters.slots_used = self.counters.slots - self._pool.tree.free
+            self._fetcher.forget_slots()
+            self._model.allocate(self.counters.slots + 1, self._seats)  # drops what it kept for the larger batches
+            self._unread = list(self._seated.values())
+        rounds = 0
+        while self._advance() and (queued := len(self._fetcher.queue)) < self.batch_size:
+            if (rounds := rounds + 1) >= ROUNDS and (queued or self._records):
+                break
+        self.counters.slots_used = int(self._fetcher.pool.used.sum())
         records, self._records = self._records, []
         return records
 
-    def _try_step(self) -> bool:
+    def _try_batch(self) -> bool:
         """False if the device ran out of memory."""
         try:
-            self._admit()
-            shares = self._select()
-            if shares:
-                self._under_way.append((shares, self._launch(shares)))
-            if len(self._under_way) > (self._overlap and bool(shares)):
-                self._absorb(*self._under_way.popleft())
+            self._read_newcomers()
+            rows = self._fetcher.launch(self.batch_size)
+            if rows:
+                self.counters.states += rows
+                self.counters.steps += 1
+                self.counters.offered_rows += self.batch_size
+            if len(self._fetcher.under_way) > (self._overlap and rows > 0):
+                for seat in self._fetcher.land():
+                    self._fail(self._seated[seat])
         except torch.OutOfMemoryError:
             if self.batch_size == 1:
                 raise
@@ -113,89 +152,85 @@ class Engine:
         return True
 
     def _admit(self) -> None:
-        joining: list[RunningTask] = []
-        wanted = self._sentences_wanted
-        while self._queue and self._seats and len(self._active) < wanted:
-            context = self._queue[0].context
-            self._pool.require(context.slots)
-            if self._active and not self._pool.admits(context):
+        fetcher, pool = self._fetcher, self._fetcher.pool
+        wanted = min(self._newcomers_wanted, len(self._waiting), len(self._free_seats))
+        if not wanted:
+            return
+        joining: list[tuple[RunningTask, Needs]] = []
+        room = pool.room_for_contexts
+        while len(joining) < wanted:
+            slots = self._waiting[0][0].context.slots
+            pool.require(slots)
+            if (room := room - slots) < 0 and (self._seated or joining):
                 break
-            sentence = self._queue.popleft()
-            sentence.seat = self._seats.pop()
-            sentence.context_slots = self._pool.tree.grow_roots(context.slots)
-            joining.append(sentence)
-            self._active.append(sentence)
-        if joining:
+            joining.append(self._waiting.popleft())
+        if not joining:
+            return
+        sentences = [sentence for sentence, _ in joining]
+        context_slots = np.array([sentence.context.slots for sentence in sentences])
+        if context_slots.sum() > pool.free:
+            fetcher.sweep(int(context_slots.sum()))
+        seats = np.array([self._free_seats.pop() for _ in sentences])
+        roots = fetcher.tree.roots(seats, np.array([sentence.context.decoder_ids[-1] for sentence in sentences]))
+        _, fetcher.usual_children[seats], fetcher.usual_stops[seats] = np.array([needs for _, needs in joining]).T
+        slots_of = pool.seat(seats, context_slots, roots * [len(sentence.stages) > 1 for sentence in sentences])
+        for sentence, *place in zip(sentences, seats.tolist(), roots.tolist(), slots_of, strict=True):
+            sentence.seat, sentence.root, sentence.context_slots = place
+            self._seated[sentence.seat] = sentence
+        self._unread += sentences
+        self._move_on(sentences)
+
+    def _read_newcomers(self) -> None:
+        if sentences := [sentence for sentence in self._unread if self._seated.get(sentence.seat) is sentence]:
             self._model.start(
-                [sentence.seat for sentence in joining],
-                [sentence.context for sentence in joining],
-                [sentence.context_slots.tolist() for sentence in joining],
+                [sentence.seat for sentence in sentences],
+                [sentence.context for sentence in sentences],
+                [sentence.context_slots.tolist() for sentence in sentences],
             )
-        for sentence in joining:
-            self._advance(sentence)
+        self._unread = []
 
-    def _select(self) -> list[Share]:
-        self._pool.tree.collect()
-        shares, rows = [], self.batch_size
-        running = [(sentence, sentence.search) for sentence in self._active if sentence.search and not sentence.failure]
-        for sentence, search in sorted(running, key=lambda pair: pair[1].demand > NARROW):
-            offer = self._pool.offer(rows, oldest=sentence is self._active[0], busy=sentence.batches_under_way > 0)
-            slots = search.select(offer)
-            if len(slots):
-                shares.append((sentence, slots))
-                sentence.batches_under_way += 1
-                rows -= len(slots)
-                if not rows:
-                    break
-        self._underfilled = rows > self.batch_size // 4
-        return shares
+    def _advance(self) -> bool:
+        """Let every search go on as far as one round of rows allows. False if none could."""
+        advanced = False
+        for method in self._methods:
+            advanced |= method.advance()
+            self._move_on(self._take_results(method))
+        return advanced
 
-    def _launch(self, shares: list[Share]) -> PendingContinuations:
-        tree = self._pool.tree
-        slots = np.concatenate([slots for _, slots in shares])
-        seats = np.repeat([sentence.seat for sentence, _ in shares], [len(slots) for _, slots in shares])
-        rows = np.stack([seats, slots, tree.parent[slots], tree.token[slots], tree.depth[slots]])
-        # Fetch one stop token more than a list can hold: its logprob bounds those of all the other stop tokens.
-        stops = 1 + max(sentence.largest_list for sentence, _ in shares)
-        pending = self._pruner.launch(self._model.step(torch.from_numpy(rows)), stops)
-        self.counters.states += len(slots)
-        self.counters.steps += 1
-        self.counters.offered_rows += self.batch_size
-        return pending
+    def _take_results(self, method: Method) -> list[RunningTask]:
+        """Returns the sentences whose stage is over."""
+        results, method.results = method.results, []
+        over = []
+        for result in results:
+            sentence = self._seated[result.seat]
+            self._records.append(sentence.record(result))
+            if not sentence.lacking:
+                over.append(sentence)
+        return over
 
-    def _absorb(self, shares: list[Share], pending: PendingContinuations) -> None:
-        continuations = pending.wait()
-        # A NaN or +inf anywhere in a row's logits makes all of its logprobs NaN.
-        broken = np.isnan(continuations.stop_logprob[:, 0])
-        any_broken = broken.any()
-        if any_broken:
-            continuations.stop_logprob[broken] = continuations.child_logprob[broken] = -np.inf
-        start = 0
-        for sentence, slots in shares:
-            assert sentence.search is not None
-            stop = start + len(slots)
-            if any_broken and broken[start:stop].any():
-                sentence.failure = NOT_FINITE
-            sentence.search.absorb(slots, continuations.part(start, stop))
-            sentence.batches_under_way -= 1
-            self._advance(sentence)
-            start = stop
+    def _move_on(self, sentences: list[RunningTask]) -> None:
+        """Start each sentence's next stage, or free its seat."""
+        stages: dict[Method, list[Stage]] = defaultdict(list)
+        for sentence in sentences:
+            if sentence.stages:
+                stage = sentence.next_stage()
+                stages[self._method_of[stage.kind]].append(stage)
+            else:
+                del self._seated[sentence.seat]
+                self._free_seats.append(sentence.seat)
+                self._fetcher.pool.unseat(sentence.seat, sentence.context_slots)
+        for method, starting in stages.items():
+            method.start(starting)
+            self._move_on(self._take_results(method))
 
-    def _advance(self, sentence: RunningTask) -> None:
-        self._records += sentence.advance()
-        if sentence.finished:
-            self._active.remove(sentence)
-            self._seats.append(sentence.seat)
-            self._pool.tree.release(sentence.context_slots)
+    def _fail(self, sentence: RunningTask) -> None:
+        method = self._method_of[sentence.kind]
+        self._fetcher.cancel(sentence.seat)
+        method.drop(sentence.seat)
+        lacking = set(sentence.lacking) - {result.size for result in method.results}
+        method.results += (Result(sentence.seat, size, "failed", reason=NOT_FINITE) for size in sorted(lacking))
+        self._move_on(self._take_results(method))
 
-    def _rewind(self) -> None:
-        """After running out of memory mid-step: start the running searches again. Finished ones stay finished."""
-        self._under_way.clear()
-        self._pool.tree.clear()
-        for sentence in reversed(self._active):
-            sentence.rewind()
-            self._seats.append(sentence.seat)
-            self._queue.appendleft(sentence)
-        self._active.clear()
-        self._model.allocate(self.counters.slots + 1, len(self._seats))  # drops what it kept for the larger batches
-        self._underfilled = False
+    def _held(self) -> Ints:
+        roots = np.array([sentence.root for sentence in self._seated.values()], np.int64)
+        return np.concatenate([roots, *(method.held() for method in self._methods)])

@@ -1,197 +1,198 @@
-"""Exact n-best search (Stahlberg, Kulikov and Kumar 2022), many prefixes at a time.
+"""Exact n-best search (Stahlberg, Kulikov and Kumar 2022), for many prefixes and sentences at a time.
 
-It is exact whatever order it expands prefixes in: one is dropped only if it cannot beat γ, and γ is always the score
-of n real outputs. The order only decides how many states and slots the proof takes.
+It is exact whatever order it expands prefixes in: a goal is proven only when no unexpanded prefix can beat its γ, and
+γ is always the score of n real outputs. The order only decides how many states and slots the proof takes.
 """
 
-import math
-from array import array
-from collections.abc import Iterable
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from distsearch.search.base import Offer, Result, best_places
-from distsearch.search.continuations import Continuations
-from distsearch.search.dive import Dive
-from distsearch.search.frontier import Frontier
-from distsearch.search.lengths import Lengths
-from distsearch.search.nbest import NBest, Output, Paths
-from distsearch.search.tree import NO_SLOTS, Floats, Ints, Tree
+from distsearch.search.arrays import NO_INTS, Bools, Ints, joined, parted, rows_of
+from distsearch.search.base import Needs, Result, Stage, Workshop
+from distsearch.search.dive import Dives
+from distsearch.search.frontier import NO_OPEN_NODES, OpenNodes, choose
+from distsearch.search.goals import Pass
+from distsearch.search.ledger import Ledger
+from distsearch.search.nbest import spell
 
 # Rows that are chosen together cannot profit from each other's rise in γ, so some are wasted. To keep that waste a
-# small share, a search takes one row of a batch for every STATES_PER_ROW states that it has spent.
+# small share, a pass has one row under way for every STATES_PER_ROW states that it has spent.
 MIN_WIDTH = 4
 STATES_PER_ROW = 12
-# A dive may cost a sixth of the states spent so far. The next one comes when those states have tripled.
-DIVE_SHARE = 6
-DIVE_SPACING = 3
-DEPTH_BONUS = 1e4  # outweighs any real difference in logprob
+USUAL_WIDTH = 8
+OPEN_NODES_PER_ROW = 64  # beyond this, scanning a frontier costs more than best-first order saves
+SPARE_SLOTS_PER_ROW = 8  # in a crowded pool
+DEPTH_BONUS = 256.0  # outweighs any usual difference in logprob
+WIDENING = 7  # a node that runs out of known children asks for this many times as many
 
 
-class ExactSearch:
-    def __init__(
-        self,
-        tree: Tree,
-        start_token: int,
-        lengths: Lengths,
-        *,
-        name: tuple[str, int],
-        size: int,
-        budget: int,
-        seeds: Iterable[Output],
-        max_open: int,
-    ) -> None:
-        self._tree = tree
-        self._start_token = start_token
-        self._lengths = lengths
-        self._name = name
-        self._budget = budget
-        self._max_open = max_open
-        self._list = NBest(size)
-        for seed in seeds:
-            if lengths.shortest <= len(seed.token_ids) <= lengths.longest:
-                self._list.offer(seed)
-        self._paths: Paths = {}
-        self._frontier = Frontier(tree)
-        self._states = 0
-        self._expanded = array("f")  # each state's logprob, to count the floor once γ is final
-        self._best_capped = -math.inf
-        self._rescoring: set[int] = set()
-        self._deepest = 1
-        self._dive = Dive(1) if self._list.gamma == -math.inf else None
-        self._next_dive = 0
+class _Asked(NamedTuple):
+    seat: Ints
+    node: Ints
+    taken: Ints  # 0 for a new state; more for one that needs more children
 
-    @property
-    def demand(self) -> int:
-        return self._dive.width if self._dive else max(MIN_WIDTH, self._states // STATES_PER_ROW)
 
-    @property
-    def finished(self) -> bool:
-        return self._states >= self._budget or (self._states > 0 and not len(self._frontier.nodes))
+class ExactSearches:
+    """A sentence has one pass at a time, so its seat is the pass's row in all tables."""
 
-    @property
-    def _cutoff(self) -> float:
-        return self._lengths.cutoff(self._list.gamma)
+    def __init__(self, workshop: Workshop) -> None:
+        self.results: list[Result] = []
+        self._fetcher, self._seats, self._max_width = workshop.fetcher, workshop.seats, workshop.rows_at_once
+        self._tree, self._known = workshop.fetcher.tree, workshop.fetcher.known
+        self._max_open = OPEN_NODES_PER_ROW * workshop.rows_at_once
+        self._ledger = Ledger(workshop.seats, workshop.codec.max_length)
+        self._dives = Dives(self._ledger, workshop.seats, self._max_open)
+        self._open = NO_OPEN_NODES
+        self._asked = _Asked(NO_INTS, NO_INTS, NO_INTS)
 
-    def select(self, offer: Offer) -> Ints:
-        count = min(offer.rows, offer.slots, self._budget - self._states)
-        may_use_reserve = offer.may_use_reserve and not offer.busy
-        if count <= 0 and not may_use_reserve:
-            return NO_SLOTS
-        if self._states == 0:
-            children, rescoring = self._tree.grow_roots(1, self._start_token), NO_SLOTS
-            self._tree.logprob[children] = 0.0
-        elif count <= 0:
-            deepest = self._tree.depth[self._frontier.nodes].argmax()
-            children, rescoring = self._frontier.take(np.array([deepest]), 1, self._cutoff)
-        else:
-            children, rescoring = self._choose(count, offer)
-        self._states += len(children)
-        self._expanded.frombytes(self._tree.logprob[children].astype(np.float32).tobytes())
-        if not len(rescoring):
-            return children
-        self._rescoring.update(rescoring.tolist())
-        return np.concatenate([children, rescoring])
+    def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
+        # One more than is used: the last child bounds the other children, and the last stop the other stops.
+        return Needs(USUAL_WIDTH, self._fetcher.window + 1, 1 + (1 if kind == "length" else max(sizes)))
 
-    def _choose(self, count: int, offer: Offer) -> tuple[Ints, Ints]:
-        frontier = self._frontier
-        if offer.busy:
-            if self._dive:
-                return NO_SLOTS, NO_SLOTS
-            frontier.prune(self._cutoff)
-        elif offer.pool_has_room and (chosen := self._continue_dive(count)):
-            return chosen
-        count = min(count, max(MIN_WIDTH, self._states // STATES_PER_ROW))
-        if offer.pool_has_room and len(frontier.nodes) < self._max_open:
-            # Best-first order wastes the fewest states but holds the most nodes. Short of room, go depth first.
-            return frontier.take(best_places(frontier.best, count), count, self._cutoff)
-        bonus = np.multiply(self._tree.depth[frontier.nodes], DEPTH_BONUS, dtype=np.float64)
-        places = best_places(frontier.best + bonus, count)
-        return frontier.take(places, count, self._cutoff, bonus[places])
+    def start(self, stages: Sequence[Stage]) -> None:
+        passes = [Pass(stage, by_length=stage.kind == "length") for stage in stages]
+        self.results += (result for running in passes for result in running.skipped)
+        self._start_at_roots([running for running in passes if running.goals])
 
-    def _continue_dive(self, count: int) -> tuple[Ints, Ints] | None:
-        if self._dive is None:
-            if self._states < self._next_dive:
-                return None
-            width = min(self._states // DIVE_SHARE, self._max_open) // self._deepest
-            if width < 2:
-                return None
-            self._dive = Dive(width)
-        dive, frontier = self._dive, self._frontier
-        cutoff = max(self._cutoff, dive.cutoff)
-        places = dive.next_places(self._tree.depth[frontier.nodes], frontier.best, cutoff)
-        if not len(places):
-            self._dive, self._next_dive = None, self._states * DIVE_SPACING
-            return None
-        count = min(count, dive.left)
-        children, rescoring = frontier.take(places[best_places(frontier.best[places], count)], count, cutoff)
-        dive.left -= len(children)
-        return children, rescoring
+    def held(self) -> Ints:
+        return np.concatenate([self._open.node, self._asked.node])
 
-    def absorb(self, slots: Ints, continuations: Continuations) -> None:
-        fresh = len(slots)
-        while fresh and self._rescoring and (slot := slots.item(fresh - 1)) in self._rescoring:
-            fresh -= 1
-            self._rescoring.remove(slot)
-            self._frontier.rescore(slot, continuations, fresh)
-        if fresh:
-            self._absorb_fresh(slots[:fresh], continuations.part(0, fresh))
-        self._frontier.prune(self._cutoff)
+    def drop(self, seat: int) -> None:
+        self.results += self._ledger.passes.pop(seat).take_results(held_back_too=True)
+        _, self._open = parted(self._open, self._open.seat == seat)
+        _, self._asked = parted(self._asked, self._asked.seat == seat)
 
-    def _absorb_fresh(self, slots: Ints, continuations: Continuations) -> None:
-        logprob = self._tree.logprob[slots][:, None]
-        length = self._tree.depth[slots] + 1
-        self._offer_outputs(slots, length, logprob + continuations.stop_logprob, continuations.stop_token)
+    def advance(self) -> bool:
+        if not self._ledger.passes:
+            return False
+        self._asked, come = parted(self._asked, self._fetcher.awaited(self._asked.node))
+        if not len(come.node):
+            return False
+        served = np.zeros(self._seats, bool)
+        served[come.seat] = True
+        nodes, others = parted(self._open, served[self._open.seat])
+        nodes = self._prune(joined(nodes, self._absorb(come)))
+        under_way = np.bincount(self._asked.seat, minlength=self._seats)
+        nodes = self._conclude(nodes, served & (under_way == 0))
+        self._open = joined(others, self._expand(nodes, served & ~self._ledger.out_of_budget()))
+        return True
 
-        child_logprob = logprob + continuations.child_logprob
-        longest = length.max()
-        self._deepest = max(self._deepest, longest)
-        if longest == self._lengths.longest:
-            at_cap = length == longest
-            self._best_capped = max(self._best_capped, child_logprob[at_cap, 0].max())
-            child_logprob[at_cap] = -np.inf
-        self._frontier.add(slots, child_logprob, continuations.child_token)
+    def _start_at_roots(self, passes: Sequence[Pass]) -> None:
+        for running in passes:
+            self._ledger.open(running)
+            self._dives.reset(running.stage.seat, greedy=any(goal.cutoff == -np.inf for goal in running.leaders))
+        seats, roots = np.array([running.stage[:2] for running in passes], np.int64).reshape(-1, 2).T
+        self._fetcher.ask(roots)
+        self._asked = joined(self._asked, _Asked(seats, roots, np.zeros_like(roots)))
 
-    def _offer_outputs(self, slots: Ints, length: Ints, logprob: Floats, stop_token: Ints) -> None:
-        if self._lengths.shortest > 1:
-            logprob[length < self._lengths.shortest] = -np.inf
-        if self._dive:
-            self._dive.saw(logprob[:, 0])
-        score = logprob / length[:, None] ** self._lengths.penalty if self._lengths.penalty else logprob
-        rows, columns = (score > self._list.best_left_out).nonzero()
-        if not len(rows):
-            return
-        for place in (-score[rows, columns]).argsort():
-            row, column = rows[place], columns[place]
-            if score[row, column] <= self._list.best_left_out:
-                break
-            lineage = self._tree.lineage(slots[row])
-            tokens = (*self._tree.token[lineage].tolist(), stop_token.item(row, column))
-            self._list.offer(Output(score.item(row, column), tokens, logprob.item(row, column)))
-            if self._list.leads(tokens):
-                self._paths[tokens] = [*self._tree.logprob[lineage].tolist(), logprob.item(row, column)]
+    def _absorb(self, come: _Asked) -> OpenNodes:
+        ledger, length = self._ledger, self._tree.depth[come.node] + 1
+        cell, best = come.seat * ledger.depths + length, self._known.child_logprob(come.node, come.taken)
+        np.maximum.at(ledger.best_seen, cell, best)
+        np.maximum.at(self._dives.deepest, come.seat, length)
 
-    def results(self) -> list[Result]:
-        frontier, outputs = self._frontier, self._list.ranked()
-        complete = not len(frontier.nodes)
-        best_unexpanded = float(frontier.best.max(initial=frontier.best_dropped))
-        bound = max(self._list.best_left_out, self._lengths.best_score(best_unexpanded))
-        if complete:
-            bound = min(bound, self._list.gamma)  # only the rounding of a length penalty could put it higher
-        expanded = np.frombuffer(self._expanded, np.float32)
-        result = Result(
-            *self._name,
-            status="proven" if complete else "budget",
-            outputs=outputs,
-            states=self._states,
-            capped=bool(self._best_capped > self._cutoff),
-            budget=self._budget,
-            floor=int(np.count_nonzero(expanded > np.float32(self._cutoff))) if complete else None,
-            proven=sum(output.score >= bound for output in outputs),
-            bound=None if bound == -math.inf else bound,
-            paths=self._paths,
-        )
-        return [result]
+        places, token, logprob = self._known.stops(come.node)
+        score = logprob / length[places] ** ledger.penalty[come.seat[places]] if ledger.penalty.any() else logprob
+        chosen = ((score > ledger.score_to_offer[cell[places]]) & (come.taken[places] == 0)).nonzero()[0]
+        if len(chosen):
+            seats = come.seat[places[chosen]].tolist()
+            outputs = spell(self._tree, come.node[places[chosen]], token[chosen], logprob[chosen])
+            for seat, output_score, output in zip(seats, score[chosen].tolist(), outputs, strict=True):
+                goal = ledger.passes[seat].owner(len(output[0]))
+                assert goal
+                goal.list.offer(output_score, *output)
+            for seat in set(seats):
+                ledger.refresh(seat)
+                self._dives.refresh(seat)
+        return OpenNodes(come.seat, come.node, come.taken, best, cell)
 
-    def close(self) -> None:
-        self._tree.release(self._frontier.nodes)
+    def _prune(self, nodes: OpenNodes) -> OpenNodes:
+        """Drop what matters to no goal. Short of room, also drop what matters to none that leads."""
+        ledger = self._ledger
+        kept = nodes.best > ledger.keep_cutoff[nodes.cell]
+        if (short := self._short_of_room(nodes) & (self._dives.width == 0)).any():
+            kept &= ~short[nodes.seat] | (nodes.best > ledger.lead_cutoff[nodes.cell])
+        dropped = (~kept).nonzero()[0]
+        np.maximum.at(ledger.best_dropped, nodes.cell[dropped], nodes.best[dropped])
+        return rows_of(nodes, kept.nonzero()[0])
+
+    def _short_of_room(self, nodes: OpenNodes) -> Bools:
+        return (np.bincount(nodes.seat, minlength=self._seats) >= self._max_open) | self._fetcher.pool.crowded
+
+    def _conclude(self, nodes: OpenNodes, at_rest: Bools) -> OpenNodes:
+        """End the goals that are proven or out of budget. Only a pass with no row under way knows all that is open."""
+        ledger = self._ledger
+        has_work = np.zeros(self._seats, bool)
+        has_work[nodes.seat[nodes.best > ledger.lead_cutoff[nodes.cell]]] = True
+        due = at_rest & (~has_work | ledger.out_of_budget())
+        if not due.any():
+            return nodes
+        theirs = rows_of(nodes, due[nodes.seat].nonzero()[0])
+        leaves, again = np.zeros(self._seats, bool), []
+        for seat in due.nonzero()[0].tolist():
+            running, cells, own = ledger.passes[seat], ledger.cells_of(seat), theirs.seat == seat
+            unexpanded = ledger.best_dropped[cells].copy()
+            np.maximum.at(unexpanded, theirs.cell[own] - cells.start, theirs.best[own])
+            for goal, states in zip(running.goals, ledger.states(seat), strict=True):
+                if goal.result is None:
+                    running.conclude(goal, states, unexpanded, ledger.best_seen[cells])
+            self.results += running.take_results()
+            if not running.open_goals:
+                leaves[seat] = True
+                del ledger.passes[seat]
+            elif any(
+                ledger.best_dropped[cells][: goal.lengths.longest].max() > goal.cutoff for goal in running.leaders
+            ):
+                # The new leader needs prefixes that were dropped for room. Those still in the tree cost no row.
+                leaves[seat] = True
+                again.append(running)
+            else:
+                ledger.refresh(seat)
+        self._start_at_roots(again)
+        return rows_of(nodes, (~leaves[nodes.seat]).nonzero()[0])
+
+    def _expand(self, nodes: OpenNodes, seats: Bools) -> OpenNodes:
+        """Ask for these seats' next states, and return what stays open."""
+        ledger, dives, fetcher = self._ledger, self._dives, self._fetcher
+        counts = self._counts(seats)
+        cutoff = ledger.lead_cutoff[nodes.cell]
+        if (diving := (counts > 0) & (dives.width > 0)).any():
+            dives.descend(diving, nodes, cutoff)
+            counts = np.where(diving & (dives.width > 0), dives.width, counts)
+        cutoff[counts[nodes.seat] == 0] = np.inf
+        # Best-first order wastes the fewest states but holds the most nodes. Short of room, go depth first.
+        bonus = np.zeros(len(cutoff))
+        if (depth_first := self._short_of_room(nodes)).any():
+            shallower = nodes.seat * ledger.depths + dives.deepest[nodes.seat] - nodes.cell
+            bonus = shallower * depth_first[nodes.seat] * -DEPTH_BONUS
+
+        parents, token, logprob, needy = choose(fetcher, nodes, cutoff, bonus, counts)
+        allowed = ledger.spend(nodes.seat[parents], self._tree.depth[nodes.node[parents]] + 1, logprob)
+        parents = parents[allowed]
+        children = self._tree.children(nodes.node[parents], token[allowed], logprob[allowed])
+        np.add.at(nodes.taken, parents, 1)
+        nodes.best[parents] = self._known.child_logprob(nodes.node[parents], nodes.taken[parents])
+        fetcher.ask(children)
+        self._asked = joined(self._asked, _Asked(nodes.seat[parents], children, np.zeros_like(children)))
+        if not len(needy):
+            return nodes
+        fetcher.ask_for_more(nodes.node[needy], WIDENING * self._tree.known[nodes.node[needy]])
+        self._asked = joined(self._asked, _Asked(nodes.seat[needy], nodes.node[needy], nodes.taken[needy]))
+        return rows_of(nodes, np.delete(np.arange(len(nodes.node)), needy))
+
+    def _counts(self, seats: Bools) -> Ints:
+        """How many states each seat may ask for, unless it dives. Begins the dives that are due."""
+        pool, dives = self._fetcher.pool, self._dives
+        width = np.minimum(np.maximum(self._ledger.expanded // STATES_PER_ROW, MIN_WIDTH), self._max_width)
+        under_way = np.bincount(self._asked.seat, minlength=self._seats)
+        if pool.crowded:
+            width = np.minimum(width, max(1, pool.spare // SPARE_SLOTS_PER_ROW))
+            dives.end(seats & (dives.width > 1))
+        elif (due := seats & dives.due()).any():
+            dives.begin(np.array([seat for seat in due.nonzero()[0].tolist() if seat in self._ledger.passes], np.int64))
+        # A dive needs the whole of one depth before the next. Otherwise go on once half of the rows have come.
+        ready = np.where(dives.width > 0, under_way == 0, 2 * under_way <= width)
+        counts: Ints = np.where(seats & ready, width - under_way, 0)
+        return counts

@@ -1,51 +1,75 @@
 """The n best complete outputs found so far."""
 
-import heapq
 import math
+from bisect import insort
 from typing import NamedTuple
+
+from distsearch.search.arrays import Floats, Ints
+from distsearch.search.tree import Tree
+
+TRACE_DECIMALS = 5
+
+Tokens = tuple[int, ...]
+Paths = dict[Tokens, Floats]  # by an output's token ids: its logprob up to and including each token
 
 
 class Output(NamedTuple):
     score: float
-    token_ids: tuple[int, ...]
+    token_ids: Tokens
     logprob: float
 
 
-Paths = dict[tuple[int, ...], list[float]]  # by an output's token ids: its logprob up to and including each token
+def spell(tree: Tree, nodes: Ints, stop_tokens: Ints, logprobs: Floats) -> list[tuple[Tokens, float, Floats]]:
+    """The token ids, logprob and path of each output that ends one of these prefixes."""
+    lineages = tree.lineages(nodes, spare_columns=1)
+    tokens, paths = tree.token[lineages], tree.logprob[lineages]
+    tokens[:, -1], paths[:, -1] = stop_tokens, logprobs
+    starts = (-1 - tree.depth[nodes]).tolist()
+    return [
+        (tuple(ids[start:]), logprob, path[start:])
+        for ids, logprob, path, start in zip(tokens.tolist(), logprobs.tolist(), paths, starts, strict=True)
+    ]
 
 
 class NBest:
+    """It also holds every shorter list: the n best are its first n."""
+
     def __init__(self, size: int) -> None:
         self.size = size
-        self.gamma = -math.inf  # the score to beat
-        self.best_left_out = -math.inf
-        self.first: Output | None = None  # the entry that `ranked` puts first
-        self._heap: list[Output] = []
-        self._listed: set[tuple[int, ...]] = set()
+        self.paths: Paths = {}
+        self._entries: list[tuple[float, Tokens, float]] = []  # the negated score first, so that the best sorts first
+        self._listed: set[Tokens] = set()
+        self._best_left_out = -math.inf
 
-    def offer(self, output: Output) -> None:
-        if output.token_ids in self._listed:
-            return
-        if output.score <= self.gamma:
-            self.best_left_out = max(self.best_left_out, output.score)
-            return
-        self._listed.add(output.token_ids)
-        heapq.heappush(self._heap, output)
-        if self.first is None or _rank(output) < _rank(self.first):
-            self.first = output
-        if len(self._heap) > self.size:
-            evicted = heapq.heappop(self._heap)
-            self._listed.remove(evicted.token_ids)
-            self.best_left_out = evicted.score
-        if len(self._heap) == self.size:
-            self.gamma = self._heap[0].score
+    def offer(self, score: float, token_ids: Tokens, logprob: float, path: Floats | None = None) -> None:
+        entries = self._entries
+        if token_ids not in self._listed:
+            if score <= self.gamma(self.size):
+                self._best_left_out = max(self._best_left_out, score)
+                return
+            self._listed.add(token_ids)
+            insort(entries, (-score, token_ids, logprob))
+            if len(entries) > self.size:
+                negated, evicted, _ = entries.pop()
+                self._listed.remove(evicted)
+                self._best_left_out = -negated
+        if path is not None and entries[0][1] == token_ids:
+            self.paths[token_ids] = path.copy()
 
-    def ranked(self) -> list[Output]:
-        return sorted(self._heap, key=_rank)
+    def gamma(self, n: int) -> float:
+        """The score to beat, to be among the n best."""
+        return -self._entries[n - 1][0] if len(self._entries) >= n else -math.inf
 
-    def leads(self, token_ids: tuple[int, ...]) -> bool:
-        return self.first is not None and self.first.token_ids == token_ids
+    def best_left_out(self, n: int) -> float:
+        """The highest score that was offered and is not among the n best."""
+        return self.gamma(n + 1) if n < self.size else self._best_left_out
 
+    def best(self, n: int) -> list[Output]:
+        return [Output(-negated, token_ids, logprob) for negated, token_ids, logprob in self._entries[:n]]
 
-def _rank(output: Output) -> tuple[float, tuple[int, ...]]:
-    return -output.score, output.token_ids
+    def at(self, n: int) -> Output | None:
+        """The n-th best."""
+        if len(self._entries) < n:
+            return None
+        negated, token_ids, logprob = self._entries[n - 1]
+        return Output(-negated, token_ids, logprob)

@@ -1,19 +1,19 @@
-"""How many slots there are, and who may take them.
+"""The key/value slots: how many there are, who has them, and who loses them when they run short.
 
-No search can get stuck. The oldest sentence may take all but a reserve of `max_length` slots, and then still extend
-one chain of nodes into that reserve, which is all that depth-first search or a recomputing beam needs. Younger
-sentences leave a third of the pool free, so that the oldest seldom has to go one node at a time.
+No search can get stuck. Sources never take the last `max_length` slots, and any node may lose its slot and be computed
+again, so there is always room for the chain of nodes that leads to one prefix.
 """
 
 import math
 import os
 
+import numpy as np
 import torch
 
-from distsearch.records import Context, Tuning, UserError
-from distsearch.search.base import Offer
+from distsearch.records import Tuning, UserError
+from distsearch.search.arrays import NO_INTS, Bools, Ints
 from distsearch.search.protocol import Model
-from distsearch.search.tree import Tree
+from distsearch.search.tree import NO_NODE, Tree
 
 MB = 2**20
 CPU_POOL_BYTES = 1024 * MB
@@ -21,7 +21,8 @@ CPU_MIN_SLOTS = 16_384  # for large models, as far as a quarter of the memory al
 CPU_MAX_SLOTS = 65_536  # for small ones: more would go unused
 GPU_SHARE = 0.6  # of the free memory; the rest is for logits and activations
 GPU_MAX_SLOTS = 1_048_576
-OPEN_NODES_PER_ROW = 64  # beyond this, scanning a frontier costs more than best-first order saves
+CROWDED = 2 / 3  # past this share of the pool, young sentences wait and exact searches go depth first
+NODES_BETWEEN_SWEEPS = 32_768  # at least; more if more survived the last sweep
 
 
 def pool_slots(model: Model, tuning: Tuning) -> int:
@@ -39,28 +40,123 @@ def pool_slots(model: Model, tuning: Tuning) -> int:
 
 
 class SlotBudget:
-    def __init__(self, model: Model, slots: int, window: int, batch_size: int) -> None:
-        self.tree = Tree(slots, window)
-        self.max_open = OPEN_NODES_PER_ROW * batch_size
+    """Each running sentence has a *seat*, which numbers its rows in the tables of the engine and of the model.
+
+    Nodes are not freed one by one. A sweep finds those that searches still hold, and frees the rest all at once.
+    """
+
+    def __init__(self, model: Model, tree: Tree, slots: int, seats: int) -> None:
+        self.capacity = self.free = slots
+        self.used = np.zeros(seats, np.int64)  # by seat, with the nodes that the next sweep will free
+        self.arrival = np.zeros(seats, np.int64)  # by seat; an older sentence has a lower number
+        self._held = np.zeros(seats, np.int64)  # by seat, at the last sweep
+        self._context_slots = np.zeros(seats, np.int64)
+        self._shared_root = np.zeros(seats, np.int64)  # of a sentence whose nodes may serve another of its searches
+        self._tree = tree
         self._reserve = model.codec.max_length
         self._slot_bytes = model.slot_bytes
-        self._kept_for_oldest = max(self._reserve, slots // 3)
-        self.keep_above = max(self._reserve, slots // 6)  # with fewer free slots, beams drop nodes and recompute them
+        self._free_slots = np.arange(slots, 0, -1)
+        self._arrivals = self._taken_since_sweep = self._survivors = 0
         self.require(1)
+
+    @property
+    def spare(self) -> int:
+        """Slots that no search held at the last sweep."""
+        return self.capacity - int(self._held.sum())
+
+    @property
+    def crowded(self) -> bool:
+        return self.spare < (1 - CROWDED) * self.capacity
+
+    @property
+    def slots_for_nodes(self) -> int:
+        return self.capacity - int(self._context_slots.sum())
+
+    @property
+    def sweep_is_due(self) -> bool:
+        if self._tree.size - self._survivors > max(self._survivors, NODES_BETWEEN_SWEEPS):
+            return True
+        return self._taken_since_sweep > self.capacity // 8 and bool(self.used.sum() > CROWDED * self.capacity)
+
+    @property
+    def room_for_contexts(self) -> int:
+        """How many slots may go to sentences that join the running ones."""
+        return min(self.capacity // 2 - int(self.used.sum()), self.slots_for_nodes - self._reserve)
 
     def require(self, context_slots: int) -> None:
         needed = context_slots + self._reserve
-        if needed > self.tree.capacity:
+        if needed > self.capacity:
             raise UserError(
-                f"the key/value pool holds {self.tree.capacity:,} tokens and a sentence needs {needed:,}: "
+                f"the key/value pool holds {self.capacity:,} tokens and a sentence needs {needed:,}: "
                 f"set --pool-mb to {math.ceil(needed * self._slot_bytes / MB):,} or more, or lower --max-length"
             )
 
-    def admits(self, context: Context) -> bool:
-        """Whether a sentence may join those that are running."""
-        return self.tree.free - context.slots >= max(self._reserve, self.tree.capacity // 2)
+    def seat(self, seats: Ints, context_slots: Ints, shared_roots: Ints) -> list[Ints]:
+        """Returns each new sentence's slots for its context."""
+        self.used[seats] = self._held[seats] = self._context_slots[seats] = context_slots
+        self._shared_root[seats] = shared_roots
+        self.arrival[seats] = self._arrivals + np.arange(len(seats))
+        self._arrivals += len(seats)
+        slots, ends = self._take(int(context_slots.sum())), context_slots.cumsum().tolist()
+        return [slots[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
-    def offer(self, rows: int, *, oldest: bool, busy: bool) -> Offer:
-        free = self.tree.free
-        slots = free - (self._reserve if oldest else self._kept_for_oldest)
-        return Offer(rows, slots, pool_has_room=free > self._kept_for_oldest, may_use_reserve=oldest, busy=busy)
+    def unseat(self, seat: int, context_slots: Ints) -> None:
+        self.used[seat] = self._held[seat] = self._context_slots[seat] = self._shared_root[seat] = 0
+        self._give_back(context_slots)
+
+    def may_grow(self, seats: Ints) -> Bools:
+        """Of seats in order of arrival: the first, and all others that leave room for those before them."""
+        allowed = self.used[seats].cumsum() <= CROWDED * self.capacity
+        allowed[0] = True
+        return allowed
+
+    def give_slots(self, nodes: Ints) -> None:
+        self._tree.slot[nodes] = self._take(len(nodes))
+        self.used += np.bincount(self._tree.seat[nodes], minlength=len(self.used))
+
+    def take_back_all_nodes(self) -> None:
+        self._evict(self._tree.slot.nonzero()[0])
+        self.used[:] = self._context_slots
+
+    def sweep(self, held_nodes: Ints, needed: int = 0, pinned_nodes: Ints = NO_INTS) -> None:
+        """Free all that no search can use. If that leaves fewer than `needed` slots free, take more from the others."""
+        tree = self._tree
+        held = tree.with_ancestors(held_nodes)
+        is_shared = np.zeros(tree.capacity, bool)
+        is_shared[self._shared_root] = True
+        is_shared[NO_NODE] = False
+        self._evict(((tree.slot > 0) & ~held & ~is_shared[tree.root]).nonzero()[0])
+        if self.free < needed:
+            self._evict(self._least_useful(held, tree.with_ancestors(pinned_nodes), needed - self.free))
+        has_slot = tree.slot > 0
+        tree.keep_only(held | has_slot)
+        self.used = self._context_slots + np.bincount(tree.seat[has_slot], minlength=len(self.used))
+        self._held = self._context_slots + np.bincount(tree.seat[held], minlength=len(self.used))
+        self._taken_since_sweep, self._survivors = 0, tree.size
+
+    def _least_useful(self, held: Bools, pinned: Bools, lacking: int) -> Ints:
+        """First the nodes that no search holds, then those of young sentences; of each, the unlikeliest first.
+
+        A child comes before its parent, since it is no likelier and is held only if the parent is.
+        """
+        tree = self._tree
+        nodes = ((tree.slot > 0) & ~pinned).nonzero()[0]
+        seniority = np.where(held[nodes], self._arrivals - self.arrival[tree.seat[nodes]], 0)
+        order = np.lexsort((-tree.depth[nodes], tree.logprob[nodes], seniority))
+        # Take more than is lacking, so that the next sweep is not at the next step.
+        unheld = min(np.count_nonzero(seniority == 0), self.capacity // 4)
+        return nodes[order[: max(lacking, unheld, self.capacity // 16)]]
+
+    def _evict(self, nodes: Ints) -> None:
+        self._give_back(self._tree.slot[nodes])
+        self._tree.slot[nodes] = 0
+
+    def _take(self, count: int) -> Ints:
+        assert count <= self.free
+        self.free -= count
+        self._taken_since_sweep += count
+        return self._free_slots[self.free : self.free + count][::-1].copy()
+
+    def _give_back(self, slots: Ints) -> None:
+        self._free_slots[self.free : self.free + len(slots)] = slots[::-1]
+        self.free += len(slots)

@@ -1,76 +1,131 @@
-"""The prefix trees of all running searches: one node for each key/value slot, counted by reference."""
+"""The prefixes of all running sentences. Each has one node, whichever searches ask for it."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
+from distsearch.search.arrays import Bools, Floats, Ints
 
 NO_NODE = 0  # the parent of every root
-NO_SLOTS: Ints = np.empty(0, np.int64)
+FIRST_CAPACITY = 256
+CELLS_PER_NODE = 4
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads keys over the cells
 
 
 class Tree:
-    """A node lives while a search holds it or one of its children lives."""
+    """A table with a row for each node. It lives on the host, and a node may outlive its key/value slot.
 
-    def __init__(self, capacity: int, window: int) -> None:
-        self.capacity = capacity
-        size = capacity + 1
-        self.parent = np.zeros(size, np.int64)
-        self.token = np.zeros(size, np.int64)
-        self.depth = np.full(size, -1, np.int64)
-        self.logprob = np.zeros(size)
-        # Exact search's view of a node: its best children that are not expanded yet, and the best of all the others.
-        self.child_token = np.zeros((size, window), np.int32)
-        self.child_logprob = np.zeros((size, window))
-        self.rest_logprob = np.zeros(size)
-        self.clear()
+    The columns move when the table grows, so do not keep one across a call that makes nodes.
+    """
 
-    def clear(self) -> None:
-        self.free = self.capacity
-        self._free_slots = np.arange(self.capacity, 0, -1)
-        self._holds = np.zeros(self.capacity + 1, np.int64)
-        self._released: list[Ints] = []
+    def __init__(self) -> None:
+        def column() -> Ints:
+            return np.zeros(1, np.int64)
 
-    def grow(self, parents: Ints, tokens: Ints) -> Ints:
-        """New nodes under `parents`, each held once by the caller."""
-        count = len(parents)
-        assert count <= self.free, "a search took more slots than it was offered"
-        slots = self._free_slots[self.free - count : self.free][::-1].copy()
-        self.free -= count
-        self.hold(parents)
-        self._holds[slots] = 1
-        self.parent[slots] = parents
-        self.token[slots] = tokens
-        self.depth[slots] = self.depth[parents] + 1
-        return slots
+        self.parent, self.token, self.depth, self.root, self.seat = (column() for _ in range(5))
+        self.logprob: Floats = np.zeros(1)
+        self.slot = column()  # 0 if it has none; then none of its descendants has one
+        # For `Continuations`: where the node's are stored, and how many stops and children they hold.
+        self.first, self.stops, self.known = column(), column(), column()
+        # For `Fetcher`: whether its row is awaited, how many children are wanted, and one other token's logprob.
+        self.state, self.wanted, self.picked_token = column(), column(), column()
+        self.picked_logprob: Floats = np.zeros(1)
+        self._key, self._scratch = column(), column()
+        self._alive = np.ones(1, bool)
+        self._columns = list(vars(self))
+        self._resize(FIRST_CAPACITY)
 
-    def grow_roots(self, count: int, token: int = 0) -> Ints:
-        return self.grow(np.full(count, NO_NODE), np.full(count, token))
+    @property
+    def capacity(self) -> int:
+        return len(self.parent)
 
-    def hold(self, slots: Ints) -> None:
-        np.add.at(self._holds, slots, 1)
+    @property
+    def size(self) -> int:
+        return self.capacity - 1 - self._free_count
 
-    def release(self, slots: Ints) -> None:
-        """Give up one hold on each. Takes effect at `collect`, which serves a whole batch at once."""
-        self._released.append(slots)
+    def roots(self, seats: Ints, tokens: Ints) -> Ints:
+        """New empty prefixes."""
+        nodes = self._take(len(seats))
+        self._set(nodes, NO_NODE, tokens, 0.0)
+        self.depth[nodes], self.root[nodes], self.seat[nodes], self._key[nodes] = 0, nodes, seats, -nodes
+        return nodes
 
-    def collect(self) -> None:
-        """Free the nodes that nothing holds any more, then their ancestors likewise."""
-        slots = np.concatenate([NO_SLOTS, *self._released])
-        self._released.clear()
-        while len(slots := slots[slots != NO_NODE]):
-            np.subtract.at(self._holds, slots, 1)
-            dead = np.sort(slots[self._holds[slots] == 0])
-            dead = np.concatenate([dead[:1], dead[1:][dead[1:] != dead[:-1]]])
-            self._free_slots[self.free : self.free + len(dead)] = dead
-            self.free += len(dead)
-            slots = self.parent[dead]
+    def children(self, parents: Ints, tokens: Ints, logprobs: Floats) -> Ints:
+        """The nodes of these prefixes. One that exists already keeps its logprob and all that is known of it."""
+        spare = self._take(len(parents))
+        self._key[spare] = parents << 32 | tokens
+        nodes = self._find_or_file(spare)
+        if len(unused := spare[nodes != spare]):
+            self._free[self._free_count : self._free_count + len(unused)] = unused
+            self._free_count += len(unused)
+            new = (nodes == spare).nonzero()[0]
+            spare, parents, tokens, logprobs = spare[new], parents[new], tokens[new], logprobs[new]
+        self._set(spare, parents, tokens, logprobs)
+        self.depth[spare] = self.depth[parents] + 1
+        self.root[spare], self.seat[spare] = self.root[parents], self.seat[parents]
+        return nodes
 
-    def lineage(self, slot: int) -> list[int]:
-        """The nodes of the output tokens that lead to a node, from the first token to its own."""
-        slots = []
-        for _ in range(self.depth.item(slot)):
-            slots.append(slot)
-            slot = self.parent.item(slot)
-        return slots[::-1]
+    def distinct(self, nodes: Ints) -> Ints:
+        places = self._scratch[nodes] = np.arange(len(nodes))
+        return nodes[self._scratch[nodes] == places]
+
+    def with_ancestors(self, nodes: Ints) -> Bools:
+        """A mask over all nodes."""
+        marked = np.zeros(self.capacity, bool)
+        marked[NO_NODE] = True
+        while len(nodes := self.distinct(nodes[~marked[nodes]])):
+            marked[nodes] = True
+            nodes = self.parent[nodes]
+        marked[NO_NODE] = False
+        return marked
+
+    def lineages(self, nodes: Ints, spare_columns: int = 0) -> Ints:
+        """A row for each prefix that ends with the nodes of its tokens, and then `spare_columns` of no node."""
+        depth = self.depth[nodes].max(initial=0)
+        table = np.zeros((depth + spare_columns, len(nodes)), np.int64)
+        for row in table[:depth][::-1]:
+            row[:], nodes = nodes, self.parent[nodes]
+        return table.T
+
+    def keep_only(self, kept: Bools) -> None:
+        """Forget all other nodes. `kept` must hold the ancestors of all that it holds."""
+        dead = (self._alive & ~kept).nonzero()[0][1:]
+        self._alive[dead] = False
+        for column in (self.slot, self.root, self.stops, self.known, self.state, self.wanted):
+            column[dead] = 0
+        self._index()
+
+    def _set(self, nodes: Ints, parents: Ints | int, tokens: Ints, logprobs: Floats | float) -> None:
+        self._alive[nodes] = True
+        self.parent[nodes], self.token[nodes], self.logprob[nodes] = parents, tokens, logprobs
+        self.picked_token[nodes] = -1
+
+    def _take(self, count: int) -> Ints:
+        while self._free_count < count:
+            self._resize(2 * self.capacity)
+        self._free_count -= count
+        return self._free[self._free_count : self._free_count + count][::-1].copy()
+
+    def _resize(self, capacity: int) -> None:
+        for name in self._columns:
+            column = getattr(self, name)
+            setattr(self, name, np.concatenate([column, np.zeros(capacity - len(column), column.dtype)]))
+        self._index()
+
+    def _index(self) -> None:
+        """List the free nodes, and hash the others by their parent and token."""
+        self._free = (~self._alive).nonzero()[0][::-1].copy()
+        self._free_count = len(self._free)
+        self._cells = np.zeros(CELLS_PER_NODE * self.capacity, np.int32)
+        self._find_or_file(self._alive.nonzero()[0][1:])
+
+    def _find_or_file(self, nodes: Ints) -> Ints:
+        """For each node, the one that is filed under its key, which is itself if there was none."""
+        keys, found, places = self._key[nodes], nodes.copy(), np.arange(len(nodes))
+        shift = np.uint64(65 - len(self._cells).bit_length())
+        cells = (keys.view(np.uint64) * GOLDEN_RATIO >> shift).view(np.int64)
+        while len(places):
+            empty = (self._cells[cells] == NO_NODE).nonzero()[0]
+            self._cells[cells[empty]] = nodes[places[empty]]
+            found[places] = self._cells[cells]
+            others = (self._key[found[places]] != keys).nonzero()[0]
+            keys, places, cells = keys[others], places[others], (cells[others] + 1) & len(self._cells) - 1
+        return found

@@ -1,0 +1,193 @@
+"""Searches ask for prefixes, and the fetcher puts them through the decoder a batch at a time."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from distsearch.search.arrays import NO_INTS, Bools, Ints
+from distsearch.search.continuations import Continuations
+from distsearch.search.pool import SlotBudget
+from distsearch.search.protocol import Model
+from distsearch.search.pruner import Best, Download, Pruner, Questions
+from distsearch.search.tree import NO_NODE, Tree
+
+IDLE, QUEUED, UNDER_WAY = range(3)
+NARROW = 8  # sentences that want no more rows than this go first: they have many steps ahead, and each costs little
+
+
+class _Batch(NamedTuple):
+    nodes: Ints
+    asked: Bools  # the other rows only give an ancestor its slot back
+    questions: Questions
+    download: Download
+
+
+class Fetcher:
+    """Holds what all kinds of search share: the tree, what is known of its nodes, and the queue for the decoder."""
+
+    def __init__(self, model: Model, slots: int, seats: int, window: int, held: Callable[[], Ints]) -> None:
+        self.tree = Tree()
+        self.known = Continuations(self.tree)
+        self.pool = SlotBudget(model, self.tree, slots, seats)
+        self.window = window
+        # By seat, what a row brings unless more is asked. It suits all of a sentence's searches, which may share it.
+        self.usual_children = np.ones(seats, np.int64)
+        self.usual_stops = np.ones(seats, np.int64)
+        self.queue = NO_INTS
+        self.under_way: deque[_Batch] = deque()
+        self._model = model
+        self._pruner = Pruner(model.codec)
+        self._held = held
+
+    def ask(self, nodes: Ints, children: Ints | None = None) -> None:
+        """Have those computed that never were. If a row is needed anyway, it brings at least `children`."""
+        if children is not None:
+            np.maximum.at(self.tree.wanted, nodes, children)
+        self._enqueue(nodes[self.tree.known[nodes] == 0])
+
+    def ask_for_more(self, nodes: Ints, children: Ints) -> None:
+        """Compute these again, since too few of their children are known."""
+        np.maximum.at(self.tree.wanted, nodes, children)
+        self._enqueue(nodes)
+
+    def ask_for_token(self, nodes: Ints, tokens: Ints) -> None:
+        """For nodes that are not awaited. Of several tokens for one node, only one is fetched."""
+        self.tree.picked_token[nodes], self.tree.picked_logprob[nodes] = tokens, np.nan
+        self._enqueue(nodes)
+
+    def awaited(self, nodes: Ints) -> Bools:
+        awaited: Bools = self.tree.state[nodes] != IDLE
+        return awaited
+
+    def cancel(self, seat: int) -> None:
+        tree = self.tree
+        tree.state[tree.seat == seat] = IDLE
+        self.queue = self.queue[tree.seat[self.queue] != seat]
+        for batch in self.under_way:
+            batch.asked[tree.seat[batch.nodes] == seat] = False
+
+    def sweep(self, needed: int = 0, pinned: Ints = NO_INTS) -> None:
+        held = np.concatenate([self._held(), self.queue, *(batch.nodes for batch in self.under_way)])
+        self.pool.sweep(held, needed, pinned)
+
+    def forget_slots(self) -> None:
+        """After the model has lost what it held. Nodes get slots again as they are needed, so no search goes back."""
+        self.queue = np.concatenate([*(batch.nodes[batch.asked] for batch in self.under_way), self.queue])
+        self.tree.state[self.queue] = QUEUED
+        self.under_way.clear()
+        self.pool.take_back_all_nodes()
+
+    def launch(self, batch_size: int) -> int:
+        """Start a batch, and return its number of rows."""
+        if not len(self.queue):
+            return 0
+        if self.pool.sweep_is_due:
+            self.sweep()
+        tree, asked = self.tree, self._next_in_line(batch_size)
+        nodes = self._computable(asked)
+        if np.count_nonzero(tree.slot[nodes] == 0) > self.pool.free:
+            nodes = self._make_room(asked)
+        self.pool.give_slots(nodes[tree.slot[nodes] == 0])
+        columns = (
+            tree.seat[nodes],
+            tree.slot[nodes],
+            tree.slot[tree.parent[nodes]],
+            tree.token[nodes],
+            tree.depth[nodes],
+        )
+        logits = self._model.step(torch.from_numpy(np.stack(columns)))
+        is_asked = tree.state[nodes] == QUEUED
+        questions = self._questions(nodes, is_asked)
+        self.under_way.append(_Batch(nodes, is_asked, questions, self._pruner.launch(logits, questions)))
+        tree.state[nodes[is_asked]] = UNDER_WAY
+        self.queue = self.queue[tree.state[self.queue] == QUEUED]
+        return len(nodes)
+
+    def land(self) -> list[int]:
+        """Wait for the oldest batch, and store what it brought. Returns the seats whose scores were not finite."""
+        tree, (nodes, asked, questions, download) = self.tree, self.under_way[0]
+        answers = download.wait()
+        self.under_way.popleft()
+        tree.state[nodes[asked]] = IDLE
+        # A NaN or +inf anywhere in a row's logits makes all of its logprobs NaN.
+        broken = np.isnan(answers.stops.logprob[:, 0]) & asked
+        usable = asked & ~broken
+        picked = usable[questions.picked_rows]
+        tree.picked_logprob[nodes[questions.picked_rows[picked]]] = answers.picked[picked]
+        for (rows, _), children in zip(questions.more_children, answers.more_children, strict=True):
+            self._store(nodes[rows], usable[rows], _rows(answers.stops, rows), children)
+            usable[rows] = False
+        self._store(nodes, usable, answers.stops, answers.children)
+        return sorted(set(tree.seat[nodes[broken]].tolist()))
+
+    def _enqueue(self, nodes: Ints) -> None:
+        nodes = self.tree.distinct(nodes[self.tree.state[nodes] == IDLE])
+        self.tree.state[nodes] = QUEUED
+        self.queue = np.concatenate([self.queue, nodes])
+
+    def _next_in_line(self, batch_size: int) -> Ints:
+        """Narrow sentences first, and then the oldest. The very oldest always gets a row, so it cannot starve."""
+        seat_of = self.tree.seat[self.queue]
+        asked = np.bincount(seat_of, minlength=len(self.usual_stops))
+        seats = asked.nonzero()[0]
+        seats = seats[self.pool.arrival[seats].argsort()]
+        seats = seats[self.pool.may_grow(seats)]
+        wanted, oldest = asked[seats], seats[0]
+        wanted[0] -= 1
+        order = (wanted > NARROW).argsort(kind="stable")
+        seats, wanted = seats[order], wanted[order]
+        granted = np.zeros_like(asked)
+        granted[seats] = np.minimum(wanted, np.maximum(batch_size - 1 + wanted - wanted.cumsum(), 0))
+        granted[oldest] += 1
+        chosen = (granted == asked)[seat_of]
+        for seat in ((granted > 0) & (granted < asked)).nonzero()[0]:  # two at most
+            chosen[(seat_of == seat).nonzero()[0][: granted[seat]]] = True
+        nodes: Ints = self.queue[chosen]
+        return nodes
+
+    def _computable(self, nodes: Ints) -> Ints:
+        """In the place of a node whose parent has lost its slot, the first ancestor that has none."""
+        tree = self.tree
+        while True:
+            parents = tree.parent[nodes]
+            orphaned = (tree.slot[parents] == 0) & (parents != NO_NODE)
+            if not orphaned.any():
+                return nodes
+            nodes = tree.distinct(np.where(orphaned, parents, nodes))
+
+    def _make_room(self, asked: Ints) -> Ints:
+        """Free slots for as many of these as fit in the pool with all their ancestors. Returns the rows to compute."""
+        tree = self.tree
+        asked = asked[self.pool.arrival[tree.seat[asked]].argsort(kind="stable")]
+        while np.count_nonzero(tree.with_ancestors(asked)) > self.pool.slots_for_nodes:
+            asked = asked[: len(asked) // 2]
+        nodes = self._computable(asked)
+        self.sweep(int(np.count_nonzero(tree.slot[nodes] == 0)), asked)
+        return nodes
+
+    def _questions(self, nodes: Ints, is_asked: Bools) -> Questions:
+        tree = self.tree
+        seats, wanted = tree.seat[nodes], tree.wanted[nodes] * is_asked
+        children = int(self.usual_children[seats].max())
+        wide = (wanted > children).nonzero()[0]
+        # Each count costs a call on the device, so round them up to a few.
+        counts = 1 << np.frexp(wanted[wide] - 1)[1].astype(np.int64)
+        more = [(wide[counts == count], count) for count in sorted(set(counts.tolist()))]
+        picked = ((tree.picked_token[nodes] >= 0) & is_asked).nonzero()[0]
+        return Questions(int(self.usual_stops[seats].max()), children, more, picked, tree.picked_token[nodes[picked]])
+
+    def _store(self, nodes: Ints, usable: Bools, stops: Best, children: Best) -> None:
+        known = self.tree.known[nodes]
+        if (new := usable & (known == 0)).all():
+            self.known.store(nodes, stops, children)
+            return
+        self.known.store(nodes[new], _rows(stops, new), _rows(children, new))
+        if (more := usable & ~new & (known < children.token.shape[1])).any():
+            self.known.extend(nodes[more], _rows(children, more))
+
+
+def _rows(best: Best, rows: Ints | Bools) -> Best:
+    return Best(best.logprob[rows], best.token[rows])

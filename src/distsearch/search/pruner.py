@@ -1,0 +1,119 @@
+"""From a batch's logits to the few logprobs that the searches asked for.
+
+All work as wide as the vocabulary is done on the device, in the logits' own buffer. One copy brings the answers to the
+host, and only `Answers.wait` waits for it.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from distsearch.search.arrays import Ints
+from distsearch.search.protocol import Codec
+
+BLOCK = 64
+
+
+class Questions(NamedTuple):
+    """What is wanted of a batch's rows."""
+
+    stops: int  # of each row, this many of the best stop tokens
+    children: int  # and this many of the best other tokens that an output may hold
+    more_children: Sequence[tuple[Ints, int]]  # rows that want more, and how many
+    picked_rows: Ints  # rows that want the logprob of one given token
+    picked_tokens: Ints
+
+
+class Best(NamedTuple):
+    """Tables [rows, count], best first."""
+
+    logprob: NDArray[np.float32]
+    token: NDArray[np.int32]
+
+
+class Answers(NamedTuple):
+    stops: Best
+    children: Best
+    more_children: list[Best]
+    picked: NDArray[np.float32]
+
+
+class Download:
+    """Tables on their way to the host, packed into one buffer."""
+
+    def __init__(self, tables: Sequence[Tensor]) -> None:
+        self._layout = [(table.shape, np.float32 if table.is_floating_point() else np.int32) for table in tables]
+        packed = torch.cat([(t.view(torch.int32) if t.is_floating_point() else t.int()).flatten() for t in tables])
+        self._buffer = packed.to("cpu", non_blocking=True)
+        self._copied = torch.cuda.current_stream(packed.device).record_event() if packed.is_cuda else None
+
+    def wait(self) -> Answers:
+        if self._copied is not None:
+            self._copied.synchronize()
+        buffer, tables = self._buffer.numpy(), []
+        for shape, dtype in self._layout:
+            tables.append(buffer[: shape.numel()].view(dtype).reshape(shape))
+            buffer = buffer[shape.numel() :]
+        stops, children, *more = map(Best, tables[1::2], tables[2::2])
+        return Answers(stops, children, more, tables[0])
+
+
+class Pruner:
+    def __init__(self, codec: Codec) -> None:
+        self._codec = codec
+        self._ids: tuple[Tensor, Tensor] | None = None
+
+    def launch(self, logits: Tensor, questions: Questions) -> Download:
+        """Overwrites the logits."""
+        stop_ids, not_children = self._ids = self._ids or self._special_ids(logits)
+        indices = [questions.picked_rows, questions.picked_tokens, *(rows for rows, _ in questions.more_children)]
+        picked_rows, picked_tokens, *wide_rows = _upload(indices, logits.device)
+        logprobs = torch.log_softmax(logits, 1, out=logits)
+        stop_logprob, stop_place = _top(logprobs.index_select(1, stop_ids), min(questions.stops, len(stop_ids)))
+        tables = [logprobs[picked_rows, picked_tokens], stop_logprob, stop_ids[stop_place]]
+        tables += top(logprobs.index_fill_(1, not_children, -torch.inf), questions.children)
+        for rows, (_, count) in zip(wide_rows, questions.more_children, strict=True):
+            tables += top(logprobs.index_select(0, rows), count)
+        return Download(tables)
+
+    def _special_ids(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+        stop_ids = torch.tensor(self._codec.stop_ids)
+        is_child = self._codec.proposable(logits.shape[1]).index_fill(0, stop_ids, False)
+        return stop_ids.to(logits.device), (~is_child).nonzero()[:, 0].to(logits.device)
+
+
+def _upload(arrays: Sequence[Ints], device: torch.device) -> Sequence[Tensor]:
+    packed = torch.from_numpy(np.concatenate(arrays))
+    packed = packed.pin_memory() if device.type == "cuda" else packed
+    parts: Sequence[Tensor] = packed.to(device, non_blocking=True).split(list(map(len, arrays)))
+    return parts
+
+
+def top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk` along the vocabulary, padded with -inf if that is narrower than `count`.
+
+    The best `count` entries lie in the `count` blocks with the highest maxima, so only those are sorted.
+    """
+    rows, width = logprobs.shape
+    if width < count:
+        values, tokens = _top(logprobs, width)
+        padding = (0, count - width)
+        return torch.nn.functional.pad(values, padding, value=-torch.inf), torch.nn.functional.pad(tokens, padding)
+    blocks = width // BLOCK
+    if blocks < 2 * count:
+        return _top(logprobs, count)
+    _, best_blocks = _top(logprobs[:, : blocks * BLOCK].unflatten(1, (blocks, BLOCK)).amax(2), count)
+    in_best_blocks = (best_blocks[:, :, None] * BLOCK + torch.arange(BLOCK, device=logprobs.device)).flatten(1)
+    ragged_end = torch.arange(blocks * BLOCK, width, device=logprobs.device).expand(rows, -1)
+    candidates = torch.cat([in_best_blocks, ragged_end], dim=1)
+    values, places = _top(logprobs.gather(1, candidates), count)
+    return values, candidates.gather(1, places)
+
+
+def _top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    values, places = logprobs.topk(count)
+    return values, places
