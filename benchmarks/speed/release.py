@@ -18,8 +18,8 @@ def release_1():
     """Yields `call(function, *arguments)`. The function's module may import only what that release has too."""
     root = Path(__file__).parents[2]
     archive = subprocess.run(["git", "archive", RELEASE_1, "src"], cwd=root, stdout=subprocess.PIPE, check=True).stdout
-    with tempfile.TemporaryDirectory() as folder:
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prefer, (f"{folder}/src",)) as process:
             yield lambda function, *arguments: process.submit(function, *arguments).result()
 

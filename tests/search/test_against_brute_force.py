@@ -54,7 +54,7 @@ def truth_of(world, source, shortest, longest):
 @settings(max_examples=250)
 @given(
     cases(),
-    st.sets(st.sampled_from([1, 2, 5, 40, 2000]), min_size=1, max_size=2),
+    st.sets(st.sampled_from([1, 2, 5, 40, 2000]), min_size=1, max_size=3),
     st.sampled_from([1, 2, 7, 30, 10_000, 10_000]),
     st.sampled_from([(), (3,)]),
 )

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from distsearch.records import Context, Decoding, Searches, Task, Unsearchable, UserError
-from distsearch.search.pruner import top
 from distsearch.search.lengths import Lengths
 from tests.search.synthetic import SlotReader, World, continuations, engine_for, enumerate_all, run, tasks_for
 
@@ -108,15 +107,3 @@ def test_length_ratios_round_up_and_stay_inside_the_absolute_limits():
     assert lengths(min_length=20, min_length_ratio=0.25, max_length_ratio=2) == (20, 60)
     with pytest.raises(Unsearchable, match="at least 75 and at most 60"):
         lengths(min_length_ratio=1.5)
-
-
-@pytest.mark.parametrize(("width", "count"), [(32128, 25), (6500, 25), (300, 25), (7, 25), (32128, 1000)])
-def test_top_equals_a_full_sort(width, count):
-    logprobs = torch.randn(9, width, generator=torch.Generator().manual_seed(0))
-    logprobs[0, -3:] += 10  # in the ragged last block
-    logprobs[1, :30] += 10  # all in one block
-    values, tokens = top(logprobs, count)
-    expected = logprobs.sort(descending=True)
-    assert torch.equal(values[:, :width], expected.values[:, :count])
-    assert torch.equal(logprobs.gather(1, tokens[:, :width]), values[:, :width])
-    assert (values[:, width:] == -math.inf).all()

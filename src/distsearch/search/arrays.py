@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Bools = NDArray[np.bool_]
+Scalar = TypeVar("Scalar", bound=np.generic)
 Table = TypeVar("Table", bound=NamedTuple)  # columns of equal length
 
 NO_INTS: Ints = np.empty(0, np.int64)
@@ -27,6 +28,13 @@ def joined(*tables: Table) -> Table:
 def parted(table: Table, chosen: Bools) -> tuple[Table, Table]:
     """The chosen rows, and the others."""
     return rows_of(table, chosen.nonzero()[0]), rows_of(table, (~chosen).nonzero()[0])
+
+
+def lengthened(table: NDArray[Scalar], rows: int) -> NDArray[Scalar]:
+    """With zeros at the end, which take no memory until they are used."""
+    longer = np.zeros((rows, *table.shape[1:]), table.dtype)
+    longer[: len(table)] = table
+    return longer
 
 
 def spans(starts: Ints, counts: Ints) -> tuple[Ints, Ints]:

@@ -1,12 +1,12 @@
 """Beam search, at all sizes and for all sentences at once. Beams that hold the same prefix share its row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from distsearch.search.arrays import (
+    NO_FLOATS,
     NO_INTS,
     ROUNDING,
     Bools,
@@ -14,13 +14,13 @@ from distsearch.search.arrays import (
     Ints,
     best_of,
     joined,
+    lengthened,
     parted,
     rows_of,
     run_starts,
 )
 from distsearch.search.base import Needs, Result, Stage, Workshop
-from distsearch.search.lengths import Lengths
-from distsearch.search.nbest import TRACE_DECIMALS, NBest, spell
+from distsearch.search.nbest import TRACE_DECIMALS, Output, spell
 
 FEW_CHILDREN = 8  # up to this many for each prefix, it is faster to rank them all than to rule some out first
 
@@ -39,11 +39,14 @@ class _Candidates(NamedTuple):
     logprob: Floats
 
 
-@dataclass(slots=True)
-class _Beam:
-    seat: int
-    lengths: Lengths
-    list: NBest
+class _Finished(NamedTuple):
+    """The lists of all beams."""
+
+    beam: Ints
+    parent: Ints
+    token: Ints
+    logprob: Floats
+    score: Floats
 
 
 class Beams:
@@ -54,11 +57,10 @@ class Beams:
         self._fetcher = workshop.fetcher
         self._tree, self._known = workshop.fetcher.tree, workshop.fetcher.known
         self._live = _Live(NO_INTS, NO_INTS)
-        self._beams: dict[int, _Beam] = {}
+        self._finished = _Finished(NO_INTS, NO_INTS, NO_INTS, NO_FLOATS, NO_FLOATS)
         self._free: list[int] = []
-        self._rules = np.zeros((0, 3), np.int64)  # the size, and the shortest and longest length
-        self._states = NO_INTS
-        self._cutoff = np.zeros(0)
+        self._rules = np.zeros((0, 4), np.int64)  # the size, the shortest and longest length, and the seat
+        self._penalty, self._cutoff, self._states = NO_FLOATS, NO_FLOATS, NO_INTS
         self._thresholds = np.zeros((0, 2, workshop.codec.max_length))  # `last_kept` and `last_finished` by step
 
     def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
@@ -67,26 +69,24 @@ class Beams:
     def start(self, stages: Sequence[Stage]) -> None:
         new = [(stage, size) for stage in stages for size in stage.sizes]
         self._grow(len(new) - len(self._free))
-        numbers = [self._free.pop() for _ in new]
-        for number, (stage, size) in zip(numbers, new, strict=True):
-            self._beams[number] = _Beam(stage.seat, stage.lengths, NBest(size))
-        beams, roots = np.array(numbers), np.array([stage.root for stage, _ in new])
-        self._rules[beams] = [(size, stage.lengths.shortest, stage.lengths.longest) for stage, size in new]
+        beams, roots = np.array([self._free.pop() for _ in new]), np.array([stage.root for stage, _ in new])
+        self._rules[beams] = [(size, stage.lengths.shortest, stage.lengths.longest, stage.seat) for stage, size in new]
+        self._penalty[beams] = [stage.lengths.penalty for stage, _ in new]
         self._states[beams], self._cutoff[beams] = 0, -np.inf
         self._live = joined(self._live, _Live(beams, roots))
         self._fetcher.ask(roots, self._rules[beams, 0])
 
     def held(self) -> Ints:
-        return self._live.node
+        return np.concatenate([self._live.node, self._finished.parent])
 
     def drop(self, seat: int) -> None:
-        numbers = [number for number, beam in self._beams.items() if beam.seat == seat]
-        _, self._live = parted(self._live, np.isin(self._live.beam, numbers))
-        self._free += numbers
-        for number in numbers:
-            del self._beams[number]
+        dropped, self._live = parted(self._live, self._tree.seat[self._live.node] == seat)
+        _, self._finished = parted(self._finished, self._tree.seat[self._finished.parent] == seat)
+        self._free += set(dropped.beam.tolist())
 
     def advance(self) -> bool:
+        if not len(self._live.node):
+            return False
         waits = np.zeros(len(self._states), bool)
         waits[self._live.beam[self._fetcher.awaited(self._live.node)]] = True
         waiting, ready = parted(self._live, waits[self._live.beam])
@@ -95,7 +95,7 @@ class Beams:
         starts = run_starts(ready.beam)
         beams, counts = ready.beam[starts], np.diff(starts, append=len(ready.node))
         group = np.arange(len(beams)).repeat(counts)
-        size, shortest, longest = self._rules[beams].T
+        size, shortest, longest, _ = self._rules[beams].T
         length = self._tree.depth[ready.node[starts]] + 1
         at_cap = length == longest
 
@@ -116,8 +116,8 @@ class Beams:
         has_children = np.bincount(children.group, minlength=len(beams)) > 0
         ends = at_cap | ~has_children
         ends[finished.group] |= size[finished.group] == 1
-        for place in (ends & goes).nonzero()[0].tolist():
-            self._end(beams.item(place), length.item(place), capped=at_cap.item(place) and has_children.item(place))
+        over = ends & goes
+        self._end(beams[over], length[over], (at_cap & has_children)[over])
         children = rows_of(children, (goes & ~ends)[children.group].nonzero()[0])
         next_level = _Live(beams[children.group], self._ask(children, size))
         self._live = joined(waiting, rows_of(ready, (~goes[group]).nonzero()[0]), next_level)
@@ -152,13 +152,16 @@ class Beams:
         return _Candidates(group[chosen], nodes[places[chosen]], token[chosen], logprob[chosen])
 
     def _finish(self, beams: Ints, stops: _Candidates) -> None:
-        outputs = spell(self._tree, stops.parent, stops.token, stops.logprob)
-        for number, (token_ids, logprob, path) in zip(beams[stops.group].tolist(), outputs, strict=True):
-            beam = self._beams[number]
-            beam.list.offer(beam.lengths.score(logprob, len(token_ids)), token_ids, logprob, path)
-            # Greedy search ends at its first stop, even if a length penalty would let a longer output win.
-            size = beam.list.size
-            self._cutoff[number] = logprob if size == 1 else beam.lengths.cutoff(beam.list.gamma(size))
+        if not len(stops.group):
+            return
+        beam, size = beams[stops.group], self._rules[:, 0]
+        score = stops.logprob / (self._tree.depth[stops.parent] + 1) ** self._penalty[beam]
+        offered = joined(self._finished, _Finished(beam, stops.parent, stops.token, stops.logprob, score))
+        listed, gamma = best_of(offered.beam, offered.score, size)
+        self._finished = rows_of(offered, listed)
+        # Greedy search ends at its first stop, even if a length penalty would let a longer output win.
+        cutoff = gamma[beam] * self._rules[beam, 2] ** self._penalty[beam]
+        self._cutoff[beam] = np.where(size[beam] == 1, stops.logprob, cutoff)
 
     def _ask(self, children: _Candidates, size: Ints) -> Ints:
         nodes = self._tree.children(children.parent, children.token, children.logprob)
@@ -170,23 +173,32 @@ class Beams:
         self._fetcher.ask(nodes, wanted)
         return nodes
 
-    def _end(self, number: int, steps: int, *, capped: bool) -> None:
-        beam = self._beams.pop(number)
-        self._free.append(number)
-        kept, finished = (
-            [None if value == -np.inf else value for value in row] if -np.inf in row else row
-            for row in self._thresholds[number, :, :steps].round(TRACE_DECIMALS).tolist()
-        )
-        size, states = beam.list.size, self._states.item(number)
-        result = Result(beam.seat, size, "done", beam.list.best(size), states, capped=capped, paths=beam.list.paths)
-        result.last_kept, result.last_finished = kept, finished
-        self.results.append(result)
+    def _end(self, beams: Ints, steps: Ints, capped: Bools) -> None:
+        if not len(beams):
+            return
+        results = {}
+        thresholds = self._thresholds[beams, :, : steps.max()].round(TRACE_DECIMALS)
+        thresholds = np.where(thresholds == -np.inf, np.array(None), thresholds)
+        columns = beams, self._rules[beams], self._states[beams], steps, capped, thresholds
+        for beam, rules, states, count, is_capped, (kept, finished) in zip(*(c.tolist() for c in columns), strict=True):
+            results[beam] = result = Result(rules[3], rules[0], "done", [], states, capped=is_capped)
+            result.last_kept, result.last_finished = kept[:count], finished[:count]
+        lists, self._finished = parted(self._finished, np.isin(self._finished.beam, beams, kind="table"))
+        lists = rows_of(lists, np.argsort(-lists.score, kind="stable"))
+        token_ids, paths = spell(self._tree, lists.parent, lists.token, lists.logprob)
+        outputs = map(Output._make, zip(lists.score.tolist(), token_ids, lists.logprob.tolist(), strict=True))
+        for place, (beam, output) in enumerate(zip(lists.beam.tolist(), outputs, strict=True)):
+            result = results[beam]
+            if not result.outputs:
+                result.paths[output.token_ids] = paths[place, -len(output.token_ids) :].copy()
+            result.outputs.append(output)
+        self.results += results.values()
+        self._free += results
 
     def _grow(self, lacking: int) -> None:
         if lacking > 0:
-            count, more = len(self._states), max(lacking, len(self._states))
-            self._free += range(count, count + more)
-            self._rules, self._states, self._cutoff, self._thresholds = (
-                np.concatenate([table, np.zeros((more, *table.shape[1:]), table.dtype)])
-                for table in (self._rules, self._states, self._cutoff, self._thresholds)
-            )
+            count = len(self._states) + max(lacking, len(self._states))
+            self._free += range(len(self._states), count)
+            self._rules, self._states = lengthened(self._rules, count), lengthened(self._states, count)
+            self._penalty, self._cutoff = lengthened(self._penalty, count), lengthened(self._cutoff, count)
+            self._thresholds = lengthened(self._thresholds, count)

@@ -90,15 +90,16 @@ class Continuations:
         return slice(self._end - int(count), self._end)
 
     def _make_room(self, count: int) -> None:
-        """When the tables are full, move the blocks that are still in use to new ones."""
+        """When the tables are full, drop the blocks that are no longer in use if they are many, or else grow."""
         if self._end + count <= len(self._token):
             return
         tree = self._tree
         nodes = tree.known.nonzero()[0]
         sizes = tree.stops[nodes] + tree.known[nodes]
-        _, cells = spans(tree.first[nodes], sizes)
-        tree.first[nodes], self._end = sizes.cumsum() - sizes, len(cells)
-        logprob, token = self._logprob[cells], self._token[cells]
-        if len(self._token) < (size := 4 * (len(cells) + count)):
-            self._logprob, self._token = np.empty(size, np.float32), np.empty(size, np.int32)
-        self._logprob[: self._end], self._token[: self._end] = logprob, token
+        if sizes.sum() < self._end // 3:
+            _, cells = spans(tree.first[nodes], sizes)
+            tree.first[nodes], self._end = sizes.cumsum() - sizes, len(cells)
+            self._logprob[: self._end], self._token[: self._end] = self._logprob[cells], self._token[cells]
+        if len(self._token) < (size := (self._end + count) * 5 // 4):
+            for table in (self._logprob, self._token):
+                table.resize(size, refcheck=False)  # the system moves no bytes for this; no view of a table is kept

@@ -5,8 +5,8 @@ A dive expands the best `width` open prefixes of each depth in turn. It only ord
 
 import numpy as np
 
-from distsearch.search.arrays import Bools, Floats, Ints
-from distsearch.search.frontier import OpenNodes
+from distsearch.search.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints
+from distsearch.search.frontier import Frontier, OpenNodes
 from distsearch.search.ledger import Ledger
 
 # A dive may cost a sixth of the states spent so far. The next one comes when those states have tripled.
@@ -27,7 +27,8 @@ class Dives:
         self._max_states = max_states
 
     def reset(self, seat: int, *, greedy: bool) -> None:
-        self.width[seat], self.deepest[seat], self._cell[seat], self._next[seat] = greedy, 1, 0, 0
+        self.width[seat], self.deepest[seat], self._next[seat] = greedy, 1, 0
+        self._cell[seat] = seat * self._ledger.depths
         self.refresh(seat)
 
     def refresh(self, seat: int) -> None:
@@ -36,29 +37,44 @@ class Dives:
             self._cutoff[seat] = self._ledger.passes[seat].dive_cutoff(width)
 
     def due(self) -> Bools:
-        return (self.width == 0) & (self._ledger.expanded >= self._next) & (self._affordable() >= 2)
+        due: Bools = (self.width == 0) & (self._ledger.expanded >= self._next) & (self._affordable() >= 2)
+        return due
 
     def begin(self, seats: Ints) -> None:
-        if len(seats):
-            self.width[seats], self._cell[seats] = self._affordable()[seats], 0
-            for seat in seats.tolist():
-                self.refresh(seat)
+        self.width[seats], self._cell[seats] = self._affordable()[seats], seats * self._ledger.depths
+        for seat in seats.tolist():
+            self.refresh(seat)
 
     def end(self, seats: Bools) -> None:
         self.width[seats], self._next[seats] = 0, self._ledger.expanded[seats] * DIVE_SPACING
 
-    def descend(self, seats: Bools, nodes: OpenNodes, cutoff: Floats) -> None:
-        """Move these seats' dives to their next depth, or end them. Sets `cutoff` so that only that depth passes."""
-        places = seats[nodes.seat].nonzero()[0]
-        seat, cell = nodes.seat[places], nodes.cell[places]
-        dive_cutoff = np.maximum(self._ledger.keep_cutoff[cell], self._cutoff[seat])
-        ahead = (cell > self._cell[seat]) & (nodes.best[places] > dive_cutoff)
-        none = len(self._ledger.keep_cutoff)
-        self._cell[seats] = none
-        np.minimum.at(self._cell, seat[ahead], cell[ahead])
-        self.end(seats & (self._cell == none))
-        at_depth = np.where(cell == self._cell[seat], dive_cutoff, np.inf)
-        cutoff[places] = np.where(self.width[seat] > 0, at_depth, cutoff[places])
+    def descend(self, seats: Bools, frontier: Frontier) -> tuple[Ints, Floats]:
+        """Move these seats' dives to their next depth, or end them. Returns the open nodes there, and their cutoffs."""
+        if not seats.any():
+            return NO_INTS, NO_FLOATS
+        nodes, depths = frontier.nodes, self._ledger.depths
+        # Most often that is the very next depth, and then only a few nodes need a look.
+        next_cells = np.zeros(len(seats) * depths + 1, bool)
+        next_cells[self._cell[seats] + 1] = True
+        places = self._promising(nodes, next_cells[nodes.cell].nonzero()[0])
+        lost = seats.copy()
+        lost[nodes.seat[places]] = False
+        self._cell[seats] += 1
+        if lost.any():
+            deeper = frontier.places(lost)
+            deeper = self._promising(nodes, deeper[nodes.cell[deeper] > self._cell[nodes.seat[deeper]]])
+            seat, cell = nodes.seat[deeper], nodes.cell[deeper]
+            self._cell[lost] = len(next_cells)
+            np.minimum.at(self._cell, seat, cell)
+            self.end(lost & (self._cell == len(next_cells)))
+            places = np.concatenate([places, deeper[cell == self._cell[seat]]])
+        return places, self._cutoffs(nodes, places)
+
+    def _promising(self, nodes: OpenNodes, places: Ints) -> Ints:
+        return places[nodes.best[places] > self._cutoffs(nodes, places)]
+
+    def _cutoffs(self, nodes: OpenNodes, places: Ints) -> Floats:
+        return np.maximum(self._ledger.keep_cutoff[nodes.cell[places]], self._cutoff[nodes.seat[places]])
 
     def _affordable(self) -> Ints:
         return np.minimum(self._ledger.expanded // DIVE_SHARE, self._max_states) // self.deepest

@@ -174,8 +174,8 @@ class Engine:
         roots = fetcher.tree.roots(seats, np.array([sentence.context.decoder_ids[-1] for sentence in sentences]))
         _, fetcher.usual_children[seats], fetcher.usual_stops[seats] = np.array([needs for _, needs in joining]).T
         slots_of = pool.seat(seats, context_slots, roots * [len(sentence.stages) > 1 for sentence in sentences])
-        for sentence, *place in zip(sentences, seats.tolist(), roots.tolist(), slots_of, strict=True):
-            sentence.seat, sentence.root, sentence.context_slots = place
+        for sentence, seat, root, own_slots in zip(sentences, seats.tolist(), roots.tolist(), slots_of, strict=True):
+            sentence.seat, sentence.root, sentence.context_slots = seat, root, own_slots
             self._seated[sentence.seat] = sentence
         self._unread += sentences
         self._move_on(sentences)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from distsearch.search.arrays import NO_INTS, Bools, Ints, joined, parted, rows_of
+from distsearch.search.arrays import NO_INTS, Bools, Ints, joined, parted
 from distsearch.search.base import Needs, Result, Stage, Workshop
 from distsearch.search.dive import Dives
-from distsearch.search.frontier import NO_OPEN_NODES, OpenNodes, choose
+from distsearch.search.frontier import Frontier, OpenNodes
 from distsearch.search.goals import Pass
 from distsearch.search.ledger import Ledger
 from distsearch.search.nbest import spell
@@ -44,7 +44,7 @@ class ExactSearches:
         self._max_open = OPEN_NODES_PER_ROW * workshop.rows_at_once
         self._ledger = Ledger(workshop.seats, workshop.codec.max_length)
         self._dives = Dives(self._ledger, workshop.seats, self._max_open)
-        self._open = NO_OPEN_NODES
+        self._frontier = Frontier(workshop.fetcher, self._ledger)
         self._asked = _Asked(NO_INTS, NO_INTS, NO_INTS)
 
     def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
@@ -57,11 +57,11 @@ class ExactSearches:
         self._start_at_roots([running for running in passes if running.goals])
 
     def held(self) -> Ints:
-        return np.concatenate([self._open.node, self._asked.node])
+        return np.concatenate([self._frontier.held(), self._asked.node])
 
     def drop(self, seat: int) -> None:
         self.results += self._ledger.passes.pop(seat).take_results(held_back_too=True)
-        _, self._open = parted(self._open, self._open.seat == seat)
+        self._frontier.clear(np.arange(self._seats) == seat)
         _, self._asked = parted(self._asked, self._asked.seat == seat)
 
     def advance(self) -> bool:
@@ -72,11 +72,11 @@ class ExactSearches:
             return False
         served = np.zeros(self._seats, bool)
         served[come.seat] = True
-        nodes, others = parted(self._open, served[self._open.seat])
-        nodes = self._prune(joined(nodes, self._absorb(come)))
-        under_way = np.bincount(self._asked.seat, minlength=self._seats)
-        nodes = self._conclude(nodes, served & (under_way == 0))
-        self._open = joined(others, self._expand(nodes, served & ~self._ledger.out_of_budget()))
+        self._frontier.add(self._absorb(come))
+        while served.any():
+            self._expand(served & ~self._ledger.out_of_budget())
+            # A pass with no row under way and none to ask for has proven its leaders, or has spent a budget.
+            served = self._conclude(served & (np.bincount(self._asked.seat, minlength=self._seats) == 0))
         return True
 
     def _start_at_roots(self, passes: Sequence[Pass]) -> None:
@@ -98,89 +98,76 @@ class ExactSearches:
         chosen = ((score > ledger.score_to_offer[cell[places]]) & (come.taken[places] == 0)).nonzero()[0]
         if len(chosen):
             seats = come.seat[places[chosen]].tolist()
-            outputs = spell(self._tree, come.node[places[chosen]], token[chosen], logprob[chosen])
-            for seat, output_score, output in zip(seats, score[chosen].tolist(), outputs, strict=True):
-                goal = ledger.passes[seat].owner(len(output[0]))
+            outputs, paths = spell(self._tree, come.node[places[chosen]], token[chosen], logprob[chosen])
+            offers = zip(score[chosen].tolist(), outputs, logprob[chosen].tolist(), paths, strict=True)
+            for seat, offer in zip(seats, offers, strict=True):
+                goal = ledger.passes[seat].owner(len(offer[1]))
                 assert goal
-                goal.list.offer(output_score, *output)
+                goal.list.offer(*offer)
             for seat in set(seats):
                 ledger.refresh(seat)
                 self._dives.refresh(seat)
         return OpenNodes(come.seat, come.node, come.taken, best, cell)
 
-    def _prune(self, nodes: OpenNodes) -> OpenNodes:
-        """Drop what matters to no goal. Short of room, also drop what matters to none that leads."""
-        ledger = self._ledger
-        kept = nodes.best > ledger.keep_cutoff[nodes.cell]
-        if (short := self._short_of_room(nodes) & (self._dives.width == 0)).any():
-            kept &= ~short[nodes.seat] | (nodes.best > ledger.lead_cutoff[nodes.cell])
-        dropped = (~kept).nonzero()[0]
-        np.maximum.at(ledger.best_dropped, nodes.cell[dropped], nodes.best[dropped])
-        return rows_of(nodes, kept.nonzero()[0])
-
-    def _short_of_room(self, nodes: OpenNodes) -> Bools:
-        return (np.bincount(nodes.seat, minlength=self._seats) >= self._max_open) | self._fetcher.pool.crowded
-
-    def _conclude(self, nodes: OpenNodes, at_rest: Bools) -> OpenNodes:
-        """End the goals that are proven or out of budget. Only a pass with no row under way knows all that is open."""
-        ledger = self._ledger
-        has_work = np.zeros(self._seats, bool)
-        has_work[nodes.seat[nodes.best > ledger.lead_cutoff[nodes.cell]]] = True
-        due = at_rest & (~has_work | ledger.out_of_budget())
-        if not due.any():
-            return nodes
-        theirs = rows_of(nodes, due[nodes.seat].nonzero()[0])
-        leaves, again = np.zeros(self._seats, bool), []
-        for seat in due.nonzero()[0].tolist():
-            running, cells, own = ledger.passes[seat], ledger.cells_of(seat), theirs.seat == seat
-            unexpanded = ledger.best_dropped[cells].copy()
-            np.maximum.at(unexpanded, theirs.cell[own] - cells.start, theirs.best[own])
+    def _conclude(self, seats: Bools) -> Bools:
+        """End the goals that are proven or out of budget. Returns the seats that go on, for their other goals."""
+        if not seats.any():
+            return seats
+        ledger, goes_on, again = self._ledger, np.zeros_like(seats), []
+        for seat, unexpanded in zip(seats.nonzero()[0].tolist(), self._frontier.best_unexpanded(seats), strict=True):
+            running, cells = ledger.passes[seat], ledger.cells_of(seat)
             for goal, states in zip(running.goals, ledger.states(seat), strict=True):
                 if goal.result is None:
                     running.conclude(goal, states, unexpanded, ledger.best_seen[cells])
             self.results += running.take_results()
+            dropped = ledger.best_dropped[cells]
             if not running.open_goals:
-                leaves[seat] = True
                 del ledger.passes[seat]
-            elif any(
-                ledger.best_dropped[cells][: goal.lengths.longest].max() > goal.cutoff for goal in running.leaders
-            ):
-                # The new leader needs prefixes that were dropped for room. Those still in the tree cost no row.
-                leaves[seat] = True
-                again.append(running)
+            elif any(dropped[: goal.lengths.longest].max() > goal.cutoff for goal in running.leaders):
+                again.append(running)  # it needs prefixes that were dropped for room
             else:
                 ledger.refresh(seat)
+                goes_on[seat] = True
+        self._frontier.clear(seats & ~goes_on)
         self._start_at_roots(again)
-        return rows_of(nodes, (~leaves[nodes.seat]).nonzero()[0])
+        return goes_on
 
-    def _expand(self, nodes: OpenNodes, seats: Bools) -> OpenNodes:
-        """Ask for these seats' next states, and return what stays open."""
-        ledger, dives, fetcher = self._ledger, self._dives, self._fetcher
+    def _expand(self, seats: Bools) -> None:
+        """Ask for these seats' next states."""
+        ledger, dives, frontier, fetcher = self._ledger, self._dives, self._frontier, self._fetcher
         counts = self._counts(seats)
-        cutoff = ledger.lead_cutoff[nodes.cell]
-        if (diving := (counts > 0) & (dives.width > 0)).any():
-            dives.descend(diving, nodes, cutoff)
-            counts = np.where(diving & (dives.width > 0), dives.width, counts)
-        cutoff[counts[nodes.seat] == 0] = np.inf
-        # Best-first order wastes the fewest states but holds the most nodes. Short of room, go depth first.
-        bonus = np.zeros(len(cutoff))
-        if (depth_first := self._short_of_room(nodes)).any():
-            shallower = nodes.seat * ledger.depths + dives.deepest[nodes.seat] - nodes.cell
-            bonus = shallower * depth_first[nodes.seat] * -DEPTH_BONUS
+        diving, dive_cutoff = dives.descend((counts > 0) & (dives.width > 0), frontier)
+        others = (counts > 0) & (dives.width == 0)
+        # Best-first order wastes the fewest states but holds the most nodes. Short of room, drop what only later goals
+        # need, and if that is not enough, go depth first.
+        places = frontier.places(others)
+        if (short := self._short_of_room(others, places)).any():
+            places = frontier.prune(places, short)
+            short = self._short_of_room(others, places)
+        cutoff = np.concatenate([dive_cutoff, ledger.lead_cutoff[frontier.nodes.cell[places]]])
+        places = np.concatenate([diving, places])
+        bonus = np.zeros(len(places))
+        if short.any():
+            seat, cell = frontier.nodes.seat[places], frontier.nodes.cell[places]
+            bonus = (seat * ledger.depths + dives.deepest[seat] - cell) * short[seat] * -DEPTH_BONUS
 
-        parents, token, logprob, needy = choose(fetcher, nodes, cutoff, bonus, counts)
-        allowed = ledger.spend(nodes.seat[parents], self._tree.depth[nodes.node[parents]] + 1, logprob)
-        parents = parents[allowed]
-        children = self._tree.children(nodes.node[parents], token[allowed], logprob[allowed])
-        np.add.at(nodes.taken, parents, 1)
-        nodes.best[parents] = self._known.child_logprob(nodes.node[parents], nodes.taken[parents])
+        counts = np.where(others, counts, dives.width)
+        parents, token, logprob, needy = frontier.choose(places, cutoff, bonus, counts)
+        seat, node = frontier.nodes.seat[parents], frontier.nodes.node[parents]
+        allowed = ledger.spend(seat, self._tree.depth[node] + 1, logprob)
+        children = self._tree.children(node[allowed], token[allowed], logprob[allowed])
+        frontier.take(parents[allowed])
         fetcher.ask(children)
-        self._asked = joined(self._asked, _Asked(nodes.seat[parents], children, np.zeros_like(children)))
-        if not len(needy):
-            return nodes
-        fetcher.ask_for_more(nodes.node[needy], WIDENING * self._tree.known[nodes.node[needy]])
-        self._asked = joined(self._asked, _Asked(nodes.seat[needy], nodes.node[needy], nodes.taken[needy]))
-        return rows_of(nodes, np.delete(np.arange(len(nodes.node)), needy))
+        self._asked = joined(self._asked, _Asked(seat[allowed], children, np.zeros_like(children)))
+        if len(needy):
+            nodes = frontier.remove(needy)
+            fetcher.ask_for_more(nodes.node, WIDENING * self._tree.known[nodes.node])
+            self._asked = joined(self._asked, _Asked(nodes.seat, nodes.node, nodes.taken))
+
+    def _short_of_room(self, seats: Bools, places: Ints) -> Bools:
+        if self._fetcher.pool.crowded:
+            return seats
+        return np.bincount(self._frontier.nodes.seat[places], minlength=self._seats) >= self._max_open
 
     def _counts(self, seats: Bools) -> Ints:
         """How many states each seat may ask for, unless it dives. Begins the dives that are due."""
@@ -191,7 +178,7 @@ class ExactSearches:
             width = np.minimum(width, max(1, pool.spare // SPARE_SLOTS_PER_ROW))
             dives.end(seats & (dives.width > 1))
         elif (due := seats & dives.due()).any():
-            dives.begin(np.array([seat for seat in due.nonzero()[0].tolist() if seat in self._ledger.passes], np.int64))
+            dives.begin(due.nonzero()[0])
         # A dive needs the whole of one depth before the next. Otherwise go on once half of the rows have come.
         ready = np.where(dives.width > 0, under_way == 0, 2 * under_way <= width)
         counts: Ints = np.where(seats & ready, width - under_way, 0)

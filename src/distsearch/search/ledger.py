@@ -21,7 +21,7 @@ class Ledger:
         self.penalty = np.zeros(seats)
         self.expanded = np.zeros(seats, np.int64)
         # By seat and goal.
-        self._cutoff = np.zeros((seats, 1))
+        self._cutoff: Floats = np.zeros((seats, 1))
         self._longest, self._states, self._budget = np.zeros((3, seats, 1), np.int64)
 
     def cells_of(self, seat: int) -> slice:
@@ -31,10 +31,10 @@ class Ledger:
         """Start a pass, or start it again, with the empty prefix as its only state."""
         seat, cells, count = running.stage.seat, self.cells_of(running.stage.seat), len(running.goals)
         if (lacking := count - self._states.shape[1]) > 0:
-            self._cutoff, self._longest, self._states = (
-                np.pad(table, ((0, 0), (0, lacking))) for table in (self._cutoff, self._longest, self._states)
-            )
-            self._budget = np.pad(self._budget, ((0, 0), (0, lacking)), constant_values=NO_LIMIT)
+            more = (0, 0), (0, lacking)
+            self._cutoff, self._longest = np.pad(self._cutoff, more), np.pad(self._longest, more)
+            self._states = np.pad(self._states, more)
+            self._budget = np.pad(self._budget, more, constant_values=NO_LIMIT)
         self.passes[seat] = running
         running.forget_states()
         self.best_dropped[cells] = self.best_seen[cells] = -np.inf
@@ -64,7 +64,7 @@ class Ledger:
 
     def out_of_budget(self) -> Bools:
         """By seat, whether an open goal has spent all its states."""
-        return np.logical_or.reduce(self._states >= self._budget, axis=1)  # type: ignore[no-any-return]
+        return np.asarray((self._states >= self._budget).any(axis=1))
 
     def spend(self, seats: Ints, depths: Ints, logprobs: Floats) -> Bools:
         """Count prefixes as states, as far as the budgets allow, and return which. A seat's must stand together."""
@@ -76,7 +76,7 @@ class Ledger:
         matters = (logprobs[:, None] > self._cutoff[seats]) & (depths[:, None] < self._longest[seats])
         spent = np.add.reduceat(matters, starts, dtype=np.int64)
         left = self._budget[spenders] - self._states[spenders]
-        for place in (spent > left).any(axis=1).nonzero()[0]:
+        for place in np.flatnonzero((spent > left).any(axis=1)):
             sums = matters[starts[place] : ends[place]].cumsum(axis=0)
             count = np.count_nonzero((sums <= left[place]).all(axis=1))
             allowed[starts[place] + count : ends[place]] = False

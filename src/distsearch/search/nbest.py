@@ -2,7 +2,10 @@
 
 import math
 from bisect import insort
+from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
 
 from distsearch.search.arrays import Floats, Ints
 from distsearch.search.tree import Tree
@@ -19,16 +22,14 @@ class Output(NamedTuple):
     logprob: float
 
 
-def spell(tree: Tree, nodes: Ints, stop_tokens: Ints, logprobs: Floats) -> list[tuple[Tokens, float, Floats]]:
-    """The token ids, logprob and path of each output that ends one of these prefixes."""
+def spell(tree: Tree, nodes: Ints, stop_tokens: Ints, logprobs: Floats) -> tuple[list[Tokens], Floats]:
+    """The token ids of the outputs that end these prefixes, and a table whose rows end with the outputs' paths."""
     lineages = tree.lineages(nodes, spare_columns=1)
     tokens, paths = tree.token[lineages], tree.logprob[lineages]
     tokens[:, -1], paths[:, -1] = stop_tokens, logprobs
-    starts = (-1 - tree.depth[nodes]).tolist()
-    return [
-        (tuple(ids[start:]), logprob, path[start:])
-        for ids, logprob, path, start in zip(tokens.tolist(), logprobs.tolist(), paths, starts, strict=True)
-    ]
+    lengths = tree.depth[nodes] + 1
+    flat = tuple(tokens[np.arange(tokens.shape[1], 0, -1) <= lengths[:, None]].tolist())
+    return [flat[start:end] for start, end in pairwise([0, *lengths.cumsum().tolist()])], paths
 
 
 class NBest:
@@ -54,7 +55,7 @@ class NBest:
                 self._listed.remove(evicted)
                 self._best_left_out = -negated
         if path is not None and entries[0][1] == token_ids:
-            self.paths[token_ids] = path.copy()
+            self.paths[token_ids] = path[-len(token_ids) :].copy()
 
     def gamma(self, n: int) -> float:
         """The score to beat, to be among the n best."""

@@ -5,7 +5,7 @@ host, and only `Answers.wait` waits for it.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from distsearch.search.arrays import Ints
 from distsearch.search.protocol import Codec
 
 BLOCK = 64
+KEYS_IN_CACHE = 32_768
 
 
 class Questions(NamedTuple):
@@ -54,7 +55,8 @@ class Download:
     def wait(self) -> Answers:
         if self._copied is not None:
             self._copied.synchronize()
-        buffer, tables = self._buffer.numpy(), []
+        buffer = self._buffer.numpy()
+        tables: list[NDArray[Any]] = []
         for shape, dtype in self._layout:
             tables.append(buffer[: shape.numel()].view(dtype).reshape(shape))
             buffer = buffer[shape.numel() :]
@@ -115,5 +117,21 @@ def top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def _top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    values, places = logprobs.topk(count)
-    return values, places
+    if logprobs.shape[1] == 1:
+        return logprobs, torch.zeros_like(logprobs, dtype=torch.long)
+    if not logprobs.is_cpu:
+        values, places = logprobs.topk(count)
+        return values, places
+    # NumPy sorts integers several times as fast as `topk` sorts floats. No logprob is positive, so without its sign
+    # its bits sort as its rank does, and its place fits into the same integer.
+    bits, every_place = logprobs.numpy().view(np.uint32), np.arange(logprobs.shape[1], dtype=np.uint64)
+    best, rows = np.empty((len(bits), count), np.uint64), max(1, KEYS_IN_CACHE // len(every_place))
+    for start in range(0, len(bits), rows):
+        keys = bits[start : start + rows].astype(np.uint64)
+        keys <<= 33
+        keys |= every_place
+        keys.partition(count - 1, axis=1)
+        best[start : start + rows] = keys[:, :count]
+    best.sort(axis=1)
+    sizes = (best >> 33).astype(np.uint32).view(np.float32)
+    return torch.from_numpy(0 - sizes), torch.from_numpy(best.view(np.int64) & 0xFFFFFFFF)

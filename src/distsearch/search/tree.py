@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from distsearch.search.arrays import Bools, Floats, Ints
+from distsearch.search.arrays import Bools, Floats, Ints, lengthened
 
 NO_NODE = 0  # the parent of every root
 FIRST_CAPACITY = 256
@@ -65,7 +65,7 @@ class Tree:
 
     def distinct(self, nodes: Ints) -> Ints:
         places = self._scratch[nodes] = np.arange(len(nodes))
-        return nodes[self._scratch[nodes] == places]
+        return nodes.compress(self._scratch[nodes] == places)
 
     def with_ancestors(self, nodes: Ints) -> Bools:
         """A mask over all nodes."""
@@ -106,8 +106,7 @@ class Tree:
 
     def _resize(self, capacity: int) -> None:
         for name in self._columns:
-            column = getattr(self, name)
-            setattr(self, name, np.concatenate([column, np.zeros(capacity - len(column), column.dtype)]))
+            setattr(self, name, lengthened(getattr(self, name), capacity))
         self._index()
 
     def _index(self) -> None:
