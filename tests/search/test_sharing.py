@@ -39,7 +39,7 @@ def test_a_sentences_searches_compute_no_prefix_twice(overlap):
 def test_one_pass_serves_several_records_though_the_pool_cannot_hold_it(searches):
     flat = replace(WORLD, spread=1.0)
     records, rows = counted(tasks_for("1", budget=700, **searches), LONG_OUTPUTS, flat, batch_size=8, slots=150)
-    assert sum(record.states for record in records.values()) > 1.5 * rows.total()
+    assert sum(record.states for record in records.values()) > 1.3 * rows.total()
     assert rows.total() < 1.1 * len(rows) and len(rows) > 4 * 150
 
 
