@@ -12,7 +12,7 @@ from distsearch.search.nbest import Output, Paths
 from distsearch.search.protocol import Codec
 
 
-class Workshop(NamedTuple):
+class EngineParts(NamedTuple):
     """What an engine gives to each kind of search."""
 
     fetcher: Fetcher

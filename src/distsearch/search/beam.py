@@ -19,7 +19,7 @@ from distsearch.search.arrays import (
     rows_of,
     run_starts,
 )
-from distsearch.search.base import Needs, Result, Stage, Workshop
+from distsearch.search.base import EngineParts, Needs, Result, Stage
 from distsearch.search.nbest import TRACE_DECIMALS, Output, spell
 
 FEW_CHILDREN = 8  # up to this many for each prefix, it is faster to rank them all than to rule some out first
@@ -52,16 +52,16 @@ class _Finished(NamedTuple):
 class Beams:
     """A running beam has a number, which is its row in the tables here."""
 
-    def __init__(self, workshop: Workshop) -> None:
+    def __init__(self, parts: EngineParts) -> None:
         self.results: list[Result] = []
-        self._fetcher = workshop.fetcher
-        self._tree, self._known = workshop.fetcher.tree, workshop.fetcher.known
+        self._fetcher = parts.fetcher
+        self._tree, self._known = parts.fetcher.tree, parts.fetcher.known
         self._live = _Live(NO_INTS, NO_INTS)
         self._finished = _Finished(NO_INTS, NO_INTS, NO_INTS, NO_FLOATS, NO_FLOATS)
         self._free: list[int] = []
         self._rules = np.zeros((0, 4), np.int64)  # the size, the shortest and longest length, and the seat
         self._penalty, self._cutoff, self._states = NO_FLOATS, NO_FLOATS, NO_INTS
-        self._thresholds = np.zeros((0, 2, workshop.codec.max_length))  # `last_kept` and `last_finished` by step
+        self._thresholds = np.zeros((0, 2, parts.codec.max_length))  # `last_kept` and `last_finished` by step
 
     def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
         return Needs(max(sizes), min(max(sizes), self._fetcher.window), max(sizes))

@@ -9,8 +9,9 @@ import numpy as np
 import torch
 
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
+from distsearch.records.kinds import BEAM, EXACT, LENGTH, REFERENCE
 from distsearch.search.arrays import Ints
-from distsearch.search.base import Method, Needs, Result, Stage, Workshop
+from distsearch.search.base import EngineParts, Method, Needs, Result, Stage
 from distsearch.search.beam import Beams
 from distsearch.search.exact import ExactSearches
 from distsearch.search.fetcher import Fetcher
@@ -19,11 +20,11 @@ from distsearch.search.pool import pool_slots
 from distsearch.search.protocol import Model
 from distsearch.search.sentence import RunningTask, unfinished
 
-METHODS: dict[str, Callable[[Workshop], Method]] = {
-    "beam": Beams,
-    "reference": References,
-    "exact": ExactSearches,
-    "length": ExactSearches,
+METHODS: dict[str, Callable[[EngineParts], Method]] = {
+    BEAM: Beams,
+    REFERENCE: References,
+    EXACT: ExactSearches,
+    LENGTH: ExactSearches,
 }
 
 CPU_BATCH_SIZE = 192
@@ -62,8 +63,8 @@ class Engine:
         rows_at_once = self.batch_size * (1 + self._overlap)
         self._seats = max(1, min(rows_at_once + self._group_size, self.counters.slots // 2))
         self._fetcher = Fetcher(model, self.counters.slots, self._seats, window, self._held)
-        workshop = Workshop(self._fetcher, model.codec, self._seats, rows_at_once)
-        methods = {make: make(workshop) for make in dict.fromkeys(METHODS.values())}
+        parts = EngineParts(self._fetcher, model.codec, self._seats, rows_at_once)
+        methods = {make: make(parts) for make in dict.fromkeys(METHODS.values())}
         self._methods = list(methods.values())
         self._method_of = {kind: methods[make] for kind, make in METHODS.items()}
         model.allocate(self.counters.slots + 1, self._seats)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from distsearch.records.kinds import LENGTH
 from distsearch.search.arrays import NO_INTS, Bools, Ints, joined, parted
-from distsearch.search.base import Needs, Result, Stage, Workshop
+from distsearch.search.base import EngineParts, Needs, Result, Stage
 from distsearch.search.dive import Dives
 from distsearch.search.frontier import Frontier, OpenNodes
 from distsearch.search.goals import Pass
@@ -37,22 +38,22 @@ class _Asked(NamedTuple):
 class ExactSearches:
     """A sentence has one pass at a time, so its seat is the pass's row in all tables."""
 
-    def __init__(self, workshop: Workshop) -> None:
+    def __init__(self, parts: EngineParts) -> None:
         self.results: list[Result] = []
-        self._fetcher, self._seats, self._max_width = workshop.fetcher, workshop.seats, workshop.rows_at_once
-        self._tree, self._known = workshop.fetcher.tree, workshop.fetcher.known
-        self._max_open = OPEN_NODES_PER_ROW * workshop.rows_at_once
-        self._ledger = Ledger(workshop.seats, workshop.codec.max_length)
-        self._dives = Dives(self._ledger, workshop.seats, self._max_open)
-        self._frontier = Frontier(workshop.fetcher, self._ledger)
+        self._fetcher, self._seats, self._max_width = parts.fetcher, parts.seats, parts.rows_at_once
+        self._tree, self._known = parts.fetcher.tree, parts.fetcher.known
+        self._max_open = OPEN_NODES_PER_ROW * parts.rows_at_once
+        self._ledger = Ledger(parts.seats, parts.codec.max_length)
+        self._dives = Dives(self._ledger, parts.seats, self._max_open)
+        self._frontier = Frontier(parts.fetcher, self._ledger)
         self._asked = _Asked(NO_INTS, NO_INTS, NO_INTS)
 
     def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
         # One more than is used: the last child bounds the other children, and the last stop the other stops.
-        return Needs(USUAL_WIDTH, self._fetcher.window + 1, 1 + (1 if kind == "length" else max(sizes)))
+        return Needs(USUAL_WIDTH, self._fetcher.window + 1, 1 + (1 if kind == LENGTH else max(sizes)))
 
     def start(self, stages: Sequence[Stage]) -> None:
-        passes = [Pass(stage, by_length=stage.kind == "length") for stage in stages]
+        passes = [Pass(stage, by_length=stage.kind == LENGTH) for stage in stages]
         self.results += (result for running in passes for result in running.skipped)
         self._start_at_roots([running for running in passes if running.goals])
 

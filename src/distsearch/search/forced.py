@@ -8,7 +8,7 @@ import numpy as np
 
 from distsearch.records import Unsearchable
 from distsearch.search.arrays import NO_INTS, Ints, joined, parted
-from distsearch.search.base import Needs, Result, Stage, Workshop
+from distsearch.search.base import EngineParts, Needs, Result, Stage
 from distsearch.search.nbest import Output, Tokens
 
 
@@ -26,9 +26,9 @@ class _Reached(NamedTuple):
 
 
 class References:
-    def __init__(self, workshop: Workshop) -> None:
+    def __init__(self, parts: EngineParts) -> None:
         self.results: list[Result] = []
-        self._fetcher, self._codec = workshop.fetcher, workshop.codec
+        self._fetcher, self._codec = parts.fetcher, parts.codec
         self._references: dict[int, _Reference] = {}
         self._keys = count()
         self._reached = _Reached(NO_INTS, NO_INTS)

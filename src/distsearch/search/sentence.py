@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 
 from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Trace, Unsearchable
+from distsearch.records.kinds import search_kind
 from distsearch.search.arrays import NO_INTS
 from distsearch.search.base import Result, Stage
 from distsearch.search.lengths import Lengths
@@ -53,7 +54,7 @@ class RunningTask:
         self.lacking.remove(result.size)
         if result.reason:
             return unfinished(task, [(self.kind, result.size)], result.status, result.reason)[0]
-        is_list = self.kind != "reference"
+        is_list = search_kind(self.kind).competes
         if is_list and self.stages:
             self._found |= {output.token_ids: output for output in result.outputs}
         return Record(
