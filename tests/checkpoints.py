@@ -4,6 +4,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
+from distsearch.models.loading import auto_class
+
 WORDS = list("abcdefgh")
 PAD, EOS, UNK, BOS = range(4)
 TOKENS = ["<pad>", "</s>", "<unk>", "<s>", *WORDS]
@@ -28,6 +30,7 @@ _LLAMA = dict(
     num_key_value_heads=2,
     max_position_embeddings=48,
 )
+_GEMMA = _LLAMA | dict(head_dim=8, query_pre_attn_scalar=5, sliding_window=5, final_logit_softcapping=3.0)
 # name: (model type, config). T5 has two logits more than its tokenizer has tokens, as the real ones have 28.
 FAST = {
     "t5": ("t5", _T5 | dict(vocab_size=len(TOKENS) + 2)),
@@ -40,10 +43,15 @@ FAST = {
     "llama": ("llama", _LLAMA),
     "mistral": ("mistral", _LLAMA),
     "qwen2": ("qwen2", _LLAMA),
-    "qwen3": ("qwen3", _LLAMA | dict(head_dim=8)),
+    "qwen3": ("qwen3", _LLAMA | dict(head_dim=8, use_sliding_window=True, sliding_window=4, max_window_layers=1)),
+    "gpt2": ("gpt2", dict(n_embd=16, n_layer=2, n_head=2, n_positions=48, scale_attn_by_inverse_layer_idx=True)),
+    "gpt_neox": ("gpt_neox", _LLAMA | dict(num_attention_heads=2, rotary_pct=0.5)),
+    "gemma2": ("gemma2", _GEMMA | dict(attn_logit_softcapping=0.7)),
+    "gemma3": ("gemma3_text", _GEMMA | dict(layer_types=["sliding_attention", "full_attention"])),
+    "phi3": ("phi3", _LLAMA | dict(num_attention_heads=2, partial_rotary_factor=0.5, sliding_window=13)),
 }
 GENERIC = {
-    "gpt2": ("gpt2", dict(n_embd=16, n_layer=2, n_head=2, n_positions=48)),
+    "opt": ("opt", _LLAMA | dict(ffn_dim=24, word_embed_proj_dim=16)),
     "pegasus": ("pegasus", _BART),
 }
 FAMILIES = FAST | GENERIC
@@ -58,12 +66,11 @@ def word_tokenizer(template="$A </s>", tokens=TOKENS):
 
 
 def random_model(family, seed=0, **overrides):
-    model_type, settings = FAMILIES[family]
+    model_type, settings = (FAMILIES | {"whisper": ("whisper", _BART)})[family]
     common = dict(vocab_size=len(TOKENS), pad_token_id=PAD, eos_token_id=EOS, bos_token_id=BOS)
     config = transformers.AutoConfig.for_model(model_type, **common | settings | overrides)
-    loader = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     torch.manual_seed(seed)
-    model = loader.from_config(config).eval()
+    model = auto_class(config).from_config(config).eval()
     # Freshly initialised, norms are 1, biases 0 and outputs nearly uniform, which would hide a wrong weight map.
     with torch.no_grad():
         for weight in model.parameters():

@@ -3,6 +3,7 @@
 import io
 import json
 
+import numpy as np
 import sentencepiece
 import transformers
 
@@ -80,12 +81,13 @@ def with_generation(folder, family="t5", **settings):
     return folder
 
 
-def lora(model, scale=0.3):
+def lora(model, scale=0.3, **options):
     """A PEFT model around `model`, with an adapter that changes its scores."""
     import peft
 
     targets = ["q", "v"] if model.config.model_type == "t5" else ["q_proj", "v_proj"]
-    adapted = peft.get_peft_model(model, peft.LoraConfig(r=2, target_modules=targets, init_lora_weights=False))
+    options = dict(r=2, target_modules=targets, init_lora_weights=False) | options
+    adapted = peft.get_peft_model(model, peft.LoraConfig(**options))
     for name, weight in adapted.named_parameters():
         if "lora_B" in name:
             weight.data.mul_(scale)
@@ -99,3 +101,44 @@ def with_adapter(folder):
 
 
 TURNS = "{% for m in messages %}" + TOKENS[BOS] + " {{ m.content }} h {% endfor %}"  # a turn ends with "h"
+
+
+WHISPER_TOKENS = [
+    "Ġ",
+    "a",
+    "b",
+    "c",
+    "Ġa",
+    "Ġb",
+    "<|endoftext|>",
+    "<|startoftranscript|>",
+    "<|en|>",
+    "<|zh|>",
+    "<|de|>",
+]
+WHISPER_TOKENS += ["<|translate|>", "<|transcribe|>", "<|notimestamps|>", "<|0.00|>"]
+
+
+def whisper(folder, **generation):
+    """It hears one second."""
+    ids = {token: index for index, token in enumerate(WHISPER_TOKENS)}
+    tokenizer = transformers.WhisperTokenizer(vocab=ids, merges=[("Ġ", "a"), ("Ġ", "b")])
+    tokenizer.add_tokens(WHISPER_TOKENS[7:], special_tokens=True)
+    sizes = dict(vocab_size=len(ids), num_mel_bins=8, max_source_positions=50, max_target_positions=24)
+    special = dict(pad_token_id=6, bos_token_id=6, eos_token_id=6, decoder_start_token_id=7)
+    model = random_model("whisper", **sizes, **special)
+    model.generation_config = transformers.GenerationConfig(
+        **special | dict(suppress_tokens=[3, 7, 11, 12], begin_suppress_tokens=[0, 6]) | generation
+    )
+    extractor = transformers.WhisperFeatureExtractor(feature_size=8, chunk_length=1)
+    return _save(folder, model, transformers.WhisperProcessor(extractor, tokenizer))
+
+
+def tone(path, pitch=440, seconds=0.6, rate=16_000, channels=1):
+    """An audio file in the format that its name ends in."""
+    import soundfile
+
+    time = np.arange(round(seconds * rate)) / rate
+    wave = 0.4 * np.sin(2 * np.pi * pitch * time) * np.sin(np.pi * time / seconds)
+    soundfile.write(path, np.stack([wave] * channels, axis=1), rate)
+    return str(path)

@@ -44,6 +44,16 @@ SHAPES = {
     "nllb-600m": ("m2m_100", _bart(256_206, 1024, 12)),
     "smollm2-135m": ("llama", _llama(49_152, 576, 1536, 30, 9, 3)),
     "qwen2.5-0.5b": ("qwen2", _llama(151_936, 896, 4864, 24, 14, 2)),
+    "gpt2": ("gpt2", dict(vocab_size=50_257, n_embd=768, n_layer=12, n_head=12)),
+    "pythia-160m": ("gpt_neox", _llama(50_304, 768, 3072, 12, 12, 12)),
+    "gemma3-270m": ("gemma3_text", _llama(262_144, 640, 2048, 18, 4, 1) | dict(head_dim=256, sliding_window=512)),
+    # Whole, these two would not fit twice into a small machine's memory.
+    "gemma2-2b-4-layers": ("gemma2", _llama(256_000, 2304, 9216, 4, 8, 4) | dict(head_dim=256)),
+    "phi3-mini-4-layers": ("phi3", _llama(32_064, 3072, 8192, 4, 32, 32) | dict(sliding_window=2047)),
+}
+GENERIC_SHAPES = {
+    "opt-125m": ("opt", dict(vocab_size=50_272, hidden_size=768, ffn_dim=3072, num_hidden_layers=12)),
+    "pegasus-base-size": ("pegasus", _bart(58_101, 512, 6)),
 }
 
 
@@ -90,7 +100,7 @@ def _loader(config):
 
 @torch.no_grad()
 def _random(shape, device):
-    model_type, sizes = SHAPES[shape]
+    model_type, sizes = (SHAPES | GENERIC_SHAPES)[shape]
     ids = dict(pad_token_id=0, eos_token_id=1, bos_token_id=0, decoder_start_token_id=1)
     config = transformers.AutoConfig.for_model(model_type, **sizes, **ids)
     torch.manual_seed(0)

@@ -52,7 +52,11 @@ def rescale(model):
     model.model.layers[0].self_attn.scaling *= 1.1
 
 
-ALTERATIONS = [unusual.lora, hook, replace_a_layer, patch_forward, add_a_bias, parametrise, rescale]
+def dora(model):
+    unusual.lora(model, use_dora=True)
+
+
+ALTERATIONS = [dora, hook, replace_a_layer, patch_forward, add_a_bias, parametrise, rescale]
 
 
 @pytest.mark.parametrize("alter", ALTERATIONS)
@@ -63,7 +67,7 @@ def test_an_altered_model_takes_the_generic_path_even_where_rounding_hides_the_c
     assert "takes the generic path" in caplog.text
 
 
-@pytest.mark.parametrize("alter", ALTERATIONS)
+@pytest.mark.parametrize("alter", [*ALTERATIONS, unusual.lora])
 def test_an_alteration_between_searches_is_seen(alter):
     parts = wrapped(random_model("llama"))
     before, _ = mode_and_truth(*parts)

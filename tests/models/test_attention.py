@@ -1,6 +1,7 @@
 """The attention backends and the GPU path's other parts. With no GPU, Triton's interpreter runs the kernel."""
 
-from functools import partial
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -8,9 +9,9 @@ import torch
 from distsearch.models import Checkpoint, attention
 from distsearch.models.families import decoder_of
 from distsearch.models.graphs import graph_rows, padded_rows
-from distsearch.models.layers import Head
-from distsearch.models.pooled import Network, Pool
-from distsearch.models.probe import STEPS, Probe
+from distsearch.models.layers import Head, Weights
+from distsearch.models.pooled import Network
+from distsearch.models.probe import Probe
 from distsearch.records import Decoding
 from tests.checkpoints import FAMILIES, FAST, random_model, tokenizer_for
 from tests.models.reference import search
@@ -48,7 +49,28 @@ def test_backends_equal_attention_row_by_row(name, heads, shared, size, biased):
         torch.testing.assert_close(found[row], (scores.softmax(1)[:, None] @ own_values).flatten(), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("family", ["t5", "bart", "qwen3"])
+@pytest.mark.parametrize("name", ["gathered", "in_place", "triton"])
+@pytest.mark.parametrize(("window", "cap"), [(None, None), (1, None), (40, 2.0)])
+def test_backends_join_the_shared_prompt_within_a_window(name, window, cap):
+    backend, device = backend_on_device(name)
+    torch.manual_seed(0)
+    cache, shared = torch.randn(2, 2, 200, 12, device=device), torch.randn(2, 2, 50, 12, device=device)
+    lengths, shared_lengths = torch.tensor([[1, 45, 33, 5], [50, 50, 0, 31]], device=device)
+    slots = torch.randint(1, 200, (4, 45), dtype=torch.int32, device=device)
+    query = torch.randn(4, 4, 12, device=device)
+
+    spans = attention.Spans(slots, lengths, cache.shape[1:], 4, 0.3, None, cap, window, shared_lengths, 50)
+    found = backend(spans)(query, *cache, shared)
+
+    for row in range(4):
+        seen = torch.cat([shared[:, :, : shared_lengths[row]], cache[:, :, slots[row, : lengths[row]]]], dim=2)
+        keys, values = seen[:, :, -(window or 0) :].repeat_interleave(2, 1)
+        scores = 0.3 * (keys @ query[row, :, :, None])[..., 0]
+        scores = cap * (scores / cap).tanh() if cap else scores
+        torch.testing.assert_close(found[row], (scores.softmax(1)[:, None] @ values).flatten(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", ["t5", "bart", "qwen3", "gemma2"])
 @torch.inference_mode()
 def test_the_step_that_a_graph_captures_equals_transformers(family):
     """Fixed widths, padded rows and the kernel, without the capture itself."""
@@ -56,14 +78,17 @@ def test_the_step_that_a_graph_captures_equals_transformers(family):
     model = random_model(family).to(device)
     network = Network(model.get_encoder() if model.config.is_encoder_decoder else None, decoder_of(model), backend)
 
-    def make_pool(slots, seats):
-        pool = Pool(network, STEPS, slots, seats)
-        pool.step = lambda rows: pool._widest_step(padded_rows(rows)[:, :3].to(device))[: rows.shape[1]]
-        return pool
+    def prepare(max_length, shared):
+        def make_slots(slots, seats):
+            cache = network.prepare(max_length, shared)(slots, seats)
+            cache.step = lambda rows: cache._widest_step(padded_rows(rows)[:, :3].to(device))[: rows.shape[1]]
+            return cache
+
+        return make_slots
 
     probe = Probe(model, tokenizer_for(family, model))
-    assert probe.error(make_pool) < 1e-4
-    assert probe.error(partial(Pool, Network(network.encoder, network.decoder, attention.gathered), STEPS)) < 1e-4
+    assert probe.error(SimpleNamespace(prepare=prepare)) < 1e-4
+    assert probe.error(replace(network, attention=attention.gathered)) < 1e-4
 
 
 def test_graph_sizes():
@@ -83,7 +108,7 @@ def test_graph_sizes():
 def test_a_large_table_of_logits_is_made_in_tiles():
     torch.manual_seed(0)
     weight, bias, x = torch.randn(70_000, 4), torch.randn(70_000), torch.randn(250, 4)
-    head = Head(weight, bias)
+    head = Head(Weights(weight, bias))
     for rows in (3, 250, 7):
         torch.testing.assert_close(head(x[:rows]), x[:rows] @ weight.T + bias)
 

@@ -150,8 +150,9 @@ def test_a_model_that_looks_ahead_is_refused():
         checkpoint_of(model, "gpt2")
 
 
-def test_a_sliding_window_takes_the_generic_path_and_says_so(tmp_path):
-    (warning,) = preflight(save_checkpoint(tmp_path, "mistral", sliding_window=20), Decoding(), ["a"])
+def test_a_rotation_that_depends_on_the_length_takes_the_generic_path_and_says_so(tmp_path):
+    rotation = dict(rope_type="dynamic", rope_theta=100.0, factor=2.0)
+    (warning,) = preflight(save_checkpoint(tmp_path, "mistral", rope_parameters=rotation), Decoding(), ["a"])
     assert "generic path" in warning
     assert not load_checkpoint(tmp_path, "float32", Tuning()).is_fast
 
@@ -180,7 +181,7 @@ def test_settings_that_the_model_cannot_follow_are_refused(settings, message, tm
         preflight(save_checkpoint(tmp_path, "marian"), Decoding(**settings), [])
 
 
-@pytest.mark.parametrize("model_type", ["bert", "whisper", "vit"])
+@pytest.mark.parametrize("model_type", ["bert", "wav2vec2", "vit"])
 def test_models_that_do_not_turn_text_into_text_are_refused(model_type, tmp_path):
     transformers.AutoConfig.for_model(model_type).save_pretrained(tmp_path)
     with pytest.raises(UserError, match=f"a {model_type} model does not turn text into text"):

@@ -35,9 +35,9 @@ def token_ids(record):
     return [hypothesis.token_ids for hypothesis in record.hypotheses]
 
 
-def assert_equal_to_transformers(name, sources, decoding, sizes, fast=True):
+def assert_equal_to_transformers(name, sources, decoding, sizes):
     model, tokenizer, checkpoint = load(name)
-    assert checkpoint.is_fast == fast
+    assert checkpoint.is_fast
     for (_, _, size), record in search(checkpoint, sources, decoding, beams=sizes).items():
         text = decoding.prompt + record.source
         if decoding.chat:
@@ -103,9 +103,8 @@ def test_flan_t5_whose_config_wrongly_says_that_its_embeddings_are_tied():
     assert_equal_to_transformers("google/flan-t5-small", SOURCES[:2], GERMAN, [1, 4])
 
 
-def test_distilgpt2_on_the_generic_path_stops_at_a_newline():
+def test_distilgpt2_stops_at_a_newline():
     model, tokenizer, checkpoint = load("distilbert/distilgpt2")
-    assert not checkpoint.is_fast
     decoding = Decoding(prompt="Q: {source}\nA:", stop_at_newline=True, max_length=4)
     records = search(checkpoint, ["Is it raining?"], decoding, references=["No."], beams=[3], exact=[2], budget=200)
     assert tokenizer.decode(records[1, "reference", 1].hypotheses[0].token_ids) == " No.\n"
@@ -121,7 +120,20 @@ def test_distilgpt2_beams_equal_generate(monkeypatch):
     # It hardly ever writes its end-of-text token, so here a full stop ends an output.
     monkeypatch.setattr(model.generation_config, "eos_token_id", tokenizer.convert_tokens_to_ids("."))
     monkeypatch.setattr(checkpoint._text[2], "eos_token_id", model.generation_config.eos_token_id)
-    assert_equal_to_transformers("distilbert/distilgpt2", ["Thank you very"], Decoding(), [1, 3], fast=False)
+    assert_equal_to_transformers("distilbert/distilgpt2", ["Thank you very"], Decoding(), [1, 3])
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "EleutherAI/pythia-70m"])
+def test_language_models_after_shared_examples(name):
+    model, tokenizer, checkpoint = load(name)
+    decoding = Decoding(prompt="Q: Is snow white?\nA: Yes.\n" * 12 + "Q: {source}\nA:", stop_at_newline=True)
+    assert checkpoint.is_fast and len(checkpoint.bind(decoding).codec.shared_prompt) > 100
+    for record in search(checkpoint, ["Is coal white?", "Why?"], decoding, beams=[4], exact=[3], budget=300).values():
+        ids = tokenizer(decoding.prompt.replace("{source}", record.source)).input_ids
+        for hypothesis in record.hypotheses:
+            # Pythia's logits lie near 1,000, where float32 has steps of 1e-4.
+            assert hypothesis.logprob == pytest.approx(forced_logprob(model, ids, hypothesis.token_ids), abs=1e-2)
 
 
 @pytest.mark.large

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-import transformers
 from torch.nn.modules import module as torch_module
 
-from distsearch.models.loading import quietly
+from distsearch.models.loading import auto_class, quietly
 
 _LIBRARIES = ("torch.", "transformers.")
 
@@ -21,9 +20,8 @@ def first_alteration(model: Any) -> str | None:
     if torch_module._global_forward_hooks or torch_module._global_forward_pre_hooks:
         return "all modules have a hook"
     config = copy.deepcopy(model.config)
-    loader: Any = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
     with quietly(), torch.device("meta"):
-        plain = dict(loader.from_config(config).named_modules(remove_duplicate=False))
+        plain = dict(auto_class(config).from_config(config).named_modules(remove_duplicate=False))
     found = dict(model.named_modules(remove_duplicate=False))
     for name in {**plain, **found}:
         if name not in plain or name not in found:
@@ -33,15 +31,20 @@ def first_alteration(model: Any) -> str | None:
     return None
 
 
+def is_intercepted(module: Any) -> bool:
+    """By a hook, or by a forward method of the module's own."""
+    hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+    # transformers leaves hooks of its own behind, which only record.
+    return "forward" in vars(module) or not all(getattr(h, "__module__", "").startswith("transformers.") for h in hooks)
+
+
 def _changes(module: Any, plain: Any) -> Iterator[str]:
     forward = type(module).forward
     if not isinstance(module, type(plain)) or forward is not type(plain).forward:
         yield f"is a {type(module).__module__}.{type(module).__name__}"
     if "forward" in vars(module) or not forward.__module__.startswith(_LIBRARIES):
         yield "has another forward method"
-    hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
-    # transformers leaves hooks of its own behind, which only record.
-    if not all(getattr(hook, "__module__", "").startswith("transformers.") for hook in hooks):
+    if is_intercepted(module):
         yield "has a hook"
     if _weights(module) != _weights(plain):
         yield "has other weights"

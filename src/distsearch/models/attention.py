@@ -3,18 +3,27 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-# Queries [rows, heads, head size], keys and values [key/value heads, slots, head size] -> [rows, heads * head size]
-Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
+from distsearch.models.layers import soft_capped
+
+
+class Attention(Protocol):
+    def __call__(self, query: Tensor, keys: Tensor, values: Tensor, shared: Tensor | None = None) -> Tensor:
+        """Queries [rows, heads, head size] over a cache [key/value heads, slots, head size] -> [rows, heads * size].
+
+        `shared` is the shared prompt: [keys and values, key/value heads, tokens, head size].
+        """
 
 
 @dataclass(frozen=True)
 class Spans:
-    """What each row attends to. It is the same in every layer, so a backend prepares it once for a step."""
+    """What each row attends to. Layers have that in common, so a backend prepares it once for a step."""
 
     slots: Tensor  # [rows, width], in order of position; anything past a row's length
     lengths: Tensor  # [rows]
@@ -22,31 +31,86 @@ class Spans:
     heads: int
     scale: float
     distance_bias: Tensor | None = None  # [heads, distances], by distance from a row's last slot
+    soft_cap: float | None = None  # on the scores; no family has both this and a distance bias
+    window: int | None = None  # a row sees only its last so many tokens
+    shared_lengths: Tensor | None = None  # [rows]: the tokens of the shared prompt that come before a row's slots
+    shared_width: int = 0  # all of its tokens
+
+    @cached_property
+    def distances(self) -> Tensor:
+        return self.lengths[:, None] - 1 - torch.arange(self.slots.shape[1], device=self.slots.device)
+
+    @cached_property
+    def unseen(self) -> Tensor:
+        """[rows, width]: padding, and what lies before the window."""
+        return self.distances < 0 if self.window is None else (self.distances < 0) | (self.distances >= self.window)
 
     def padded(self) -> tuple[Tensor, Tensor]:
-        """Slots that point at slot 0 past a row's length, and a bias [heads, rows, width] that hides those."""
-        distance = self.lengths[:, None] - 1 - torch.arange(self.slots.shape[1], device=self.slots.device)
-        padding = distance < 0
+        """Slots that point at slot 0 where a row sees nothing, and a bias [heads, rows, width] that hides those."""
         if self.distance_bias is None:
-            bias = torch.zeros(self.heads, *distance.shape, device=self.slots.device)
+            bias = torch.zeros(self.heads, *self.slots.shape, device=self.slots.device)
         else:
-            bias = self.distance_bias[:, distance.clamp(min=0)]
-        return self.slots.masked_fill(padding, 0).long(), bias.masked_fill_(padding, -torch.inf)
+            bias = self.distance_bias[:, self.distances.clamp(min=0)]
+        return self.slots.masked_fill(self.unseen, 0).long(), bias.masked_fill_(self.unseen, -torch.inf)
+
+    def scores(self, query: Tensor, keys: Tensor) -> Tensor:
+        """[heads, rows, tokens] for keys [key/value heads, tokens, head size] that all rows have in common."""
+        grouped = (query * self.scale).transpose(0, 1).reshape(len(keys), -1, query.shape[2])
+        return soft_capped(grouped @ keys.float().mT, self.soft_cap).view(self.heads, len(query), -1)
+
+    def weigh(self, scores: Tensor, query: Tensor, shared: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The softmax of the slots' scores [heads, rows, width], and what the shared prompt adds to the output.
+
+        All rows read the same shared keys, so that part is two dense products.
+        """
+        if shared is None:
+            return scores.softmax(-1), None
+        weights = torch.cat([self.scores(query, shared[0]).add_(self._shared_bias), scores], dim=-1).softmax(-1)
+        return weights[..., self.shared_width :], _mix(weights[..., : self.shared_width], shared[1])
+
+    @cached_property
+    def _shared_bias(self) -> Tensor:
+        assert self.shared_lengths is not None
+        before_end = self.shared_lengths[:, None] - torch.arange(self.shared_width, device=self.slots.device)
+        unseen = before_end <= 0
+        if self.window is not None:
+            unseen |= before_end + self.lengths[:, None] > self.window
+        return torch.zeros(unseen.shape, device=unseen.device).masked_fill_(unseen, -torch.inf)
 
 
 Backend = Callable[[Spans], Attention]
 
 
-def gathered(spans: Spans) -> Attention:
-    """The plain way, on any device: copy each row's keys and values out of the pool."""
-    slots, bias = spans.padded()
-    rows, width = slots.shape
-    bias = bias.view(spans.cache_shape[0], -1, rows, width)
+def _mix(weights: Tensor, values: Tensor) -> Tensor:
+    """[heads, rows, head size] for values [key/value heads, tokens, head size] that all rows have in common."""
+    return (weights.reshape(len(values), -1, weights.shape[2]) @ values.float()).view(*weights.shape[:2], -1)
 
-    def attend(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        grouped = query.unflatten(1, (len(keys), -1))
-        scores = torch.einsum("rkgd,krwd->kgrw", grouped, keys[:, slots].float()) * spans.scale + bias
-        return torch.einsum("kgrw,krwd->rkgd", scores.softmax(-1), values[:, slots].float()).flatten(1)
+
+def _output(mixed: Tensor, from_shared: Tensor | None) -> Tensor:
+    return (mixed if from_shared is None else mixed.add_(from_shared)).transpose(0, 1).flatten(1)
+
+
+def gathered(spans: Spans) -> Attention:
+    """The plain way, on any device: copy each row's keys and values out of the cache."""
+    slots, bias = spans.padded()
+
+    def attend(query: Tensor, keys: Tensor, values: Tensor, shared: Tensor | None = None) -> Tensor:
+        groups = (len(keys), -1)
+        scores = torch.einsum("rkgd,krwd->kgrw", query.unflatten(1, groups), keys[:, slots].float()).flatten(0, 1)
+        weights, from_shared = spans.weigh(soft_capped(scores * spans.scale, spans.soft_cap) + bias, query, shared)
+        mixed = torch.einsum("kgrw,krwd->kgrd", weights.unflatten(0, groups), values[:, slots].float())
+        return _output(mixed.flatten(0, 1), from_shared)
+
+    return attend
+
+
+def along_one_prompt(spans: Spans) -> Attention:
+    """For successive tokens of one long prompt. The last row's slots include those of all others."""
+    slots, bias = spans.slots[-1].long(), spans.padded()[1]
+
+    def attend(query: Tensor, keys: Tensor, values: Tensor, shared: Tensor | None = None) -> Tensor:
+        weights, from_shared = spans.weigh(spans.scores(query, keys[:, slots]).add_(bias), query, shared)
+        return _output(_mix(weights, values[:, slots]), from_shared)
 
     return attend
 
@@ -54,29 +118,30 @@ def gathered(spans: Spans) -> Attention:
 def in_place(spans: Spans) -> Attention:
     """For CPUs, with no copy: scores are a sampled matrix product, and the weighted sum is an embedding bag."""
     slots, bias = spans.padded()
-    heads, rows, width = bias.shape
+    heads, rows, _ = bias.shape
     key_value_heads, pool, head_size = spans.cache_shape
     # Both products skip the padding. Only the softmax between them works on the padded table.
-    real = (torch.arange(width) < spans.lengths[:, None]).expand_as(bias).flatten().nonzero()[:, 0]
+    seen = ~spans.unseen
+    real = seen.expand_as(bias).flatten().nonzero()[:, 0]
     first_of_head = torch.arange(heads) // (heads // key_value_heads) * pool
     columns = (slots + first_of_head[:, None, None]).take(real)
-    starts = functional.pad(spans.lengths.repeat(heads).cumsum(0), (1, 0))
+    starts = functional.pad(seen.sum(1).repeat(heads).cumsum(0), (1, 0))
     with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
         shape = (heads * rows, key_value_heads * pool)
         pattern = torch.sparse_csr_tensor(starts, columns, bias.take(real), shape, check_invariants=False)
 
-    def attend(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def attend(query: Tensor, keys: Tensor, values: Tensor, shared: Tensor | None = None) -> Tensor:
         by_head = query.transpose(0, 1).reshape(-1, head_size)
         scores = torch.sparse.sampled_addmm(pattern, by_head, keys.view(-1, head_size).T, alpha=spans.scale).values()
-        weights = bias.put_(real, scores).softmax(-1).take(real)
+        weights, from_shared = spans.weigh(bias.put_(real, soft_capped(scores, spans.soft_cap)), query, shared)
         mixed = functional.embedding_bag(
             columns,
             values.view(-1, head_size),
             starts,
             mode="sum",
-            per_sample_weights=weights,
+            per_sample_weights=weights.contiguous().take(real),
             include_last_offset=True,
         )
-        return mixed.view(heads, rows, head_size).transpose(0, 1).flatten(1)
+        return _output(mixed.view(heads, rows, head_size), from_shared)
 
     return attend

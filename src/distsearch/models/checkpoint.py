@@ -2,18 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from distsearch.models import attention
+from distsearch.models.adapters import plain_view
 from distsearch.models.alterations import first_alteration
 from distsearch.models.codec import TextCodec
 from distsearch.models.families import decoder_of, has_fast_path, path_warnings, positions_skip_a_word
-from distsearch.models.generic import GenericLogits, generic_logits
+from distsearch.models.generic import generic_logits
+from distsearch.models.generic_cache import CachedModel
 from distsearch.models.loading import (
     choose_device,
     configure_torch,
@@ -22,10 +23,11 @@ from distsearch.models.loading import (
     load_weights,
     quietly,
 )
-from distsearch.models.model import BoundModel, Slots
-from distsearch.models.pooled import Network, Pool
-from distsearch.models.prefixes import PrefixPool
-from distsearch.models.probe import STEPS, TOLERANCE, Probe, check_greedy
+from distsearch.models.model import BoundModel, DecoderPath
+from distsearch.models.pooled import Network
+from distsearch.models.probe import TOLERANCE, Probe, check_greedy
+from distsearch.models.sizes import is_speech
+from distsearch.models.speech import codec_for
 from distsearch.records import Decoding, Tuning, UserError
 from distsearch.records.errors import first_line
 
@@ -39,7 +41,7 @@ def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) ->
 
 def _warnings(tokenizer: Any, config: Any, generation: Any, decoding: Decoding, sources: Sequence[str]) -> list[str]:
     with _trying(config):
-        codec = TextCodec(tokenizer, config, generation, decoding)
+        codec = codec_for(tokenizer, config, generation, decoding)
     return path_warnings(config) + codec.notices + codec.warnings(sources)
 
 
@@ -73,34 +75,23 @@ class Checkpoint:
         with _trying(model.config):
             probe = Probe(model, tokenizer)
             self._width, self._comparable = probe.width, not probe.overflows
-            self._path: Network | GenericLogits = self._fast_path(probe) or generic_logits(model, probe.contexts[0])
-            if self._comparable and not self.is_fast:
-                self._check_generic_path(probe)
+            self.path: DecoderPath = self._fast_path(probe) or self._generic_path(probe)
 
     @property
     def is_fast(self) -> bool:
-        return isinstance(self._path, Network)
+        return isinstance(self.path, Network)
 
     def bind(self, decoding: Decoding, *, lazy_memory: bool = False) -> BoundModel[TextCodec]:
         """With `lazy_memory` the pool's pages are taken only as they are used, which suits a single sentence."""
         with _trying(self._model.config):
-            codec = TextCodec(*self._text, decoding)
-        if isinstance(self._path, Network):
-            slot_bytes = Pool.slot_bytes(self._path.decoder, codec.max_length)
-        else:
-            slot_bytes = PrefixPool.slot_bytes(codec.max_length)
+            codec = codec_for(*self._text, decoding)
+            make_slots = self.path.prepare(codec.max_length, codec.shared_prompt, lazy_memory)
         bans = ([i for i in ids if 0 <= i < self._width] for ids in (codec.banned_ids, codec.banned_first_ids))
-        make_slots = partial(self._make_slots, codec.max_length, lazy_memory=lazy_memory)
-        bound = BoundModel(codec, self.device, slot_bytes, make_slots, *bans)
-        if self._comparable:
+        bound = BoundModel(codec, self.device, self.path.slot_bytes(codec.max_length), make_slots, *bans)
+        if self._comparable and not is_speech(self._model.config):  # Whisper's `generate` is a pipeline of its own
             with _trying(self._model.config):
                 check_greedy(self._model, bound, self._width, self._tolerance)
         return bound
-
-    def _make_slots(self, max_length: int, slots: int, seats: int, lazy_memory: bool = False) -> Slots:
-        if isinstance(self._path, Network):
-            return Pool(self._path, max_length, slots, seats, lazy_memory)
-        return PrefixPool(self._path, slots)
 
     def _fast_path(self, probe: Probe) -> Network | None:
         model = self._model
@@ -110,7 +101,8 @@ class Checkpoint:
             return None
         if not has_fast_path(model.config):
             return None
-        if change := first_alteration(model) or positions_skip_a_word(model.config, self._text[0]):
+        view = plain_view(model)
+        if change := first_alteration(view) or positions_skip_a_word(model.config, self._text[0]):
             self._warn(
                 f"this model differs from transformers' usual {model.config.model_type} ({change}), "
                 "so it takes the generic path, which is just as exact but much slower"
@@ -120,9 +112,9 @@ class Checkpoint:
         decoder = None
         for name, backend, use_graphs in _ways(model.device):
             try:
-                decoder = decoder or decoder_of(model)
+                decoder = decoder or decoder_of(view)
                 network = Network(encoder, decoder, backend, use_graphs)
-                error = probe.error(partial(Pool, network, STEPS))
+                error = probe.error(network)
             except torch.OutOfMemoryError:
                 raise
             except Exception as failure:  # a missing compiler, a kernel that this build lacks
@@ -134,12 +126,21 @@ class Checkpoint:
             self._warn(f"{name} {problem}; falling back to a slower path that is just as exact")
         return None
 
-    def _check_generic_path(self, probe: Probe) -> None:
-        if not probe.error(partial(self._make_slots, STEPS)) <= self._tolerance:
+    def _generic_path(self, probe: Probe) -> DecoderPath:
+        """With the model's own cache, if that gives the scores of teacher forcing."""
+        plain = generic_logits(self._model, probe.contexts[0])
+        if not self._comparable:
+            return plain
+        if not probe.error(plain) <= self._tolerance:
             raise UserError(
                 f"this {self._model.config.model_type} model scores a token by those after it, or by the rest of its "
                 "batch, so no search over it can be exact: use a sequence-to-sequence or causal language model"
             )
+        if plain.reuses_encoder or not self._model.config.is_encoder_decoder:
+            with suppress(Exception):  # each kind of cache that is not ours fails in its own way
+                if probe.error(cached := CachedModel(self._model, probe.contexts[0])) <= self._tolerance:
+                    return cached
+        return plain
 
 
 @contextmanager

@@ -1,7 +1,10 @@
 """One setup's text conventions: the prompt, the tokens that start and stop an output, and the limits on length."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
+from functools import cached_property
+from os.path import commonprefix
 from typing import Any
 
 import torch
@@ -10,10 +13,12 @@ from distsearch.models import sizes
 from distsearch.models.chat import Chat
 from distsearch.models.framing import Frame, frame_of
 from distsearch.models.generation import banned_everywhere, ignored_rules, listed_ids
-from distsearch.models.languages import choose_languages
+from distsearch.models.languages import Languages, choose_languages
 from distsearch.models.vocabulary import Ids, output_vocabulary
 from distsearch.records import Context, Decoding, Unsearchable, UserError
-from distsearch.records.settings import DEFAULT_MAX_LENGTH, MAX_OUTPUT_LENGTH, MAX_SOURCE_LENGTH
+from distsearch.records.settings import DEFAULT_MAX_LENGTH, MAX_OUTPUT_LENGTH, MAX_PROMPT_LENGTH, MAX_SOURCE_LENGTH
+
+MIN_SHARED_TOKENS = 4  # fewer save less than attending to them apart costs
 
 
 def with_prompt(prompt: str, source: str) -> str:
@@ -23,18 +28,20 @@ def with_prompt(prompt: str, source: str) -> str:
 class TextCodec:
     """Needs no weights, so a job's settings are checked before any are loaded."""
 
+    OWN_KEYS: tuple[str, ...] = ()  # of the generation config, besides those that generation.py lists
+
     def __init__(self, tokenizer: Any, config: Any, generation: Any, decoding: Decoding) -> None:
         self._decoding = decoding
         self._has_encoder: bool = config.is_encoder_decoder
         if decoding.chat and (self._has_encoder or not tokenizer.chat_template):
             raise UserError("this model has no chat template: leave out --chat")
-        self.languages = choose_languages(tokenizer, generation, decoding)
+        self.languages = self._choose_languages(tokenizer, generation)
         self._tokenizer = self.languages.tokenizer
         self.vocabulary = vocabulary = output_vocabulary(self._tokenizer, config)
         self.chat = Chat(self._tokenizer) if decoding.chat else None
-        self.frame = frame_of(vocabulary, config, generation, self.languages) if self._has_encoder else Frame()
+        self.frame = self._find_frame(config, generation)
         self.notices = list(self.frame.warnings)  # what the user should know of this checkpoint
-        if ignored := ignored_rules(generation, self._has_encoder):
+        if ignored := ignored_rules(generation, self._has_encoder, self.OWN_KEYS):
             self.notices.append(f"the search ignores these rules of the generation config: {'; '.join(ignored)}")
 
         self.eos_ids = self._find_ends(generation)
@@ -56,7 +63,7 @@ class TextCodec:
         self._positions = sizes.output_positions(config)
         self._rotation_switches = sizes.rotation_switches(config)
         stated = sizes.source_positions(config) or self._positions or tokenizer.model_max_length
-        self.max_source: int = min(stated, MAX_SOURCE_LENGTH)
+        self.max_source: int = min(stated, MAX_SOURCE_LENGTH if self._has_encoder else MAX_PROMPT_LENGTH)
         limit = self._room_after(self.frame.start or (0,))
         self.max_length = decoding.max_length or min(DEFAULT_MAX_LENGTH, limit)
         if (longest := max(self.max_length, decoding.min_length)) > limit:
@@ -82,7 +89,22 @@ class TextCodec:
                     f"past {switch:,} tokens, longrope rescores all earlier ones, so no search can be exact; "
                     "lower --max-length until the prompt and output stay within that"
                 )
-        return Context(encoder_ids, decoder_ids, self.subwords(source) + 1, max_length)
+        return Context(
+            encoder_ids, decoder_ids, self.subwords(source) + 1, max_length, self._shared_length(decoder_ids)
+        )
+
+    @cached_property
+    def shared_prompt(self) -> Ids:
+        """The tokens that a decoder-only model's prompts start with, whatever the source is."""
+        if self._has_encoder:
+            return ()
+        try:
+            prompts = [self._source_ids(source) for source in ("a", "Z b", "1", *self.vocabulary.sample_words[:2])]
+        except Unsearchable:
+            return ()
+        common = tuple(commonprefix(prompts))  # noqa: RUF071 (not paths)
+        is_usable = MIN_SHARED_TOKENS <= len(common) < self.max_source and max(common) < (self._embedded or math.inf)
+        return common if is_usable else ()
 
     def warnings(self, sources: Sequence[str]) -> list[str]:
         unknown = self._tokenizer.unk_token_id
@@ -128,6 +150,19 @@ class TextCodec:
         if shown[-1] in self.eos_ids:
             return self.vocabulary.decode(shown[:-1])
         return self.vocabulary.decode(shown).partition("\n")[0].removesuffix("\r")
+
+    def _choose_languages(self, tokenizer: Any, generation: Any) -> Languages:
+        return choose_languages(tokenizer, generation, self._decoding)
+
+    def _find_frame(self, config: Any, generation: Any) -> Frame:
+        return frame_of(self.vocabulary, config, generation, self.languages) if self._has_encoder else Frame()
+
+    def _shared_length(self, decoder_ids: Ids) -> int:
+        """A source may merge with the last shared tokens. And longrope reads a long prompt's start differently."""
+        shared = self.shared_prompt
+        if any((len(shared) + 1 > switch) != (len(decoder_ids) > switch) for switch in self._rotation_switches):
+            return 0
+        return len(commonprefix([shared, decoder_ids[:-1]]))  # noqa: RUF071 (not paths)
 
     def _as_output(self, labels: Ids) -> Ids:
         before, after = self.frame.label_margins

@@ -43,9 +43,9 @@ def banned_everywhere(generation: Any) -> list[int]:
     return listed_ids(*words, *biased, generation.suppress_tokens)
 
 
-def ignored_rules(generation: Any, has_encoder: bool) -> list[str]:
+def ignored_rules(generation: Any, has_encoder: bool, also_known: Iterable[str] = ()) -> list[str]:
     """Rules on what `generate` may write that the search does not follow. Unknown keys count as such rules."""
-    known = {*OBEYED, *SEARCH_SETTINGS, *MECHANICS}
+    known = {*OBEYED, *SEARCH_SETTINGS, *MECHANICS, *also_known}
     ignored = [key for key in keys_set(generation) if key not in known and getattr(generation, key)]
     if not has_encoder and generation.forced_bos_token_id is not None:
         ignored.append("forced_bos_token_id, as the model has no encoder")

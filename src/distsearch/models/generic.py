@@ -1,6 +1,5 @@
-"""Any `transformers` model through its own forward pass."""
+"""Any `transformers` model through its own forward pass, on whole prefixes. generic_cache.py is faster."""
 
-import inspect
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,26 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from distsearch.models.prefixes import Prefix
+from distsearch.models.inputs import encoder_inputs, last_logits_only, model_inputs
+from distsearch.models.model import MakeSlots
+from distsearch.models.prefixes import Prefix, PrefixPool
 from distsearch.records import Context
 
 TOKENS_PER_CALL = 1024
 CACHED_SOURCES = 256
 
 
-def model_inputs(model: Any, contexts: Sequence[Context], prefixes: Sequence[Prefix]) -> dict[str, Tensor]:
-    """For rows of equal lengths. Given no mask, some models make one from the padding id, which may be a word."""
-    sequences = [context.decoder_ids + prefix for context, prefix in zip(contexts, prefixes, strict=True)]
-    ids = torch.tensor(sequences, device=model.device)
-    if not model.config.is_encoder_decoder:
-        return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-    sources = torch.tensor([context.encoder_ids for context in contexts], device=model.device)
-    return {"input_ids": sources, "attention_mask": torch.ones_like(sources), "decoder_input_ids": ids}
-
-
 def teacher_forced_logits(model: Any, context: Context, prefix: Prefix) -> Tensor:
     """The logits after the context and after each token of `prefix`: the definition that every path must match."""
-    output = model(**model_inputs(model, [context], [prefix]), use_cache=False)
+    output = model(**model_inputs(model, [context], [context.decoder_ids + prefix]), use_cache=False)
     logits: Tensor = output.logits[0, len(context.decoder_ids) - 1 :]
     return logits.float()
 
@@ -36,16 +27,22 @@ def teacher_forced_logits(model: Any, context: Context, prefix: Prefix) -> Tenso
 class GenericLogits:
     """Batches only rows of equal lengths, so nothing rests on how an unknown model treats padding."""
 
-    def __init__(self, model: Any, reuse_encoder: bool) -> None:
+    def __init__(self, model: Any, reuses_encoder: bool) -> None:
+        self.reuses_encoder = reuses_encoder
         self._model = model
-        self._encode = lru_cache(CACHED_SOURCES)(self._run_encoder) if reuse_encoder else None
-        last_only = "logits_to_keep" in inspect.signature(model.forward).parameters
-        self._options = {"use_cache": False} | ({"logits_to_keep": 1} if last_only else {})
+        self._encode = lru_cache(CACHED_SOURCES)(self._run_encoder) if reuses_encoder else None
+        self._options = {"use_cache": False, **last_logits_only(model)}
+
+    def slot_bytes(self, max_length: int) -> int:
+        return PrefixPool.slot_bytes(max_length)
+
+    def prepare(self, max_length: int, shared: Prefix, lazy_memory: bool = False) -> MakeSlots:
+        return lambda slots, _: PrefixPool(self, slots)
 
     def __call__(self, contexts: Sequence[Context], prefixes: Sequence[Prefix]) -> Tensor:
         alike = defaultdict(list)
         for row, (context, prefix) in enumerate(zip(contexts, prefixes, strict=True)):
-            alike[len(context.encoder_ids), len(context.decoder_ids) + len(prefix)].append(row)
+            alike[context.encoder_length, len(context.decoder_ids) + len(prefix)].append(row)
         logits: dict[int, Tensor] = {}
         for (source_length, length), rows in alike.items():
             count = max(1, TOKENS_PER_CALL // (length if self._encode else length + source_length))
@@ -55,17 +52,17 @@ class GenericLogits:
         return torch.stack([logits[row] for row in range(len(prefixes))])
 
     def _last_logits(self, contexts: Sequence[Context], prefixes: Sequence[Prefix]) -> Tensor:
-        inputs: dict[str, Any] = model_inputs(self._model, contexts, prefixes)
+        encoded = None
         if self._encode:
-            encoded = [self._encode(context.encoder_ids) for context in contexts]
-            states = torch.cat([one.last_hidden_state for one in encoded])
-            inputs["encoder_outputs"] = type(encoded[0])(last_hidden_state=states)
+            each = [self._encode(context) for context in contexts]
+            encoded = type(each[0])(last_hidden_state=torch.cat([one.last_hidden_state for one in each]))
+        rows = [context.decoder_ids + prefix for context, prefix in zip(contexts, prefixes, strict=True)]
+        inputs = model_inputs(self._model, contexts, rows, encoded=encoded)
         logits: Tensor = self._model(**inputs, **self._options).logits[:, -1]
         return logits.to(torch.float32, copy=True)
 
-    def _run_encoder(self, ids: Prefix) -> Any:
-        source = torch.tensor([ids], device=self._model.device)
-        return self._model.get_encoder()(input_ids=source, attention_mask=torch.ones_like(source))
+    def _run_encoder(self, context: Context) -> Any:
+        return self._model.get_encoder()(**encoder_inputs(self._model, [context]))
 
 
 def generic_logits(model: Any, sample: Context) -> GenericLogits:

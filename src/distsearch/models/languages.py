@@ -29,9 +29,11 @@ def choose_languages(tokenizer: Any, generation: Any, decoding: Decoding) -> Lan
     targets = [token[2:-2] for token in getattr(tokenizer, "supported_language_codes", ())]
     in_prompt = re.match(r">>(\S+?)<<", decoding.prompt)
     if targets and in_prompt and decoding.target_lang is None:
-        _checked(in_prompt[1], targets, "the prompt's language code")
+        checked_code(in_prompt[1], targets, "the prompt's language code")
     elif len(targets) > 1 or decoding.target_lang in targets:
-        return Languages(tokenizer, source_prefix=f">>{_checked(decoding.target_lang, targets, '--target-lang')}<< ")
+        return Languages(
+            tokenizer, source_prefix=f">>{checked_code(decoding.target_lang, targets, '--target-lang')}<< "
+        )
     elif decoding.target_lang not in (None, getattr(tokenizer, "target_lang", getattr(tokenizer, "tgt_lang", None))):
         raise UserError("this model takes no target language code: leave out --target-lang")
     return Languages(tokenizer)
@@ -42,8 +44,8 @@ def _with_code_tokens(tokenizer: Any, generation: Any, decoding: Decoding, codes
     saved = {key: getattr(tokenizer, key) for key in ("src_lang", "tgt_lang") if tokenizer.init_kwargs.get(key)}
     started = (generation.forced_bos_token_id, generation.decoder_start_token_id)
     saved_target = next((code for code, token in codes.items() if token in started), saved.get("tgt_lang"))
-    source = _checked(decoding.source_lang or saved.get("src_lang"), codes, "--source-lang")
-    target = _checked(decoding.target_lang or saved_target, codes, "--target-lang")
+    source = checked_code(decoding.source_lang or saved.get("src_lang"), codes, "--source-lang")
+    target = checked_code(decoding.target_lang or saved_target, codes, "--target-lang")
     tokenizer = copy.deepcopy(tokenizer)
     tokenizer.src_lang, tokenizer.tgt_lang = source, target
     return Languages(tokenizer, frozenset(codes.values()), codes[target])
@@ -56,7 +58,7 @@ def _code_ids(tokenizer: Any) -> dict[str, int]:
     return {code: token for code, token in tokenizer.get_added_vocab().items() if NLLB_CODE.fullmatch(code)}
 
 
-def _checked(code: str | None, valid: Collection[str], name: str) -> str:
+def checked_code(code: str | None, valid: Collection[str], name: str) -> str:
     if code is None or code not in valid:
         problem = f"this multilingual model needs {name}" if code is None else f"{name} {code!r} is not this model's"
         raise UserError(f"{problem}; its codes are {', '.join(sorted(valid))}")

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from distsearch.models.adapters import adapter_switches, plain_view
 from distsearch.models.alterations import first_alteration
 from distsearch.models.checkpoint import Checkpoint
 from distsearch.models.codec import TextCodec
@@ -35,7 +36,7 @@ def evaluating(model: object) -> Iterator[None]:
 class LiveCheckpoint:
     """Our decoder holds packed copies of the weights, so it is built again whenever anything has changed.
 
-    What an adapter or a hook does can change unseen, so the generic path keeps nothing from one use to the next.
+    What a hook or a replaced layer does can change unseen, so the generic path keeps nothing from one use to the next.
     """
 
     def __init__(self, model: Any, tokenizer: Any, decoding: Decoding, threads: int | None) -> None:
@@ -51,7 +52,7 @@ class LiveCheckpoint:
         dtype = str(self._model.dtype).removeprefix("torch.")
         configure_torch(self._model.device, dtype, self._threads)
         with evaluating(self._model):
-            if self._fast_for is None or first_alteration(self._model) or self._state() != self._fast_for:
+            if self._fast_for is None or first_alteration(plain_view(self._model)) or self._state() != self._fast_for:
                 self._fast_for = None
                 checkpoint = Checkpoint(self._model, self._tokenizer, dtype, self._warn_once)
                 self._bound = checkpoint.bind(self._decoding)
@@ -61,9 +62,10 @@ class LiveCheckpoint:
             yield self._bound
 
     def _state(self) -> list[Any]:
-        model, tokenizer = self._model, self._tokenizer
+        model, tokenizer = self._model, getattr(self._tokenizer, "tokenizer", self._tokenizer)
         return [
             *map(_checksum, (*model.parameters(), *model.buffers())),
+            *adapter_switches(plain_view(model)),
             *(repr(vars(config)) for config in (model.config, model.generation_config)),
             *(repr(getattr(tokenizer, key, None)) for key in ("special_tokens_map", "chat_template")),
             *(repr(getattr(tokenizer, key, None)) for key in ("src_lang", "tgt_lang", "legacy_behaviour")),

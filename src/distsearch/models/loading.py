@@ -13,6 +13,7 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
+from distsearch.models.sizes import is_speech
 from distsearch.records import UserError
 from distsearch.records.errors import first_line
 
@@ -43,11 +44,8 @@ def load_tokenizer(folder: str | Path) -> Any:
 def load_weights(folder: str | Path, dtype: str, **options: Any) -> Any:
     with _reading(folder), _without_adapter(folder) as base:
         config = _config(folder)
-        loader: Any = (
-            transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
-        )
         weights = torch.float32 if dtype == "tf32" else getattr(torch, dtype)
-        model, report = loader.from_pretrained(base, dtype=weights, output_loading_info=True, **options)
+        model, report = auto_class(config).from_pretrained(base, dtype=weights, output_loading_info=True, **options)
         missing = sorted(report["missing_keys"])
         if has_adapter(folder) and not missing:
             missing = sorted(model.load_adapter(str(folder)).missing_keys)
@@ -55,6 +53,12 @@ def load_weights(folder: str | Path, dtype: str, **options: Any) -> Any:
         # transformers would fill them with random numbers, and every proof would be about those.
         raise UserError(f"the checkpoint in {folder} lacks {len(missing)} of its model's weights, such as {missing[0]}")
     return model
+
+
+def auto_class(config: Any) -> Any:
+    if is_speech(config):
+        return transformers.AutoModelForSpeechSeq2Seq
+    return transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
 
 
 def has_adapter(folder: str | Path) -> bool:
@@ -104,20 +108,23 @@ def _config(folder: str | Path) -> Any:
         fills_masks = config.model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
         is_causal = config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
         writes_text = is_causal and (not fills_masks or getattr(config, "is_decoder", False))
-    if not writes_text:
+    if not writes_text and not is_speech(config):
         raise UserError(
             f"a {config.model_type} model does not turn text into text: "
-            "use a sequence-to-sequence or causal language model"
+            "use a sequence-to-sequence or causal language model, or Whisper"
         )
     return config
 
 
 def _tokenizer(folder: str | Path) -> Any:
+    """For Whisper, the processor, which holds the tokenizer and the feature extractor."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     # Given no files, transformers builds an empty tokenizer that reads every word as unknown.
     files = {*tokenizer.vocab_files_names.values(), "tokenizer.json"}
     if tokenizer.vocab_files_names and not any(Path(folder, name).exists() for name in files):
         raise UserError(f"the checkpoint in {folder} has no tokenizer: save it there with tokenizer.save_pretrained")
+    if isinstance(tokenizer, transformers.WhisperTokenizer):
+        return transformers.WhisperProcessor(transformers.WhisperFeatureExtractor.from_pretrained(folder), tokenizer)
     return tokenizer
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Generic, Protocol, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,12 +12,30 @@ from distsearch.records import Context
 CodecType = TypeVar("CodecType")
 
 
+def zeros(shape: Sequence[int], dtype: torch.dtype, device: torch.device, lazy_memory: bool) -> Tensor:
+    if lazy_memory and device.type == "cpu":  # NumPy leaves it to the system to zero each page at its first use
+        return torch.from_numpy(np.zeros((*shape[:-1], shape[-1] * dtype.itemsize), np.uint8)).view(dtype)
+    return torch.zeros(*shape, dtype=dtype, device=device)
+
+
 class Slots(Protocol):
-    """Either path's memory of sentences and prefixes; `search.protocol.Model` describes the two calls."""
+    """A path's memory of sentences and prefixes; `search.protocol.Model` describes the two calls."""
 
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None: ...
 
     def step(self, rows: Tensor) -> Tensor: ...
+
+
+MakeSlots = Callable[[int, int], Slots]  # given the numbers of slots and seats
+
+
+class DecoderPath(Protocol):
+    """One way to run a checkpoint, which all its setups share."""
+
+    def slot_bytes(self, max_length: int) -> int: ...
+
+    def prepare(self, max_length: int, shared: tuple[int, ...], lazy_memory: bool = False) -> MakeSlots:
+        """Read a setup's shared prompt. With `lazy_memory`, pages are taken only as slots are used."""
 
 
 class BoundModel(Generic[CodecType]):
@@ -25,7 +44,7 @@ class BoundModel(Generic[CodecType]):
         codec: CodecType,
         device: torch.device,
         slot_bytes: int,
-        make_slots: Callable[[int, int], Slots],
+        make_slots: MakeSlots,
         banned_ids: Sequence[int] = (),
         banned_first_ids: Sequence[int] = (),
     ) -> None:

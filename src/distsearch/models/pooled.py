@@ -1,23 +1,24 @@
-"""The fast path: our decoder over a pool with one key/value slot for each source token and each tree node."""
+"""The fast path: our decoder over a cache with one key/value slot for each source token and each tree node."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from distsearch.models.attention import Attention, Backend, Spans
+from distsearch.models.attention import Attention, Backend, Spans, along_one_prompt
 from distsearch.models.decoder import Decoder
 from distsearch.models.graphs import Graphs
+from distsearch.models.model import MakeSlots, zeros
 from distsearch.records import Context
-from distsearch.records.settings import MAX_SOURCE_LENGTH
 
 ENCODER_TOKENS = 1024  # in one call, padding included
 PROMPT_ROWS = 256
+LONG_PROMPT = 96  # from so many tokens on, dense attention pays for reading a prompt on its own
 
 
 @dataclass(frozen=True)
@@ -29,74 +30,118 @@ class Network:
     attention: Backend
     use_graphs: bool = False
 
+    @property
+    def cache_dtype(self) -> torch.dtype:
+        return torch.float32 if self.decoder.embedding.is_cpu else self.decoder.embedding.dtype
+
+    def slot_bytes(self, max_length: int) -> int:
+        return math.prod(self.decoder.cache_shape(1)) * self.cache_dtype.itemsize + 4 * max_length
+
+    def prepare(self, max_length: int, shared: tuple[int, ...], lazy_memory: bool = False) -> MakeSlots:
+        stored = KVCache.of_prompt(self, shared) if shared else None
+        return partial(KVCache, self, max_length, shared=stored, lazy_memory=lazy_memory)
+
 
 class _SeatTable:
-    """A list of slots for each seat."""
+    """A list of slots for each seat. It is only as wide as the longest list so far needs."""
 
     def __init__(self, seats: int, device: torch.device) -> None:
-        self.slots = torch.zeros(seats, MAX_SOURCE_LENGTH, dtype=torch.int32, device=device)
+        self.slots = torch.zeros(seats, 1, dtype=torch.int32, device=device)
         self.lengths = torch.zeros(seats, dtype=torch.long, device=device)
         self.host_lengths = torch.zeros(seats, dtype=torch.long)  # to size a step without waiting for the device
 
+    @property
+    def width(self) -> int:
+        return self.slots.shape[1]
+
     def set(self, seat: int, slots: Sequence[int]) -> None:
+        if len(slots) > self.width:
+            wider = max(128, 1 << (len(slots) - 1).bit_length())
+            self.slots = torch.nn.functional.pad(self.slots, (0, wider - self.width))
         self.slots[seat, : len(slots)] = torch.tensor(slots, dtype=torch.int32)
         self.lengths[seat] = self.host_lengths[seat] = len(slots)
 
 
-class Pool:
-    def __init__(self, network: Network, max_length: int, slots: int, seats: int, lazy_memory: bool = False) -> None:
+class KVCache:
+    """`shared` holds the keys and values of the setup's shared prompt, which takes no slot."""
+
+    def __init__(
+        self,
+        network: Network,
+        max_length: int,
+        slots: int,
+        seats: int,
+        shared: Tensor | None = None,
+        lazy_memory: bool = False,
+    ) -> None:
         self._network = network
         self._decoder = decoder = network.decoder
         self._device = device = decoder.embedding.device
-        if lazy_memory and device.type == "cpu":  # NumPy leaves it to the system to zero each page at its first use
-            self._cache = torch.from_numpy(np.zeros(decoder.cache_shape(slots), np.float32))
-        else:
-            self._cache = torch.zeros(decoder.cache_shape(slots), dtype=self._cache_dtype(decoder), device=device)
+        self._cache = zeros(decoder.cache_shape(slots), network.cache_dtype, device, lazy_memory)
+        self._shared = shared
         self._paths = torch.zeros(slots, max_length, dtype=torch.int32, device=device)  # root first, the node last
         self._sources = _SeatTable(seats, device)
-        self._prompts = _SeatTable(seats, device)  # the decoder's tokens before the root
+        self._prompts = _SeatTable(seats, device)  # the decoder's tokens between the shared prompt and the root
+        self._shared_lengths = torch.zeros(seats, dtype=torch.long, device=device)
+        self._first_positions = torch.zeros(seats, dtype=torch.long, device=device)  # after the shared prompt
         self._graphs = Graphs(device) if network.use_graphs else None
 
     @classmethod
-    def slot_bytes(cls, decoder: Decoder, max_length: int) -> int:
-        return math.prod(decoder.cache_shape(1)) * cls._cache_dtype(decoder).itemsize + 4 * max_length
-
-    @staticmethod
-    def _cache_dtype(decoder: Decoder) -> torch.dtype:
-        return torch.float32 if decoder.embedding.is_cpu else decoder.embedding.dtype
+    def of_prompt(cls, network: Network, ids: tuple[int, ...]) -> Tensor:
+        """The keys and values of a decoder-only model's first tokens."""
+        reader = cls(network, 1, len(ids) + 1, 1)
+        reader.start([0], [Context((), (*ids, 0), 1, 1)], [range(1, len(ids) + 1)])
+        return reader._cache[:, :, :, 1:].contiguous()
 
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
-        sources, prompt_rows = [], []
+        widths = self._sources.width, self._prompts.width
+        sources, prompts = [], []
         for seat, context, own in zip(seats, contexts, slots, strict=True):
-            source_slots, prompt_slots = own[: len(context.encoder_ids)], own[len(context.encoder_ids) :]
+            source_slots, prompt_slots = own[: context.encoder_length], own[context.encoder_length :]
             self._sources.set(seat, source_slots)
             self._prompts.set(seat, prompt_slots)
-            sources.append((context.encoder_ids, source_slots))
-            prompt_rows += [(seat, slot, context.decoder_ids[place], place) for place, slot in enumerate(prompt_slots)]
+            self._shared_lengths[seat] = context.shared
+            self._first_positions[seat] = self._decoder.first_position(len(context.decoder_ids)) + context.shared
+            sources.append((context, source_slots))
+            tokens = context.decoder_ids[context.shared :]
+            prompts.append([(seat, slot, tokens[place], place) for place, slot in enumerate(prompt_slots)])
+        if self._graphs and widths != (self._sources.width, self._prompts.width):
+            self._graphs = Graphs(self._device)  # the old ones read the narrower tables
         if self._network.encoder is not None:
-            sources.sort(key=lambda source: len(source[0]))
+            sources.sort(key=lambda source: source[0].encoder_length)
             while sources:
-                count = max(1, ENCODER_TOKENS // len(sources[-1][0]))
+                count = max(1, ENCODER_TOKENS // sources[-1][0].encoder_length)
                 self._encode(sources[-count:])
                 del sources[-count:]
-        for start in range(0, len(prompt_rows), PROMPT_ROWS):
-            self._read_prompts(torch.tensor(prompt_rows[start : start + PROMPT_ROWS]).T)
+        self._read_prompts(
+            [row for rows in prompts if len(rows) < LONG_PROMPT for row in rows], self._network.attention
+        )
+        for rows in prompts:
+            if len(rows) >= LONG_PROMPT:
+                self._read_prompts(rows, along_one_prompt)
 
     def step(self, rows: Tensor) -> Tensor:
         return self._graphs.replay(self._widest_step, rows) if self._graphs else self._fitted_step(rows)
 
-    def _encode(self, sources: Sequence[tuple[Sequence[int], Sequence[int]]]) -> None:
-        ids = pad_sequence([torch.tensor(ids) for ids, _ in sources], batch_first=True, padding_value=-1)
-        ids = ids.to(self._device)
-        real = ids >= 0
-        encoded = self._network.encoder(input_ids=ids.clamp(min=0), attention_mask=real.long()).last_hidden_state
+    def _encode(self, sources: Sequence[tuple[Context, Sequence[int]]]) -> None:
+        encoder = self._network.encoder
+        if clips := [context.speech.features for context, _ in sources if context.speech]:
+            features = torch.stack(clips).to(self._device, self._decoder.embedding.dtype)
+            encoded = encoder(input_features=features).last_hidden_state.flatten(0, 1)
+        else:
+            each = [torch.tensor(context.encoder_ids) for context, _ in sources]
+            ids = pad_sequence(each, batch_first=True, padding_value=-1).to(self._device)
+            real = ids >= 0
+            encoded = encoder(input_ids=ids.clamp(min=0), attention_mask=real.long()).last_hidden_state[real]
         slots = torch.tensor([slot for _, slots in sources for slot in slots], device=self._device)
-        self._decoder.remember_source(self._cache, slots, encoded[real])
+        self._decoder.remember_source(self._cache, slots, encoded)
 
-    def _read_prompts(self, rows: Tensor) -> None:
-        width, source_width = int(rows[3].max()) + 1, int(self._sources.host_lengths[rows[0]].max())
-        seats, slots, tokens, positions = rows.contiguous().to(self._device)
-        self._hidden(seats, slots, tokens, positions, self._prompts.slots[seats, :width], source_width)
+    def _read_prompts(self, prompt_rows: Sequence[tuple[int, int, int, int]], backend: Backend) -> None:
+        for start in range(0, len(prompt_rows), PROMPT_ROWS):
+            rows = torch.tensor(prompt_rows[start : start + PROMPT_ROWS]).T
+            width, source_width = int(rows[3].max()) + 1, int(self._sources.host_lengths[rows[0]].max())
+            seats, slots, tokens, places = rows.contiguous().to(self._device)
+            self._hidden(seats, slots, tokens, places, self._prompts.slots[seats, :width], source_width, backend)
 
     def _fitted_step(self, rows: Tensor) -> Tensor:
         seats, depths = rows[0], rows[4]
@@ -107,8 +152,7 @@ class Pool:
     def _widest_step(self, rows: Tensor) -> Tensor:
         """Shapes that depend on the number of rows alone, as a CUDA graph needs."""
         max_length = self._paths.shape[1]
-        prompt_width = MAX_SOURCE_LENGTH if self._network.encoder is None else 1
-        return self._step(rows, max_length, prompt_width + max_length, MAX_SOURCE_LENGTH)
+        return self._step(rows, max_length, self._prompts.width + max_length, self._sources.width)
 
     def _step(self, rows: Tensor, path_width: int, width: int, source_width: int) -> Tensor:
         seats, slots, parents, tokens, depths = rows
@@ -117,20 +161,37 @@ class Pool:
         prompt_lengths = self._prompts.lengths[seats]
         columns = torch.arange(width, device=self._device)
         in_path = columns - prompt_lengths[:, None]
-        prompts = self._prompts.slots[seats[:, None], columns.clamp(max=MAX_SOURCE_LENGTH - 1)]
+        prompts = self._prompts.slots[seats[:, None], columns.clamp(max=self._prompts.width - 1)]
         spans = torch.where(in_path < 0, prompts, paths.gather(1, in_path.clamp(0, path_width - 1)))
-        return self._decoder.logits(self._hidden(seats, slots, tokens, prompt_lengths + depths, spans, source_width))
+        places = prompt_lengths + depths
+        return self._decoder.logits(
+            self._hidden(seats, slots, tokens, places, spans, source_width, self._network.attention)
+        )
 
     def _hidden(
-        self, seats: Tensor, slots: Tensor, tokens: Tensor, positions: Tensor, spans: Tensor, source_width: int
+        self,
+        seats: Tensor,
+        slots: Tensor,
+        tokens: Tensor,
+        places: Tensor,
+        spans: Tensor,
+        source_width: int,
+        backend: Backend,
     ) -> Tensor:
-        own = self._attention(spans, positions + 1, self._decoder.distance_bias)
+        """`places` are the rows' own columns in `spans`."""
+        decoder, shared = self._decoder, self._shared
+        sizes = self._cache.shape[2:], decoder.heads, decoder.attention_scale
+        own = Spans(spans, places + 1, *sizes, decoder.distance_bias, decoder.attention_soft_cap)
+        if shared is not None:
+            own = replace(own, shared_lengths=self._shared_lengths[seats], shared_width=shared.shape[3])
+
+        @cache
+        def within(window: int | None) -> Attention:
+            return backend(replace(own, window=window))
+
         source = None
         if self._network.encoder is not None:
-            source = self._attention(self._sources.slots[seats, :source_width], self._sources.lengths[seats], None)
-        return self._decoder.hidden(self._cache, slots, tokens, positions, own, source)
-
-    def _attention(self, slots: Tensor, lengths: Tensor, distance_bias: Tensor | None) -> Attention:
-        decoder = self._decoder
-        spans = Spans(slots, lengths, self._cache.shape[2:], decoder.heads, decoder.attention_scale, distance_bias)
-        return self._network.attention(spans)
+            source_slots = self._sources.slots[seats, :source_width]
+            source = self._network.attention(Spans(source_slots, self._sources.lengths[seats], *sizes))
+        positions = self._first_positions[seats] + places
+        return decoder.hidden(self._cache, shared, slots, tokens, positions, within, source)

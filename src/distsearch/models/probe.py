@@ -1,6 +1,5 @@
 """Short comparisons with `transformers` at load time, so that an unusual checkpoint cannot give wrong proofs."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -9,12 +8,14 @@ import transformers
 from torch import Tensor
 
 from distsearch.models.codec import TextCodec
-from distsearch.models.generation import keys_set
-from distsearch.models.generic import model_inputs, teacher_forced_logits
-from distsearch.models.model import BoundModel, Slots
-from distsearch.models.sizes import source_width
-from distsearch.models.vocabulary import output_vocabulary
+from distsearch.models.generation import keys_set, listed_ids
+from distsearch.models.generic import teacher_forced_logits
+from distsearch.models.inputs import model_inputs
+from distsearch.models.model import BoundModel, DecoderPath, MakeSlots, Slots
+from distsearch.models.sizes import is_speech, source_width
+from distsearch.models.vocabulary import OutputVocabulary, output_vocabulary
 from distsearch.records import Context, Unsearchable, UserError
+from distsearch.records.context import Speech
 
 STEPS = 6
 GREEDY_STEPS = 4
@@ -39,11 +40,17 @@ class Probe:
         ordinary = ordinary or sorted(vocabulary.tokens)
         picks = torch.randint(len(ordinary), (6, 2 * STEPS), generator=torch.Generator().manual_seed(0)).tolist()
         a, b, c, *outputs = (tuple(ordinary[pick] for pick in row) for row in picks)
-        if model.config.is_encoder_decoder:
+        self.shared = () if model.config.is_encoder_decoder else b[:3]
+        if is_speech(model.config):
+            starts = enumerate((a[:1], b[:2], c[:1]))
+            self.contexts = [Context((), start, 1, STEPS, speech=_noise(model.config, seed)) for seed, start in starts]
+        elif model.config.is_encoder_decoder:
             sides = [(a[:7], a[7:8]), (b[:4], b[7:9]), (c[:7], c[7:8])]
+            self.contexts = [Context(source, start, 1, STEPS) for source, start in sides]
         else:
-            sides = [((), a[:2]), ((), b[:5]), ((), c[:2])]
-        self.contexts = [Context(source, start, 1, STEPS) for source, start in sides]
+            prompts = [((b[0], a[0]), 1), (b[:5], 3), ((b[0], c[0]), 1)]
+            self.contexts = [Context((), prompt, 1, STEPS, shared) for prompt, shared in prompts]
+        outputs[1] = (outputs[1][0], *_padding_in_use(model.config, vocabulary), *outputs[1][1:])
         self._outputs = [output[: STEPS - 1] for output in outputs]
         logits = [teacher_forced_logits(model, *pair) for pair in zip(self.contexts, self._outputs, strict=True)]
         self._expected = torch.stack(logits, dim=1)  # [steps, sentences, vocabulary]
@@ -53,12 +60,25 @@ class Probe:
     def overflows(self) -> bool:
         return bool(self._expected.log_softmax(-1).isnan().any())
 
-    def error(self, make_slots: Callable[[int, int], Slots]) -> float:
+    def error(self, path: DecoderPath) -> float:
         """How far a path's logprobs are from those of `transformers`."""
-        return _distance(_step_through(make_slots, self.contexts, self._outputs), self._expected)
+        return _distance(_step_through(path.prepare(STEPS, self.shared), self.contexts, self._outputs), self._expected)
 
 
-def _step_through(make_slots: Callable[[int, int], Slots], contexts: list[Context], outputs: list[Any]) -> Tensor:
+def _noise(config: Any, seed: int) -> Speech:
+    shape = config.num_mel_bins, 2 * config.max_source_positions
+    return Speech(torch.randn(shape, generator=torch.Generator().manual_seed(seed)), config.max_source_positions)
+
+
+def _padding_in_use(config: Any, vocabulary: OutputVocabulary) -> list[int]:
+    """The padding id, if a decoder may come to read it. Some treat it specially, and differently with a cache."""
+    text = config.get_text_config(decoder=True)
+    padding = [token for token in listed_ids(getattr(text, "pad_token_id", None)) if token in vocabulary.tokens]
+    starts = listed_ids(*(getattr(config, name, None) for name in ("decoder_start_token_id", "bos_token_id")))
+    return [i for i in padding if not config.is_encoder_decoder or i in starts or not vocabulary.is_padding(i)]
+
+
+def _step_through(make_slots: MakeSlots, contexts: list[Context], outputs: list[Any]) -> Tensor:
     """Logits [steps, sentences, vocabulary] before each token of equally long `outputs`, and after the last."""
     count, steps = len(contexts), len(outputs[0]) + 1
     ends = torch.tensor([1, *(context.slots for context in contexts)]).cumsum(0).tolist()
@@ -92,7 +112,7 @@ def check_greedy(model: Any, bound: BoundModel[TextCodec], width: int, tolerance
         found = _step_through(make_slots, [context], [tokens[:-1]])[:, 0]
         return _distance(found.masked_fill(shut_out, -torch.inf), expected)
 
-    with suppress(Exception):  # we never use the model's own cache, so a fault in it does not count
+    with suppress(Exception):  # a fault in how `generate` uses its cache does not count
         if not error(use_cache=True) > tolerance:
             return
     if (distance := error(use_cache=False)) > tolerance:
@@ -116,5 +136,7 @@ def _generate(model: Any, codec: TextCodec, context: Context, shut_out: Tensor, 
     settings |= {"num_beams": 1, "num_return_sequences": 1, "do_sample": False, "use_cache": use_cache}
     settings |= {"return_dict_in_generate": True, "output_scores": True}
     blank = transformers.GenerationConfig()
-    output = model.generate(**model_inputs(model, [context], [()]), generation_config=blank, **settings)
+    output = model.generate(
+        **model_inputs(model, [context], [context.decoder_ids]), generation_config=blank, **settings
+    )
     return output.sequences[0, -len(output.scores) :].tolist(), torch.cat(output.scores).float()

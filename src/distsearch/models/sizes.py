@@ -3,6 +3,10 @@
 from typing import Any
 
 
+def is_speech(config: Any) -> bool:
+    return bool(config.model_type == "whisper")
+
+
 def _stated(config: Any, *names: str) -> int | None:
     return next((value for name in names if isinstance(value := getattr(config, name, None), int) and value > 0), None)
 
@@ -32,12 +36,17 @@ def source_positions(config: Any) -> int | None:
 
 
 def output_positions(config: Any) -> int | None:
-    return _stated(config.get_text_config(decoder=True), "max_position_embeddings", "max_decoder_position_embeddings")
+    names = "max_position_embeddings", "max_decoder_position_embeddings", "max_target_positions"
+    return _stated(config.get_text_config(decoder=True), *names)
+
+
+def rotations(config: Any) -> list[dict[str, Any]]:
+    """The settings of the rotary positions: none, one, or one for each type of layer."""
+    rope = getattr(config.get_text_config(decoder=True), "rope_parameters", None) or {}
+    return [each for each in (rope, *rope.values()) if isinstance(each, dict) and "rope_type" in each]
 
 
 def rotation_switches(config: Any) -> list[int]:
     """The lengths past which `longrope` rotates the whole sequence differently, its first tokens included."""
-    rope = getattr(config.get_text_config(decoder=True), "rope_parameters", None) or {}
-    by_layer_type = [each for each in rope.values() if isinstance(each, dict)]
-    long_ropes = (each for each in (rope, *by_layer_type) if each.get("rope_type") == "longrope")
+    long_ropes = (each for each in rotations(config) if each["rope_type"] == "longrope")
     return sorted({each["original_max_position_embeddings"] for each in long_ropes})

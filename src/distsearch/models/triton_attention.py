@@ -1,4 +1,4 @@
-"""Attention over a row's slots as one Triton kernel: it reads the pool in place and stops at each row's length."""
+"""Attention over a row's slots as one Triton kernel: it reads the cache in place and stops at each row's length."""
 
 import torch
 import triton
@@ -19,6 +19,10 @@ def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and kn
     slots: tl.tensor,
     lengths: tl.tensor,
     distance_bias: tl.tensor,
+    shared_keys: tl.tensor,
+    shared_values: tl.tensor,
+    shared_lengths: tl.tensor,
+    shared_width: int,
     width: int,
     pool: int,
     distances: int,
@@ -28,6 +32,9 @@ def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and kn
     HEAD_SIZE: tl.constexpr,
     PADDED_HEAD_SIZE: tl.constexpr,
     HAS_BIAS: tl.constexpr,
+    HAS_SHARED: tl.constexpr,
+    WINDOW: tl.constexpr,
+    SOFT_CAP: tl.constexpr,
     PASS: tl.constexpr,
 ):
     row = tl.program_id(0).to(tl.int64)
@@ -37,27 +44,41 @@ def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and kn
     own = (row * HEADS + head) * HEAD_SIZE + features
     scaled_query = tl.load(query + own, mask=is_feature, other=0.0) * scale
     length = tl.load(lengths + row).to(tl.int32)
+    first_own = length * 0  # the position of the row's first slot
+    if HAS_SHARED:
+        first_own = tl.load(shared_lengths + row).to(tl.int32)
+    length += first_own
 
     # A running softmax: the sums are rescaled whenever a higher score turns up.
     highest = tl.full((1,), float("-inf"), tl.float32)
     total = tl.zeros((1,), tl.float32)
     mixed = tl.zeros((PADDED_HEAD_SIZE,), tl.float32)
     start = length * 0
+    if WINDOW > 0:
+        start = tl.maximum(length - WINDOW, 0)
     while start < length:
         positions = start + tl.arange(0, PASS)
         is_position = positions < length
-        slot = tl.load(slots + row * width + positions, mask=is_position, other=0).to(tl.int64)
+        is_own = is_position & (positions >= first_own)
+        slot = tl.load(slots + row * width + (positions - first_own), mask=is_own, other=0).to(tl.int64)
         cells = ((head // GROUP) * pool + slot)[:, None] * HEAD_SIZE + features[None, :]
-        is_cell = is_position[:, None] & is_feature[None, :]
+        is_cell = is_own[:, None] & is_feature[None, :]
         key = tl.load(keys + cells, mask=is_cell, other=0.0).to(tl.float32)
+        value = tl.load(values + cells, mask=is_cell, other=0.0).to(tl.float32)
+        if HAS_SHARED:
+            cells = ((head // GROUP) * shared_width + positions)[:, None] * HEAD_SIZE + features[None, :]
+            is_cell = (positions < first_own)[:, None] & is_feature[None, :]
+            key += tl.load(shared_keys + cells, mask=is_cell, other=0.0).to(tl.float32)
+            value += tl.load(shared_values + cells, mask=is_cell, other=0.0).to(tl.float32)
         scores = tl.sum(key * scaled_query[None, :], axis=1)
+        if SOFT_CAP > 0:
+            scores = SOFT_CAP * (2 / (1 + tl.exp(-2 * scores / SOFT_CAP)) - 1)  # the tanh
         if HAS_BIAS:
             scores += tl.load(distance_bias + head * distances + (length - 1 - positions), mask=is_position, other=0.0)
         scores = tl.where(is_position, scores, float("-inf"))
         new_highest = tl.maximum(highest, tl.max(scores, axis=0))
         shrink = tl.exp(highest - new_highest)
         weights = tl.exp(scores - new_highest)
-        value = tl.load(values + cells, mask=is_cell, other=0.0).to(tl.float32)
         mixed = mixed * shrink + tl.sum(weights[:, None] * value, axis=0)
         total = total * shrink + tl.sum(weights, axis=0)
         highest = new_highest
@@ -70,7 +91,7 @@ def fused(spans: Spans) -> Attention:
     key_value_heads, pool, head_size = spans.cache_shape
     bias = spans.distance_bias
 
-    def attend(query: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def attend(query: Tensor, keys: Tensor, values: Tensor, shared: Tensor | None = None) -> Tensor:
         query = query.contiguous()
         output = torch.empty_like(query)
         _attend[len(query), spans.heads](
@@ -81,6 +102,8 @@ def fused(spans: Spans) -> Attention:
             slots,
             lengths,
             query if bias is None else bias,
+            *((keys, values, lengths) if shared is None else (*shared, spans.shared_lengths)),
+            spans.shared_width,
             slots.shape[1],
             pool,
             0 if bias is None else bias.shape[1],
@@ -90,6 +113,9 @@ def fused(spans: Spans) -> Attention:
             HEAD_SIZE=head_size,
             PADDED_HEAD_SIZE=triton.next_power_of_2(head_size),
             HAS_BIAS=bias is not None,
+            HAS_SHARED=shared is not None,
+            WINDOW=spans.window or 0,
+            SOFT_CAP=spans.soft_cap or 0.0,
             PASS=SLOTS_PER_PASS,
             num_warps=2,
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from distsearch.models.sizes import output_width, source_width
+from distsearch.models.sizes import is_speech, output_width, source_width
 from distsearch.records import UserError
 
 Ids = tuple[int, ...]
@@ -19,6 +19,8 @@ def output_vocabulary(tokenizer: Any, config: Any) -> "OutputVocabulary":
     reads, writes = getattr(tokenizer, "encoder", None), getattr(tokenizer, "decoder", None)
     if isinstance(reads, dict) and isinstance(writes, dict) and writes != {i: token for token, i in reads.items()}:
         return SeparateVocabulary(tokenizer, output_width(config))
+    if is_speech(config):
+        return SpeechVocabulary(getattr(tokenizer, "tokenizer", tokenizer), output_width(config))
     widths = source_width(config) or 0, output_width(config) or 0
     only_added_tokens_differ = (tokenizer.vocab_size, len(tokenizer)) == (min(widths), max(widths))
     if config.is_encoder_decoder and all(widths) and widths[0] != widths[1] and not only_added_tokens_differ:
@@ -90,6 +92,12 @@ class OutputVocabulary:
             unseen = (i for i in range(max(len(self.tokenizer), *tokens)) if i not in tokens)
             tokens |= {i: token for i in unseen if (token := self.tokenizer.convert_ids_to_tokens(i)) is not None}
         return tokens
+
+
+class SpeechVocabulary(OutputVocabulary):
+    def decode(self, ids: Sequence[int]) -> str:
+        """Whisper's own `decode` hides timestamp tokens, so that different outputs would look the same."""
+        return str(self.tokenizer.backend_tokenizer.decode(list(ids), skip_special_tokens=False))
 
 
 class SeparateVocabulary(OutputVocabulary):

@@ -12,7 +12,8 @@ from distsearch.records.results import Hypothesis
 DTYPES = ("float32", "tf32", "bfloat16", "float16")
 DEFAULT_MAX_LENGTH = 256
 MAX_OUTPUT_LENGTH = 1024
-MAX_SOURCE_LENGTH = 2048
+MAX_SOURCE_LENGTH = 2048  # of an encoder
+MAX_PROMPT_LENGTH = 8192  # of a decoder-only model
 MAX_LIST_SIZE = 10_000
 MAX_BUDGET = 100_000_000
 MAX_LENGTH_PENALTY = 10
