@@ -116,7 +116,7 @@ def test_a_clip_that_cannot_be_heard_whole_is_skipped(tiny, tmp_path):
         (tmp_path / f"half.{ending}").write_bytes(whole[: len(whole) // 2])
     (tmp_path / "text.wav").write_text("no audio")
     soundfile.write(tmp_path / "empty.wav", [], 8000)
-    soundfile.write(tmp_path / "nan.wav", [0, math.nan], 8000, subtype="FLOAT")
+    soundfile.write(tmp_path / "nan.wav", [0, math.nan] * 100, 8000, subtype="FLOAT")
     tone(tmp_path / "long.flac", seconds=1.01, rate=44_100)
     reasons = {
         "long.flac": "the clip is 1.01 s; the limit is 1 s",

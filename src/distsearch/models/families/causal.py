@@ -169,7 +169,7 @@ def _rotary(stack: Any, *layer_types: str) -> dict[str, Any]:
 
     length = min(stack.config.max_position_embeddings, MAX_POSITIONS)
     switches = [switch for switch in rotation_switches(stack.config) if switch < length]
-    kinds = [(layer_type,) for layer_type in layer_types] or [()]
+    kinds: list[tuple[str, ...]] = [(layer_type,) for layer_type in layer_types] or [()]
     tables = [torch.cat([table(end, *kind) for end in (*switches, length)]) for kind in kinds]
     return {"rotary": torch.stack(tables), "long_rotary_from": min(switches, default=None)}
 
