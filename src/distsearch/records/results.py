@@ -11,6 +11,12 @@ Status = Literal["proven", "budget", "done", "skipped", "failed"]
 SEARCH_ERROR_TOLERANCE = 1e-4
 
 
+def precedence(status: Status, budget: int | None) -> int:
+    """Of two records for one key, the higher wins, or else the later: finished over `budget` over `failed`, and then
+    the larger budget."""
+    return {"failed": 0, "budget": 1}.get(status, 2) << 48 | (budget or 0)
+
+
 @dataclass(frozen=True, slots=True)
 class Hypothesis:
     """One complete output. `token_ids` end with EOS and are the truth; `text` is their decoding."""
@@ -68,6 +74,7 @@ class Record:
     hypotheses: tuple[Hypothesis, ...] = ()
     attention: Attention | None = None
     trace: Trace | None = None
+    floor_estimate: int | None = None
 
     @property
     def key(self) -> tuple[str, int, str, int]:

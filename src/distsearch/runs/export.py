@@ -120,13 +120,15 @@ def _moses(records: Iterator[Record]) -> Iterator[str]:
 
 def _csv(records: Iterator[Record]) -> Iterator[str]:
     """A row for each hypothesis, with its record's fields. The byte-order mark tells spreadsheets that it is UTF-8."""
-    yield "\ufeff" + ",".join([*SCALARS, "rank", *HYPOTHESIS.names])
+    first, later = SCALARS[: SCALARS.index("mass") + 1], SCALARS[SCALARS.index("mass") + 1 :]  # new columns come last
+    yield "\ufeff" + ",".join([*first, "rank", *HYPOTHESIS.names, *later])
     without = 0
     for record in map(to_row, records):
         without += not record["hypotheses"]
         for rank, found in enumerate(record["hypotheses"], 1):
             found["token_ids"] = " ".join(map(str, found["token_ids"] or ()))
-            yield _csv_row([*(record[name] for name in SCALARS), rank, *(found[name] for name in HYPOTHESIS.names)])
+            own = (found[name] for name in HYPOTHESIS.names)
+            yield _csv_row([*(record[name] for name in first), rank, *own, *(record[name] for name in later)])
     if without:
         log.warning("%s record(s) have no hypothesis, and so no row; --format jsonl says why", f"{without:,}")
 

@@ -47,7 +47,8 @@ SCHEMA = pa.schema(
         "mass": pa.float64(),
         "hypotheses": pa.list_(HYPOTHESIS),
         "attention": ATTENTION_TYPE,
-        "trace": TRACE,  # a new column goes last, and is read as null from parts that lack it
+        "trace": TRACE,
+        "floor_estimate": pa.int64(),  # a new column goes last, and is read as null from parts that lack it
     }
 )
 ROW_GROUP_BYTES = 8 * 2**20  # a reader holds one row group of each part that overlaps its position

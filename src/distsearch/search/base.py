@@ -53,6 +53,7 @@ class Result:
     capped: bool | None = None
     budget: int | None = None
     floor: int | None = None
+    floor_estimate: int | None = None
     proven: int | None = None
     bound: float | None = None
     paths: Paths = field(default_factory=dict)  # of the outputs that led the list at some time

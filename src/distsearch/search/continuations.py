@@ -1,6 +1,7 @@
 """What the host knows of each computed prefix: its likeliest stop tokens, and its likeliest children."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from distsearch.search.arrays import Floats, Ints, spans
 from distsearch.search.pruner import Best
@@ -76,6 +77,19 @@ class Continuations:
             for table, more in ((self._logprob, logprob), (self._token, token)):
                 np.concatenate([table[kept], more[new]], out=table[block])
             tree.first[node], tree.known[node] = block.start, block.stop - block.start - tree.stops[node]
+
+    def copy_children(self, nodes: Ints, counts: Ints) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """The tokens of each node's `counts` best children, and the logprobs of those tokens alone."""
+        _, cells = spans(self._first_child(nodes), counts)
+        return self._token[cells], self._logprob[cells]
+
+    def restore_children(
+        self, nodes: Ints, counts: NDArray[np.int32], tokens: NDArray[np.int32], logprobs: NDArray[np.float32]
+    ) -> None:
+        """The reverse, for nodes of which nothing is known yet. They get no stops."""
+        block, tree = self._reserve(len(tokens)), self._tree
+        self._token[block], self._logprob[block] = tokens, logprobs
+        tree.first[nodes], tree.stops[nodes], tree.known[nodes] = block.start + counts.cumsum() - counts, 0, counts
 
     def _first_child(self, nodes: Ints) -> Ints:
         return self._tree.first[nodes] + self._tree.stops[nodes]

@@ -6,7 +6,7 @@ A dive expands the best `width` open prefixes of each depth in turn. It only ord
 import numpy as np
 
 from distsearch.search.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints
-from distsearch.search.frontier import Frontier, OpenNodes
+from distsearch.search.frontier import FrontierTable, OpenNodes
 from distsearch.search.ledger import Ledger
 
 # A dive may cost a sixth of the states spent so far. The next one comes when those states have tripled.
@@ -22,12 +22,12 @@ class Dives:
         self.deepest = np.ones(seats, np.int64)  # the longest output that it has come to
         self._cell = np.zeros(seats, np.int64)  # of the depth that it expanded last
         self._cutoff = np.zeros(seats)
-        self._next = np.zeros(seats, np.int64)
+        self.next_at = np.zeros(seats, np.int64)  # in states
         self._ledger = ledger
         self._max_states = max_states
 
     def reset(self, seat: int, *, greedy: bool) -> None:
-        self.width[seat], self.deepest[seat], self._next[seat] = greedy, 1, 0
+        self.width[seat], self.deepest[seat], self.next_at[seat] = greedy, 1, 0
         self._cell[seat] = seat * self._ledger.depths
         self.refresh(seat)
 
@@ -37,7 +37,7 @@ class Dives:
             self._cutoff[seat] = self._ledger.passes[seat].dive_cutoff(width)
 
     def due(self) -> Bools:
-        due: Bools = (self.width == 0) & (self._ledger.expanded >= self._next) & (self._affordable() >= 2)
+        due: Bools = (self.width == 0) & (self._ledger.expanded >= self.next_at) & (self._affordable() >= 2)
         return due
 
     def begin(self, seats: Ints) -> None:
@@ -46,9 +46,9 @@ class Dives:
             self.refresh(seat)
 
     def end(self, seats: Bools) -> None:
-        self.width[seats], self._next[seats] = 0, self._ledger.expanded[seats] * DIVE_SPACING
+        self.width[seats], self.next_at[seats] = 0, self._ledger.expanded[seats] * DIVE_SPACING
 
-    def descend(self, seats: Bools, frontier: Frontier) -> tuple[Ints, Floats]:
+    def descend(self, seats: Bools, frontier: FrontierTable) -> tuple[Ints, Floats]:
         """Move these seats' dives to their next depth, or end them. Returns the open nodes there, and their cutoffs."""
         if not seats.any():
             return NO_INTS, NO_FLOATS

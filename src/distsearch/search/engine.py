@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
+from distsearch.records.frontier import Cut, ResumableTask
 from distsearch.records.kinds import BEAM, EXACT, LENGTH, REFERENCE
 from distsearch.search.arrays import Ints
 from distsearch.search.base import EngineParts, Method, Needs, Result, Stage
@@ -16,6 +17,7 @@ from distsearch.search.beam import Beams
 from distsearch.search.exact import ExactSearches
 from distsearch.search.fetcher import Fetcher
 from distsearch.search.forced import References
+from distsearch.search.handover import EngineHandover
 from distsearch.search.pool import pool_slots
 from distsearch.search.protocol import Model
 from distsearch.search.sentence import RunningTask, unfinished
@@ -77,6 +79,9 @@ class Engine:
         self._free_seats = list(reversed(range(self._seats)))
         self._rows_per_sentence = FIRST_ROWS_PER_SENTENCE
         self._records: list[Record] = []
+        self._resumable: dict[int, RunningTask] = {}  # by line
+        self._exact = next(method for method in self._methods if isinstance(method, ExactSearches))
+        self.handover = EngineHandover(self._exact, self._resumable, self._drop)
 
     @property
     def busy(self) -> bool:
@@ -105,6 +110,9 @@ class Engine:
             return
         if sentence.stages:
             each = [self._method_of[kind].needs(kind, sizes) for kind, sizes in sentence.stages]
+            if isinstance(task, ResumableTask):
+                self._resumable[task.line] = sentence
+                each += (self._exact.needs(frontier.search, list(frontier.states)) for frontier in task.frontiers)
             needs = Needs._make(map(max, zip(*each, strict=True)))
             self._rows_per_sentence = needs.rows
             self._waiting.append((sentence, needs))
@@ -201,13 +209,20 @@ class Engine:
     def _take_results(self, method: Method) -> list[RunningTask]:
         """Returns the sentences whose stage is over."""
         results, method.results = method.results, []
-        over = []
+        over = self._take_ended() if method is self._exact else []
         for result in results:
             sentence = self._seated[result.seat]
             self._records.append(sentence.record(result))
             if not sentence.lacking:
                 over.append(sentence)
         return over
+
+    def _take_ended(self) -> list[RunningTask]:
+        """Returns the sentences that were pieces, and so end without a record."""
+        ended = [(self._seated[seat], last) for seat, last in self._exact.ended]
+        self._exact.ended.clear()
+        self.handover.ended += ((sentence.task.line, last) for sentence, last in ended)
+        return [sentence for sentence, last in ended if isinstance(last, Cut)]
 
     def _move_on(self, sentences: list[RunningTask]) -> None:
         """Start each sentence's next stage, or free its seat."""
@@ -218,11 +233,23 @@ class Engine:
                 stages[self._method_of[stage.kind]].append(stage)
             else:
                 del self._seated[sentence.seat]
+                self._resumable.pop(sentence.task.line, None)
                 self._free_seats.append(sentence.seat)
                 self._fetcher.pool.unseat(sentence.seat, sentence.context_slots)
         for method, starting in stages.items():
             method.start(starting)
             self._move_on(self._take_results(method))
+
+    def _drop(self, line: int) -> None:
+        if (sentence := self._resumable.pop(line, None)) is None:
+            return
+        if sentence.seat < 0:
+            self._waiting = deque(waiting for waiting in self._waiting if waiting[0] is not sentence)
+            return
+        self._fetcher.cancel(sentence.seat)
+        self._method_of[sentence.kind].drop(sentence.seat)
+        sentence.stages.clear()
+        self._move_on([sentence])
 
     def _fail(self, sentence: RunningTask) -> None:
         method = self._method_of[sentence.kind]

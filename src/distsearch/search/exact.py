@@ -4,19 +4,21 @@ It is exact whatever order it expands prefixes in: a goal is proven only when no
 γ is always the score of n real outputs. The order only decides how many states and slots the proof takes.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from distsearch.records.frontier import Cut, Frontier, Outlook, Output, ResumableTask
 from distsearch.records.kinds import LENGTH
-from distsearch.search.arrays import NO_INTS, Bools, Ints, joined, parted
+from distsearch.search.arrays import Bools, Ints, joined, parted
 from distsearch.search.base import EngineParts, Needs, Result, Stage
 from distsearch.search.dive import Dives
-from distsearch.search.frontier import Frontier, OpenNodes
+from distsearch.search.estimates import Estimates
+from distsearch.search.frontier import FrontierTable, OpenNodes
 from distsearch.search.goals import Pass
 from distsearch.search.ledger import Ledger
 from distsearch.search.nbest import spell
+from distsearch.search.transfers import NONE_ASKED, Asked, Transfers
 
 # Rows that are chosen together cannot profit from each other's rise in γ, so some are wasted. To keep that waste a
 # small share, a pass has one row under way for every STATES_PER_ROW states that it has spent.
@@ -29,24 +31,23 @@ DEPTH_BONUS = 256.0  # outweighs any usual difference in logprob
 WIDENING = 7  # a node that runs out of known children asks for this many times as many
 
 
-class _Asked(NamedTuple):
-    seat: Ints
-    node: Ints
-    taken: Ints  # 0 for a new state; more for one that needs more children
-
-
 class ExactSearches:
     """A sentence has one pass at a time, so its seat is the pass's row in all tables."""
 
     def __init__(self, parts: EngineParts) -> None:
         self.results: list[Result] = []
+        self.ended: list[tuple[int, Frontier | Cut]] = []  # by seat; the engine takes these too
         self._fetcher, self._seats, self._max_width = parts.fetcher, parts.seats, parts.rows_at_once
         self._tree, self._known = parts.fetcher.tree, parts.fetcher.known
         self._max_open = OPEN_NODES_PER_ROW * parts.rows_at_once
         self._ledger = Ledger(parts.seats, parts.codec.max_length)
+        self.passes = self._ledger.passes
         self._dives = Dives(self._ledger, parts.seats, self._max_open)
-        self._frontier = Frontier(parts.fetcher, self._ledger)
-        self._asked = _Asked(NO_INTS, NO_INTS, NO_INTS)
+        self._frontier = FrontierTable(parts.fetcher, self._ledger)
+        self._transfers = Transfers(parts.fetcher, self._ledger, self._frontier, self._dives)
+        self._estimates = Estimates(self._ledger, parts.fetcher)
+        self._woken: list[int] = []  # seats that have something to do, though no row has come for them
+        self._asked = NONE_ASKED
 
     def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
         # One more than is used: the last child bounds the other children, and the last stop the other stops.
@@ -55,24 +56,26 @@ class ExactSearches:
     def start(self, stages: Sequence[Stage]) -> None:
         passes = [Pass(stage, by_length=stage.kind == LENGTH) for stage in stages]
         self.results += (result for running in passes for result in running.skipped)
-        self._start_at_roots([running for running in passes if running.goals])
+        self._start_at_roots([running for running in passes if running.open_goals and not self._resume(running)])
 
     def held(self) -> Ints:
-        return np.concatenate([self._frontier.held(), self._asked.node])
+        return np.concatenate([self._frontier.held(), self._asked.node, *self._estimates.held()])
 
     def drop(self, seat: int) -> None:
-        self.results += self._ledger.passes.pop(seat).take_results(held_back_too=True)
+        self._end(seat)
         self._frontier.clear(np.arange(self._seats) == seat)
         _, self._asked = parted(self._asked, self._asked.seat == seat)
 
     def advance(self) -> bool:
-        if not self._ledger.passes:
+        if not self.passes:
             return False
+        probed = self._estimates.advance(self._woken)
         self._asked, come = parted(self._asked, self._fetcher.awaited(self._asked.node))
-        if not len(come.node):
-            return False
+        if not len(come.node) and not self._woken:
+            return probed
         served = np.zeros(self._seats, bool)
-        served[come.seat] = True
+        served[come.seat] = served[self._woken] = True
+        self._woken = []
         self._frontier.add(self._absorb(come))
         while served.any():
             self._expand(served & ~self._ledger.out_of_budget())
@@ -80,15 +83,40 @@ class ExactSearches:
             served = self._conclude(served & (np.bincount(self._asked.seat, minlength=self._seats) == 0))
         return True
 
+    def frontier(self, seat: int) -> Frontier:
+        return self._transfers.frontier(seat, self._asked)
+
+    def cut(self, seat: int, pieces: int) -> Cut | None:
+        return self._transfers.cut(seat, pieces, self._asked)
+
+    def offer(self, seat: int, outputs: Iterable[Output]) -> None:
+        self.passes[seat].offer(outputs)
+        self._ledger.refresh(seat)
+        self._dives.refresh(seat)
+
+    def outlooks(self) -> dict[int, Outlook]:
+        return self._estimates.outlooks()
+
+    def _resume(self, running: Pass) -> bool:
+        if (asked := self._transfers.resume(running)) is not None:
+            self._asked = joined(self._asked, asked)
+            self._woken.append(running.stage.seat)
+        return asked is not None
+
+    def _end(self, seat: int) -> None:
+        del self.passes[seat]
+        self._estimates.drop(seat)
+        self._woken = [other for other in self._woken if other != seat]
+
     def _start_at_roots(self, passes: Sequence[Pass]) -> None:
         for running in passes:
             self._ledger.open(running)
             self._dives.reset(running.stage.seat, greedy=any(goal.cutoff == -np.inf for goal in running.leaders))
         seats, roots = np.array([running.stage[:2] for running in passes], np.int64).reshape(-1, 2).T
         self._fetcher.ask(roots)
-        self._asked = joined(self._asked, _Asked(seats, roots, np.zeros_like(roots)))
+        self._asked = joined(self._asked, Asked(seats, roots, np.zeros_like(roots)))
 
-    def _absorb(self, come: _Asked) -> OpenNodes:
+    def _absorb(self, come: Asked) -> OpenNodes:
         ledger, length = self._ledger, self._tree.depth[come.node] + 1
         cell, best = come.seat * ledger.depths + length, self._known.child_logprob(come.node, come.taken)
         np.maximum.at(ledger.best_seen, cell, best)
@@ -114,22 +142,30 @@ class ExactSearches:
         """End the goals that are proven or out of budget. Returns the seats that go on, for their other goals."""
         if not seats.any():
             return seats
-        ledger, goes_on, again = self._ledger, np.zeros_like(seats), []
+        ledger, over, goes_on, again = self._ledger, seats.copy(), np.zeros_like(seats), []
         for seat, unexpanded in zip(seats.nonzero()[0].tolist(), self._frontier.best_unexpanded(seats), strict=True):
-            running, cells = ledger.passes[seat], ledger.cells_of(seat)
+            running = ledger.passes[seat]
+            if running.is_piece:
+                self.ended.append((seat, self._transfers.last_cut(seat)))
+                self._end(seat)
+                continue
+            if not self._estimates.ready(seat):
+                over[seat] = False
+                continue
             for goal, states in zip(running.goals, ledger.states(seat), strict=True):
                 if goal.result is None:
-                    running.conclude(goal, states, unexpanded, ledger.best_seen[cells])
+                    running.conclude(goal, states, unexpanded, ledger.best_seen[ledger.cells_of(seat)])
             self.results += running.take_results()
-            dropped = ledger.best_dropped[cells]
             if not running.open_goals:
-                del ledger.passes[seat]
-            elif any(dropped[: goal.lengths.longest].max() > goal.cutoff for goal in running.leaders):
-                again.append(running)  # it needs prefixes that were dropped for room
+                if isinstance(running.stage.task, ResumableTask) and running.leaves_work(unexpanded):
+                    self.ended.append((seat, self.frontier(seat)))
+                self._end(seat)
+            elif ledger.has_dropped_work(seat):
+                again.append(running)
             else:
                 ledger.refresh(seat)
                 goes_on[seat] = True
-        self._frontier.clear(seats & ~goes_on)
+        self._frontier.clear(over & ~goes_on)
         self._start_at_roots(again)
         return goes_on
 
@@ -159,11 +195,11 @@ class ExactSearches:
         children = self._tree.children(node[allowed], token[allowed], logprob[allowed])
         frontier.take(parents[allowed])
         fetcher.ask(children)
-        self._asked = joined(self._asked, _Asked(seat[allowed], children, np.zeros_like(children)))
+        self._asked = joined(self._asked, Asked(seat[allowed], children, np.zeros_like(children)))
         if len(needy):
             nodes = frontier.remove(needy)
             fetcher.ask_for_more(nodes.node, WIDENING * self._tree.known[nodes.node])
-            self._asked = joined(self._asked, _Asked(nodes.seat, nodes.node, nodes.taken))
+            self._asked = joined(self._asked, Asked(nodes.seat, nodes.node, nodes.taken))
 
     def _short_of_room(self, seats: Bools, places: Ints) -> Bools:
         if self._fetcher.pool.crowded:
@@ -176,7 +212,9 @@ class ExactSearches:
         width = np.minimum(np.maximum(self._ledger.expanded // STATES_PER_ROW, MIN_WIDTH), self._max_width)
         under_way = np.bincount(self._asked.seat, minlength=self._seats)
         if pool.crowded:
-            width = np.minimum(width, max(1, pool.spare // SPARE_SLOTS_PER_ROW))
+            # A frontier that many workers have left may be far larger than the pool. Its nodes take slots in turn.
+            spare = pool.spare if pool.spare > -pool.capacity // 8 else pool.capacity // 8
+            width = np.minimum(width, max(1, spare // SPARE_SLOTS_PER_ROW))
             dives.end(seats & (dives.width > 1))
         elif (due := seats & dives.due()).any():
             dives.begin(due.nonzero()[0])

@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     needs_more_children: Ints  # nodes whose next child is the last that is known: it must stay, to bound the others
 
 
-class Frontier:
+class FrontierTable:
     """The table is large, and a step changes little of it. So a node that leaves only gets a `best` of -inf, and one
     that has fallen below its cutoff stays, until the table is tidied. Places in it hold until the next `add` or `held`.
     """
@@ -50,6 +50,11 @@ class Frontier:
     def places(self, seats: Bools) -> Ints:
         places = seats[self.nodes.seat].nonzero()[0]
         return places[self.nodes.best[places] > -np.inf]
+
+    def still_open(self, seat: int) -> Ints:
+        """The places of a seat's nodes that are above their cutoff. Its others count as dropped."""
+        places = np.flatnonzero(self.nodes.seat == seat)
+        return places[self._worth_keeping(rows_of(self.nodes, places))]
 
     def prune(self, places: Ints, seats: Bools) -> Ints:
         """Of these places, drop the seats' nodes that matter to no leading goal. Returns the others."""

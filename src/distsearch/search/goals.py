@@ -5,11 +5,12 @@ A sentence has one pass for all its n, and one for all its lengths.
 
 import math
 from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 import numpy as np
 
+from distsearch.records.frontier import Frontier, ResumableTask
 from distsearch.search.arrays import Floats
 from distsearch.search.base import Result, Stage
 from distsearch.search.lengths import Lengths
@@ -25,6 +26,7 @@ class Goal:
     lengths: Lengths
     list: NBest
     result: Result | None = None
+    floor_estimate: int | None = None  # made once its budget is spent
 
     @property
     def cutoff(self) -> float:
@@ -40,27 +42,58 @@ class Pass:
 
     def __init__(self, stage: Stage, *, by_length: bool) -> None:
         self.stage = stage
-        self.budget = stage.task.searches.budget
+        self.budget = stage.task.searches.budget  # for a piece, its allowance
         self.by_length = by_length
-        self.skipped: list[Result] = []
+        self.is_piece = False
         lengths = stage.lengths
+        allowed = range(lengths.shortest, lengths.longest + 1) if by_length else stage.sizes
+        reason = f"this line's outputs have {lengths.shortest} to {lengths.longest} tokens"
+        self.skipped = [
+            Result(stage.seat, size, "skipped", reason=reason) for size in stage.sizes if size not in allowed
+        ]
+        wanted = [size for size in stage.sizes if size in allowed]
+        # The frontier to go on from. It may serve more sizes than are wanted now, and will go on serving them.
+        self.earlier = self._frontier_for(wanted)
+        sizes = sorted(self.earlier.states) if self.earlier else wanted
         if by_length:
-            allowed = range(lengths.shortest, lengths.longest + 1)
-            reason = f"this line's outputs have {lengths.shortest} to {lengths.longest} tokens"
-            self.skipped = [
-                Result(stage.seat, size, "skipped", reason=reason) for size in stage.sizes if size not in allowed
-            ]
-            sizes = (size for size in stage.sizes if size in allowed)
             self.goals = [Goal(size, 1, replace(lengths, shortest=size, longest=size), NBest(1)) for size in sizes]
         else:
-            longest_list = NBest(max(stage.sizes))
-            self.goals = [Goal(n, n, lengths, longest_list) for n in stage.sizes]
+            longest_list = NBest(max(sizes))
+            self.goals = [Goal(n, n, lengths, longest_list) for n in sizes]
         self._goal_of_length = {goal.size: goal for goal in self.goals}
-        for seed in stage.seeds:
-            if goal := self.owner(len(seed.token_ids)):
-                goal.list.offer(*seed)
-        self._untaken = self.goals
+        self._untaken = [goal for goal in self.goals if goal.size in wanted]
+        if self.earlier:
+            self._take_over(self.earlier, wanted)
+        self.offer(stage.seeds)
         self.forget_states()
+
+    def _frontier_for(self, sizes: list[int]) -> Frontier | None:
+        """One that lacks a size is of no use: that size needs a pass from the root, which serves the others too."""
+        task = self.stage.task
+        for frontier in task.frontiers if isinstance(task, ResumableTask) else ():
+            states = (frontier.states.get(size, math.inf) for size in sizes)
+            if frontier.search == self.stage.kind and max(states, default=0) <= self.budget:
+                return frontier
+        return None
+
+    def _take_over(self, earlier: Frontier, wanted: list[int]) -> None:
+        self.offer(earlier.outputs)
+        for goal in self.list_owners:
+            goal.list.turn_away(earlier.left_out.get(goal.size, -math.inf))
+            goal.list.paths |= earlier.paths
+        for goal in self.goals:
+            if goal.size not in wanted:
+                goal.result = Result(self.stage.seat, goal.size, "skipped")  # which is never taken
+        if isinstance(task := self.stage.task, ResumableTask) and task.allowance is not None:
+            self.is_piece, self.budget = True, task.allowance
+
+    def offer(self, outputs: Iterable[Output]) -> None:
+        for output in outputs:
+            if goal := self.owner(len(output.token_ids)):
+                goal.list.offer(*output)
+
+    def outputs(self) -> list[Output]:
+        return [output for goal in self.list_owners for output in goal.list.best(goal.n)]
 
     @property
     def open_goals(self) -> list[Goal]:
@@ -114,17 +147,20 @@ class Pass:
             capped=bool(best_seen[lengths.longest] > cutoff),
             budget=self.budget,
             floor=self._floor(goal) if complete else None,
+            floor_estimate=None if complete else goal.floor_estimate,
             proven=sum(output.score >= bound for output in outputs),
             bound=None if bound == -math.inf else bound,
             paths=goal.list.paths,
         )
 
-    def take_results(self, *, held_back_too: bool = False) -> list[Result]:
-        """Those not taken yet. A longer list may spend its budget first, but is held back until shorter ones end."""
-        goals = self._untaken if self.by_length or held_back_too else takewhile(lambda goal: goal.result, self._untaken)
-        results = [goal.result for goal in goals if goal.result]
-        sizes = {result.size for result in results}
-        self._untaken = [goal for goal in self._untaken if goal.size not in sizes]
+    def leaves_work(self, best_unexpanded: Floats) -> bool:
+        """Whether any goal is unproven, wanted now or not."""
+        return any(best_unexpanded[: goal.lengths.longest].max() > goal.cutoff for goal in self.goals)
+
+    def take_results(self) -> list[Result]:
+        """Those not taken yet."""
+        results = [goal.result for goal in self._untaken if goal.result]
+        self._untaken = [goal for goal in self._untaken if not goal.result]
         return results
 
     def _floor(self, goal: Goal) -> int:

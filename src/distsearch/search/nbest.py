@@ -3,23 +3,16 @@
 import math
 from bisect import insort
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
+from distsearch.records.frontier import Output as Output
+from distsearch.records.frontier import Paths as Paths
+from distsearch.records.frontier import Tokens as Tokens
 from distsearch.search.arrays import Floats, Ints
 from distsearch.search.tree import Tree
 
 TRACE_DECIMALS = 5
-
-Tokens = tuple[int, ...]
-Paths = dict[Tokens, Floats]  # by an output's token ids: its logprob up to and including each token
-
-
-class Output(NamedTuple):
-    score: float
-    token_ids: Tokens
-    logprob: float
 
 
 def spell(tree: Tree, nodes: Ints, stop_tokens: Ints, logprobs: Floats) -> tuple[list[Tokens], Floats]:
@@ -46,16 +39,20 @@ class NBest:
         entries = self._entries
         if token_ids not in self._listed:
             if score <= self.gamma(self.size):
-                self._best_left_out = max(self._best_left_out, score)
+                self.turn_away(score)
                 return
             self._listed.add(token_ids)
             insort(entries, (-score, token_ids, logprob))
             if len(entries) > self.size:
                 negated, evicted, _ = entries.pop()
                 self._listed.remove(evicted)
-                self._best_left_out = -negated
+                self.turn_away(-negated)
         if path is not None and entries[0][1] == token_ids:
             self.paths[token_ids] = path[-len(token_ids) :].copy()
+
+    def turn_away(self, score: float) -> None:
+        """Note the score of an output that is not in the list."""
+        self._best_left_out = max(self._best_left_out, score)
 
     def gamma(self, n: int) -> float:
         """The score to beat, to be among the n best."""

@@ -67,6 +67,7 @@ class RunningTask:
             budget=result.budget,
             states=result.states,
             floor=result.floor,
+            floor_estimate=result.floor_estimate,
             proven=result.proven,
             bound=result.bound,
             capped=result.capped,
