@@ -2,7 +2,8 @@
 
 A source is a number of seconds, perhaps followed by words: "exit" ends the process that searches it, "raise"
 raises an exception, "warn" logs a warning, "hang" blocks the first worker that meets it for good, and "spin" computes
-for all its seconds in one step. Results depend on the line and the search alone.
+for all its seconds in one step. Results depend on the line and the search alone. With "split", the seconds are a tree
+that can be stored and cut, and the floor of an exact record is the number of its states that were done exactly once.
 """
 
 import logging
@@ -13,15 +14,18 @@ import sys
 import threading
 import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from distsearch.records import Counters, Hypothesis, Record
+from distsearch.records.frontier import Cut, Outlook
 from distsearch.runs.checkpoints import ModelIdentity
 from distsearch.runs.parts import to_table
+from tests.sleeping_tree import SleepingTree
 
 STEP_SECONDS = 0.1
 STATES_A_STEP = 10
+SECONDS_A_STATE = STEP_SECONDS / STATES_A_STEP
 
 
 def result(task, search, size):
@@ -47,6 +51,8 @@ class SleepingEngine:
         self._seats, self._log, self._journal = seats, log, journal
         self._tasks = deque()
         self._slept = 0.0
+        self._trees, self._ended = {}, []  # by line
+        self.handover = self
 
     @property
     def room(self):
@@ -58,10 +64,64 @@ class SleepingEngine:
 
     def add(self, task):
         self._log("add", task.setup, task.line, len(task.seeds), *(f"{kind}-{size}" for kind, size in task.wanted))
+        if not self._tasks:
+            self._log("busy")
         self._tasks.append(task)
+        if "split" in task.source.split():
+            self._trees[task.line] = SleepingTree(task, round(float(task.source.split()[0]) / SECONDS_A_STATE))
+
+    def take_ended(self):
+        ended, self._ended = self._ended, []
+        return ended
+
+    def expanded(self, line):
+        return len(self._trees[line].states) if line in self._trees else 0
+
+    def frontiers(self, line):
+        return [self._trees[line].frontier()] if line in self._trees else []
+
+    def cut(self, line, pieces):
+        return self._trees[line].cut(pieces) if line in self._trees else None
+
+    def movable(self, line):
+        return line != self._tasks[0].line or line in self._trees
+
+    def drop(self, line):
+        self._slept *= line != self._tasks[0].line
+        self._tasks = deque(task for task in self._tasks if task.line != line)
+        self._trees.pop(line, None)
+        if not self._tasks:
+            self._log("idle")
+
+    def outputs(self, line):
+        return ()
+
+    def outlooks(self):
+        return {line: Outlook(len(tree.states), tree.size) for line, tree in self._trees.items()}
+
+    def _climb(self, task, tree):
+        hurry = self._journal and Path(f"{self._journal}.hurry").exists()
+        states = tree.expand(tree.size if hurry else STATES_A_STEP)
+        time.sleep(0 if hurry else states * SECONDS_A_STATE)
+        self.counters.states += states
+        if not tree.ended:
+            return []
+        self.drop(task.line)
+        if tree.is_piece:
+            done, given = tree.frontier(with_open=False), (tree.piece(tree.open),) if tree.open else ()
+            self._ended.append((task.line, Cut(done, len(tree.states), given)))
+            return []
+        self._ended += [(task.line, tree.frontier())] * bool(tree.open)
+        self._log("done", task.setup, task.line)
+        records = [result(task, search, size) for search, size in task.wanted]
+        return [replace(record, **tree.outcome()) if record.search == "exact" else record for record in records]
 
     def step(self):
+        if not self._tasks:
+            return []
         task = self._tasks[0]
+        if task.line in self._trees:
+            return self._climb(task, self._trees[task.line])
         seconds, *words = task.source.split()
         seconds = 0 if self._journal and Path(f"{self._journal}.hurry").exists() else float(seconds)
         if "exit" in words:
@@ -87,8 +147,7 @@ class SleepingEngine:
         self.counters.slots_used = len(self._tasks)
         if self._slept < seconds:
             return []
-        self._tasks.popleft()
-        self._slept = 0.0
+        self.drop(task.line)
         self._log("done", task.setup, task.line)
         return [result(task, search, size) for search, size in task.wanted]
 
@@ -98,6 +157,7 @@ class Sleepers:
     """A backend for `run_job`.
 
     With a `journal`, workers append what they do to that file, and stop sleeping once JOURNAL.hurry exists.
+    They finish loading only when JOURNAL.wait does not exist.
     """
 
     seats: int = 2
@@ -117,6 +177,8 @@ class Sleepers:
             os._exit(1)
         to_table([])  # PyArrow's lazy imports belong to start-up, as a model's loading does
         self._log("load", setup.model, os.environ.get("CUDA_VISIBLE_DEVICES") or "-")
+        while self.journal and Path(f"{self.journal}.wait").exists():
+            time.sleep(0.2)
         return SleepingEngine(self.seats, self._log, self.journal)
 
     def _log(self, *words):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from distsearch.distributed import shift
 from distsearch.engines.backend import Checkpoints
 from distsearch.records import SEARCH_ERROR_TOLERANCE
 from distsearch.runs.export import export
@@ -22,6 +23,7 @@ from tests.services import Child, eventually
 FAULTS = ("worker", "worker", "worker", "reducer", "outage", "driver", "frozen worker", "frozen reducer")
 SENTENCES_A_FAULT = 30
 PAUSE_SECONDS = 0.05
+SAVE_SECONDS = 3
 
 
 class Paced(Checkpoints):
@@ -33,7 +35,7 @@ class Paced(Checkpoints):
 
     def engine(self, setup, tuning, gpu_share):
         engine = super().engine(setup, tuning, gpu_share)
-        step = engine.step
+        step, shift.SAVE_SECONDS = engine.step, SAVE_SECONDS
 
         def paced_step():
             if self.pace.exists():
@@ -50,10 +52,11 @@ def drive(job, output, pace):
     from distsearch.runs.job import load_job
     from tests.distributed.faults import Paced  # under this name, so that workers can import it
 
+    shift.SAVE_SECONDS = SAVE_SECONDS  # before the driver's loop is imported
     sys.exit(not run_job(load_job(job, output=output), backend=Paced(pace)).finished)
 
 
-def write_job(folder, sentences, chance):
+def write_job(folder, sentences, chance, split):
     from tests.checkpoints import WORDS, save_checkpoint
 
     save_checkpoint(folder / "model", "t5")
@@ -62,18 +65,23 @@ def write_job(folder, sentences, chance):
     setup = {"model": "model", "source": "source.txt"}
     search = {"beams": [1, 4], "exact": [1, 10], "max_length": 6, "batch_size": 32, "pool_mb": 8, "device": "cpu"}
     job = {"setups": {"plain": setup, "prompted": setup | {"prompt": "a "}}, "search": search, "workers": 2}
+    if split:  # one sentence with a long search, which the two workers share
+        (folder / "source.txt").write_text("a b c\n")
+        job["setups"] = {"plain": setup}
+        search |= {"beams": [], "exact": [1, 300], "min_length": 8, "max_length": 8, "batch_size": 8}
     job["worker_timeout"] = 15
     (folder / "job.yaml").write_text(json.dumps(job))
     return folder / "job.yaml"
 
 
-def agree(left, right):
-    """In all that is reproducible. Hypotheses may swap places only with a near-tie."""
-    same = ("setup", "line", "source", "search", "size", "status", "reason", "floor", "capped")
+def agree(left, right, floor_tolerance):
+    """In all that is reproducible. Hypotheses may swap places only with a near-tie, and so may a prefix and γ."""
+    same = ("setup", "line", "source", "search", "size", "status", "reason", "capped")
     pairs = zip(left["hypotheses"], right["hypotheses"], strict=False)
     scores = {tuple(found["token_ids"]): found["score"] for found in right["hypotheses"]}
     return (
         all(left[name] == right[name] for name in same)
+        and abs((left["floor"] or 0) - (right["floor"] or 0)) <= floor_tolerance
         and len(left["hypotheses"]) == len(right["hypotheses"])
         and all(
             abs(one["score"] - score) <= SEARCH_ERROR_TOLERANCE
@@ -89,11 +97,14 @@ def frozen(process):
     return False
 
 
-def disturbed_run(folder, cluster, minio, faults, seed, say=print):
-    """Returns how many faults of each kind struck, and how many records were lost, doubled or different."""
+def disturbed_run(folder, cluster, minio, faults, seed, say=print, split=False):
+    """Returns how many faults of each kind struck, and how many records were lost, doubled or different.
+
+    With `split`, each fault strikes while the workers share one search.
+    """
     chance, pace, drivers = random.Random(seed), folder / "pace", []
-    job = write_job(folder, SENTENCES_A_FAULT * faults // 2, chance)
-    calm, rough = str(folder / "calm"), f"s3://runs/faults-{seed}"
+    job = write_job(folder, SENTENCES_A_FAULT * faults // 2, chance, split)
+    calm, rough = str(folder / "calm"), f"s3://runs/faults-{seed}-{split}"
 
     def start(output):
         command = [sys.executable, "-m", "tests.distributed.faults", job, output, pace]
@@ -117,7 +128,7 @@ def disturbed_run(folder, cluster, minio, faults, seed, say=print):
         pace.touch()
         start(rough)
         for number, kind in enumerate(kinds, 1):
-            eventually(searching)
+            eventually(lambda: len(searching()) > split)
             time.sleep(chance.uniform(0, 2))
             say(f"fault {number}: {kind}, with {stored_count(rough):,} records stored")
             if kind == "outage":
@@ -148,7 +159,7 @@ def disturbed_run(folder, cluster, minio, faults, seed, say=print):
         "records": len(wanted),
         "lost": len({record.key for record in plainly_read(calm)} - set(keys)),
         "doubled": len(keys) - len(set(keys)),
-        "different": sum(not agree(*pair) for pair in zip(wanted, got, strict=False)),
+        "different": sum(not agree(*pair, floor_tolerance=2 * split) for pair in zip(wanted, got, strict=False)),
     }
 
 

@@ -1,14 +1,16 @@
 """Who gets which sentence, and how large workers are. No Ray."""
 
-import random
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from distsearch.corpus import Corpus
-from distsearch.distributed.backlog import Backlog, Hand
+from distsearch.distributed.backlog import Backlog
+from distsearch.distributed.messages import News, Returned
+from distsearch.distributed.sharing import Request, available, requests
 from distsearch.distributed.sizing import size_workers
+from distsearch.distributed.units import Hand
 from distsearch.records import Hypothesis, Searches, UserError
 from distsearch.runs.job import load_job
 from distsearch.runs.manifest import StoredSetup
@@ -24,18 +26,23 @@ def backlog_of(sentences, clock=lambda: 0, **models):
         setup = StoredSetup(model=model, fingerprint={"weights": model}, searches=Searches(), lines="1", test_set="")
         missing = dict.fromkeys(range(1, sentences + 1), WANTS)
         plans.append(SetupPlan(name, setup, Corpus(sources=["0"] * sentences), missing, frozenset()))
-    return Backlog(((plan, stream_tasks(None, plan)) for plan in plans), clock)
+    return Backlog(((plan, stream_tasks(None, plan), {}) for plan in plans), clock)
 
 
 def seated(backlog, count):
     hands = [Hand() for _ in range(count)]
     for hand in hands:
-        backlog.assign(hand, hands)
+        backlog.assign(hand, hands, available(backlog, hands))
+        hand.ready = True
     return hands
 
 
-def lines(tasks):
-    return [task.line for task in tasks]
+def lines(orders):
+    return [order.task.line for order in orders]
+
+
+def finished(orders):
+    return News([result(order.task, *want) for order in orders for want in order.task.wanted])
 
 
 def test_the_first_worker_leaves_a_share_for_those_still_starting():
@@ -52,10 +59,10 @@ def test_models_are_spread_over_workers():
 def test_only_unstored_searches_are_retried_and_lost_nodes_blame_nobody():
     backlog = backlog_of(1)
     (hand,) = hands = seated(backlog, 1)
-    backlog.settle(hand, [result(backlog.deal(hand, 1, hands)[0], "beam", 1)])
+    backlog.settle(hand, News([result(backlog.deal(hand, 1, hands)[0].task, "beam", 1)]))
     for _ in range(20):
         assert backlog.requeue(hand, None) == []
-        assert backlog.deal(hand, 1, hands)[0].wanted == [("exact", 1)]
+        assert backlog.deal(hand, 1, hands)[0].task.wanted == [("exact", 1)]
 
 
 @pytest.mark.parametrize("guilty", [1, 100, 256])
@@ -63,13 +70,13 @@ def test_the_guilty_sentence_is_found_by_halving(guilty):
     backlog, batches, deaths, failed = backlog_of(256), [], 0, []
     while backlog.unfinished:
         (hand,) = hands = seated(backlog, 1)
-        tasks = backlog.deal(hand, 256, hands)
+        orders = backlog.deal(hand, 256, hands)
         assert backlog.deal(hand, 256, hands) == []
-        if guilty in lines(tasks):
+        if guilty in lines(orders):
             deaths, failed = deaths + 1, failed + backlog.requeue(hand, "killed")
         else:
-            batches.append(len(tasks))
-            backlog.settle(hand, [result(task, *want) for task in tasks for want in WANTS])
+            batches.append(len(orders))
+            backlog.settle(hand, finished(orders))
     assert sorted(batches) == [1, 2, 4, 8, 16, 32, 64, 128]
     assert deaths == 1 + 8 + 3  # one accident, the halvings, and three alone
     assert [record.line for record in failed] == [guilty] * len(WANTS)
@@ -87,54 +94,42 @@ def test_a_sentence_that_changes_hands_is_seeded_by_its_stored_searches():
     backlog = backlog_of(1)
     (hand,) = hands = seated(backlog, 1)
     best, second = Hypothesis("a", (5, 1), -1.0, -1.0), Hypothesis("b", (6, 1), -2.0, -2.0)
-    beam = result(backlog.deal(hand, 1, hands)[0], "beam", 1)
-    backlog.settle(hand, [replace(beam, hypotheses=(best, second))])
+    beam = result(backlog.deal(hand, 1, hands)[0].task, "beam", 1)
+    backlog.settle(hand, News([replace(beam, hypotheses=(best, second))]))
     for _ in range(2):
         backlog.requeue(hand, None)
-        assert backlog.deal(hand, 1, hands)[0].seeds == (best,)
+        assert backlog.deal(hand, 1, hands)[0].task.seeds == (best,)
 
 
-def test_a_late_worker_takes_the_younger_half_and_either_may_finish_it():
+def test_a_late_worker_gets_the_half_that_a_busy_one_releases():
     time = SimpleNamespace(now=0)
     backlog = backlog_of(5, lambda: time.now)
-    (early,) = hands = seated(backlog, 1)
-    tasks = backlog.deal(early, 256, hands)
-    hands.append(late := Hand())
-    assert backlog.assign(late, hands) is None
+    (early,) = seated(backlog, 1)
+    orders = backlog.deal(early, 256, [early])
+    hands = [early, late := Hand()]
+    assert backlog.assign(late, hands, available(backlog, hands)).name == "a"
+    late.ready = True
+    assert requests(backlog, hands) == []
     time.now = 60
-    assert backlog.assign(late, hands).name == "a"
-    assert lines(backlog.deal(late, 256, hands)) == [5, 4]
+    assert requests(backlog, hands) == [Request(early, 2)]
+    assert requests(backlog, hands) == []  # one is under way
 
-    backlog.settle(early, [result(task, *want) for task in tasks[:4] for want in WANTS])
-    assert backlog.assign(early, hands) is None  # it keeps its head start on line 5
-    backlog.settle(late, [result(task, *want) for task in tasks[3:] for want in WANTS])
-    assert backlog.unfinished == 0 and early.idle and late.idle
+    released = News(returned=[Returned(order.ticket, 0) for order in orders[3:]], answers=1)
+    backlog.settle(early, released)
+    assert backlog.deal(early, 256, hands) == []
+    taken = backlog.deal(late, 256, hands)
+    assert lines(taken) == [4, 5]
+    backlog.settle(early, released)  # a repeated message
+    backlog.settle(early, finished(orders[:3]))
+    assert backlog.unfinished == 2 and not backlog.queued
+    backlog.settle(late, finished(taken))
+    assert backlog.unfinished == 0
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_whatever_the_order_of_events_every_record_is_stored_or_failed(seed):
-    chance, time = random.Random(seed), SimpleNamespace(now=0)
-    backlog = backlog_of(12, lambda: time.now, a="m", b="other")
-    engines, stored, failed = {Hand(): [] for _ in range(4)}, set(), set()
-    while backlog.unfinished:
-        time.now += 1
-        assert time.now < 20_000
-        hand = chance.choice(hands := list(engines))
-        if chance.random() < 0.03 or any(record.line == 7 for record in engines[hand]):
-            failed |= {record.key for record in backlog.requeue(hand, "killed")}
-            del engines[hand]
-            engines[Hand()] = []
-        elif backlog.assign(hand, hands):
-            engines[hand] = []
-        elif engines[hand] and chance.random() < 0.5:
-            backlog.settle(hand, [record := engines[hand].pop(chance.randrange(len(engines[hand])))])
-            stored.add(record.key)
-        else:
-            tasks = backlog.deal(hand, 4 - len(engines[hand]) // 2, hands)
-            engines[hand] += [result(task, *want) for task in tasks for want in task.wanted]
-    keys = {(setup, line, *want) for setup in "ab" for line in range(1, 13) for want in WANTS}
-    assert failed == {key for key in keys if key[1] == 7}
-    assert stored == keys - failed
+def test_engines_with_room_for_a_whole_test_set_get_equal_shares():
+    backlog = backlog_of(10)
+    hands = seated(backlog, 3)
+    assert [len(backlog.deal(hand, 4096, hands)) for hand in hands] == [4, 4, 2]
 
 
 def sized(nodes, local, **keys):

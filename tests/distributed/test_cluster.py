@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -11,7 +12,9 @@ import psutil
 import pytest
 import torch
 
-from distsearch.distributed.status import read_status
+from distsearch.audit.status import read_status
+from distsearch.records import Searches, Task
+from distsearch.runs.frontiers import FrontierStore
 from distsearch.runs.reader import Run
 from distsearch.runs.storage import Storage
 from tests.checkpoints import save_checkpoint
@@ -100,6 +103,40 @@ def test_running_again_computes_only_what_is_missing(cluster, tmp_path, write_jo
     assert [(r.status, r.budget) for r in records if (r.setup, r.search) == ("a", "exact")] == [
         ("proven", budget) for budget in (25, 25, 99, 99, 99)
     ]
+
+
+def test_a_hard_sentence_is_split_and_survives_a_death_a_stop_and_its_budget(cluster, tmp_path, s3, write_job, start):
+    job, journal = write_job(["600 split"], output=s3, beams=[], device="cpu"), tmp_path / "journal"
+    store = Storage(s3)
+
+    def stored_states():
+        run = Run(s3)
+        task = Task(line=1, source="", searches=Searches(exact=(1,)))
+        return [frontier.states[1] for frontier in FrontierStore(store, "a", run.setup("a")).read(task)]
+
+    def working():
+        return list(dict.fromkeys(pid for _, pid, _ in read_journal(journal, "add")))
+
+    driver = start(cluster.driver_environment, job, "--workers=2")
+    eventually(lambda: len(working()) == 2)
+    psutil.Process(working()[0]).kill()
+    eventually(lambda: len(working()) == 3)
+    time.sleep(1)
+    driver.process.send_signal(signal.SIGINT)
+    finish(driver, 130)
+    (states,) = stored_states()
+    assert states > 100 and stored_count(s3) == 0
+
+    finish(start(cluster.driver_environment, job, "--workers=2", f"--budget={states + 800}"))
+    (record,) = plainly_read(s3)
+    assert (record.status, record.states, record.floor_estimate) == ("budget", states + 800, 60_000)
+    assert stored_states() == [record.states]
+
+    Path(f"{journal}.hurry").touch()
+    assert "warning" not in finish(start(cluster.driver_environment, job))
+    (record,) = plainly_read(s3)
+    assert (record.status, record.states, record.floor) == ("proven", 60_000, 60_000)
+    assert not store.list("frontiers")
 
 
 def test_sentences_that_kill_workers_fail_alone(cluster, tmp_path, write_job, start):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from distsearch.distributed.status import read_status
+from distsearch.audit.status import read_status
 from distsearch.records import Hypothesis, UserError
 from distsearch.report.cautions import cautions
 from distsearch.report.loading import load_setups

@@ -3,7 +3,9 @@
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import asdict
 
+from distsearch.analysis.budgets import larger_budgets
 from distsearch.analysis.measures import Row, standard_error
 from distsearch.analysis.results import Results
 from distsearch.records.kinds import EXACT
@@ -55,3 +57,7 @@ def unproven(results: Results) -> Iterator[Row]:
                 "budget": max(outcome.budget for _, outcome in results.outcomes(EXACT, each.size)),
                 "states_per_floor": each.states_per_floor,
             }
+
+
+def larger_budget(results: Results) -> Iterator[Row]:
+    return map(asdict, larger_budgets(results.sentences.values()))

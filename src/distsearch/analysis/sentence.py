@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 from distsearch.records import SEARCH_ERROR_TOLERANCE, Record, Status
 from distsearch.records.kinds import BEAM, EXACT, search_kind, searches_where
+from distsearch.records.results import precedence
 
 _RIVALS = searches_where(lambda kind: kind.competes)  # those that can show that a beam erred
-_FINISHED = {"failed": 0, "budget": 1}
 
 
 class Best(NamedTuple):
@@ -32,6 +32,7 @@ class SearchOutcome(NamedTuple):
     capped: bool
     mass: float | None
     best: Best | None
+    floor_estimate: int | None = None
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -40,15 +41,15 @@ class SearchOutcome(NamedTuple):
             first = record.hypotheses[0]
             best = Best(first.score, hash(tuple(first.token_ids)), len(first.token_ids))
         counts = record.budget or 0, record.states or 0, record.floor, record.proven or 0
-        return cls(record.status, *counts, bool(record.capped), record.mass, best)
+        return cls(record.status, *counts, bool(record.capped), record.mass, best, record.floor_estimate)
 
     @property
     def counted(self) -> bool:
         return self.status not in ("skipped", "failed")
 
     @property
-    def precedence(self) -> tuple[int, int]:
-        return _FINISHED.get(self.status, 2), self.budget
+    def precedence(self) -> int:
+        return precedence(self.status, self.budget)
 
 
 class SentenceOutcomes:

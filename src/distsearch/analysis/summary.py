@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-_Z = 1.959964  # 95% of a normal distribution lies within this many standard deviations
+Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
 
 def share(part: float, whole: float) -> float | None:
@@ -12,8 +12,8 @@ def share(part: float, whole: float) -> float | None:
 
 def wilson_interval(count: int, total: int) -> tuple[float, float]:
     """A 95% interval for a share. Unlike a standard error, it does not shrink to nothing at 0% and 100%."""
-    centre = (count + _Z**2 / 2) / (total + _Z**2)
-    half = _Z * math.sqrt(count * (total - count) / total + _Z**2 / 4) / (total + _Z**2)
+    centre = (count + Z_95**2 / 2) / (total + Z_95**2)
+    half = Z_95 * math.sqrt(count * (total - count) / total + Z_95**2 / 4) / (total + Z_95**2)
     return centre - half if count else 0.0, centre + half if count < total else 1.0
 
 

@@ -10,7 +10,7 @@ import typer
 
 from distsearch.records import UserError
 
-COMMANDS = ("search", "run", "status", "export", "report", "verify", "train", "uncertainty", "score")
+COMMANDS = ("search", "plan", "run", "status", "export", "report", "verify", "train", "uncertainty", "score")
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for _name in COMMANDS:

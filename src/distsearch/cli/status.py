@@ -18,9 +18,9 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Show a run's progress and statistics, from any machine."""
+    from distsearch.audit.status import read_status
     from distsearch.cli.live import duration
-    from distsearch.cli.tables import print_statistics
-    from distsearch.distributed.status import read_status
+    from distsearch.cli.tables import print_larger_budgets, print_statistics
     from distsearch.runs.reader import Run
 
     status = read_status(Run(uri))
@@ -40,3 +40,6 @@ def command(
         if setup.warning:
             print(f"  {setup.warning}")
     print_statistics(setup.statistics for setup in status.setups.values() if setup.statistics)
+    for name, setup in status.setups.items():
+        if setup.larger_budgets:
+            print_larger_budgets(name, setup.larger_budgets)

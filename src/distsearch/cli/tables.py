@@ -1,12 +1,14 @@
 """The statistics table that `run` closes with and `status` prints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from distsearch.analysis import SearchErrors, SetupSummary
+from distsearch.analysis.budgets import LargerBudget
+from distsearch.analysis.rough import rough, with_range
 from distsearch.records.kinds import BEAM, search_kind
 
 _COLUMNS = ("sentences", "search errors", "mean mass", "proven", "mean states", "capped")
@@ -18,10 +20,22 @@ def _errors(beam: SearchErrors | None) -> str:
     return f"{beam.low:.1%} to {beam.high:.1%}" if beam.unknown else f"{beam.low:.1%}"
 
 
-def _table(summary: SetupSummary) -> Table:
-    table = Table("search", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for column in _COLUMNS:
+def plain_table(first: str, *numbers: str) -> Table:
+    table = Table(first, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    for column in numbers:
         table.add_column(column, justify="right")
+    return table
+
+
+def plain_console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def _table(summary: SetupSummary) -> Table:
+    table = plain_table("search", *_COLUMNS)
     errors = {(BEAM, beam.beam): beam for beam in summary.search_errors}
     for found in summary.lists:
         kind = search_kind(found.search)
@@ -53,11 +67,23 @@ def _notes(summary: SetupSummary) -> Iterable[str]:
 
 
 def print_statistics(summaries: Iterable[SetupSummary]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    if not console.is_terminal:
-        console.width = 200
+    console = plain_console()
     for summary in summaries:
         console.print(f"\nSetup {summary.setup}", style="bold")
         console.print(_table(summary))
         for note in _notes(summary):
             console.print(note)
+
+
+def print_larger_budgets(setup: str, rows: Sequence[LargerBudget]) -> None:
+    console, table = plain_console(), plain_table("search", "unproven", "budget", "would prove", "in further states")
+    for row in rows:
+        table.add_row(
+            f"{row.search} {row.size}",
+            f"{row.sentences:,}",
+            f"{row.budget:,}",
+            with_range("{:,}".format, row.proven, row.proven_low, row.proven_high),
+            with_range(rough, row.states, row.states_low, row.states_high),
+        )
+    console.print(f"\nSetup {setup}: estimates for a larger --budget", style="bold")
+    console.print(table)

@@ -1,199 +1,237 @@
-"""The sentences that a run has yet to finish, and which worker should get them. It knows nothing of Ray."""
+"""The work that a run has yet to finish, and which worker should get it. It knows nothing of Ray."""
 
+import itertools
 import time
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from distsearch.distributed.messages import News, Order, Returned
+from distsearch.distributed.split import Split
+from distsearch.distributed.units import Hand, Place, UnitTable, WorkUnit
 from distsearch.engines.backend import loaded_as
-from distsearch.records import Hypothesis, Record, Task
-from distsearch.runs.plan import SetupPlan, Want, make_task
+from distsearch.records import Record, Task
+from distsearch.records.frontier import Frontier, Outlook, ResumableTask, merge
+from distsearch.records.kinds import search_kind, searches_where
+from distsearch.runs.plan import SetupPlan, make_task
 
-# One death is most often an accident. Sentences that were on two dead workers are suspects: they run in groups that
+# One death is most often an accident. Units that were on two dead workers are suspects: they run in groups that
 # are halved at each further death, so that the innocent are soon cleared. One that kills three workers alone fails.
 DEATHS_BEFORE_SUSPICION = 2
 DEATHS_ALONE_BEFORE_FAILURE = 3
-SECONDS_BEFORE_LENDING = 5.0  # longer than a finished record waits to be stored
+PROVABLE = searches_where(lambda kind: kind.provable)
 
 
-@dataclass(eq=False)
-class Sentence:
-    task: Task
-    unstored: set[Want]
-    hand: "Hand | None" = None
-    dealt_at: float = 0
-    deaths: int = 0
-    deaths_alone: int = 0  # workers that died with only this sentence, since its last stored record
-    found: list[Hypothesis] = field(default_factory=list)  # outputs so far; they start γ if another worker takes over
-
-    @property
-    def suspect(self) -> bool:
-        return self.deaths >= DEATHS_BEFORE_SUSPICION
+Work = tuple[SetupPlan, Iterator[Task], Mapping[int, Outlook | None]]  # and its lines that have a stored frontier
 
 
-@dataclass(eq=False)
-class Hand:
-    """What one worker holds: sentences of one setup, by line and oldest first, until their last record is stored."""
-
-    setup: str | None = None
-    sentences: dict[int, Sentence] = field(default_factory=dict)
-    lent: list[Sentence] = field(default_factory=list)  # given to an idle worker too; whoever ends first wins
-    stale: bool = False  # its engine may be searching what another worker has finished
-
-    @property
-    def idle(self) -> bool:
-        return not self.sentences and not any(sentence.unstored for sentence in self.lent)
-
-    @property
-    def holds_suspects(self) -> bool:
-        """Suspects are never mixed with other sentences."""
-        return bool(self.sentences) and next(iter(self.sentences.values())).suspect
-
-
-class _Queue:
-    def __init__(self, plan: SetupPlan, tasks: Iterator[Task]) -> None:
-        self.plan = plan
-        self.model = loaded_as(plan.setup)
-        self.fresh, self.fresh_count = tasks, len(plan.missing)
-        self.begun: dict[int, Sentence] = {}
-        self.retries: deque[Sentence] = deque()
-        self.suspects: deque[list[Sentence]] = deque()  # each group is for one worker
-
-    @property
-    def queued(self) -> int:
-        return self.fresh_count + len(self.retries) + sum(map(len, self.suspects))
-
-    @property
-    def unfinished(self) -> int:
-        return self.fresh_count + len(self.begun)
-
-    def withdraw(self, sentence: Sentence) -> None:
-        if sentence.suspect:
-            groups = ([other for other in group if other is not sentence] for group in self.suspects)
-            self.suspects = deque(filter(None, groups))
-        else:
-            self.retries.remove(sentence)
-
-    def take(self, count: int) -> list[Sentence]:
-        taken = [self.retries.popleft() for _ in range(min(count, len(self.retries)))]
-        while len(taken) < count and self.fresh_count:
-            task = next(self.fresh)
-            self.fresh_count -= 1
-            self.begun[task.line] = Sentence(task, set(task.wanted))
-            taken.append(self.begun[task.line])
-        return taken
+@dataclass
+class _Setup:
+    plan: SetupPlan
+    model: tuple[str | None, ...]
+    fresh: Iterator[Task]  # lines become units only as they are dealt, so that a large test set costs no memory
+    fresh_count: int
+    continued: dict[int, Outlook | None]  # the fresh lines that have a stored frontier
 
 
 class Backlog:
-    def __init__(
-        self, work: Iterable[tuple[SetupPlan, Iterator[Task]]], clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._queues = {plan.name: _Queue(plan, tasks) for plan, tasks in work}
-        self._clock = clock
+    def __init__(self, work: Iterable[Work], clock: Callable[[], float] = time.monotonic) -> None:
+        self._setups = {
+            plan.name: _Setup(plan, loaded_as(plan.setup), tasks, len(plan.missing), dict(continued))
+            for plan, tasks, continued in work
+        }
+        self._tickets = itertools.count(1)
+        self.clock = clock
+        self.table = UnitTable()
+        self.splits: dict[Split, Task] = {}
         self.total = self.unfinished
         self.retries = 0
+        wants = {wants for setup in self._setups.values() for wants in setup.plan.missing.values()}
+        self.may_split = any(search in PROVABLE for each in wants for search, _ in each)
 
     @property
     def unfinished(self) -> int:
-        return sum(queue.unfinished for queue in self._queues.values())
+        """Sentences, however many units each has."""
+        return sum(map(self._unfinished, self._setups))
 
     @property
-    def queued(self) -> int:
-        return sum(queue.queued for queue in self._queues.values())
+    def queued(self) -> Counter[str]:
+        """Units by setup."""
+        return +Counter({name: setup.fresh_count + self.table.count(name) for name, setup in self._setups.items()})
 
-    def available(self, hands: Sequence[Hand]) -> Counter[str]:
-        """By setup, the sentences that an idle worker could have: those queued, or else those that others can spare."""
-        counts = +Counter({name: queue.queued for name, queue in self._queues.items()})
-        return counts or Counter(sentence.task.setup for hand in hands for sentence in self._spare(hand))
+    def _unfinished(self, name: str) -> int:
+        return self._setups[name].fresh_count + self.table.lines(name)
 
-    def _spare(self, hand: Hand) -> list[Sentence]:
-        """An engine serves its oldest sentences first, so the younger half of a hand is mostly waiting."""
-        younger = list(hand.sentences.values())[(len(hand.sentences) + 1) // 2 :]
-        return [sentence for sentence in younger if self._clock() - sentence.dealt_at > SECONDS_BEFORE_LENDING]
+    def idle(self, hand: Hand) -> bool:
+        return not self.table.count(hand)
 
-    def assign(self, hand: Hand, hands: Sequence[Hand]) -> SetupPlan | None:
-        """The setup to start a new engine on, if this worker is idle and its engine is of no more use.
+    def assign(self, hand: Hand, hands: Sequence[Hand], available: Counter[str]) -> SetupPlan | None:
+        """The setup to load, if this worker is idle and its own has no work `available`.
 
         It keeps its model if it can. Otherwise it takes the model with the fewest workers, so that several models
         are spread over the workers and not each loaded by all.
         """
-        if not hand.idle:
+        if not self.idle(hand) or not available or hand.setup in available:
             return None
-        available = self.available(hands)
-        if available and hand.setup not in available:
-            crowd = Counter(self._queues[other.setup].model for other in hands if other.setup)
-            loaded = hand.setup and self._queues[hand.setup].model
-            models = {name: self._queues[name].model for name in available}
-            hand.setup = min(models, key=lambda name: (models[name] != loaded, crowd[models[name]]))
-        elif not hand.stale:
-            return None
-        hand.stale, hand.lent = False, []
-        return self._queues[hand.setup or ""].plan
+        crowd = Counter(self._setups[other.setup].model for other in hands if other.setup)
+        loaded = hand.setup and self._setups[hand.setup].model
+        models = {name: self._setups[name].model for name in available}
+        hand.setup, hand.ready = min(models, key=lambda name: (models[name] != loaded, crowd[models[name]])), False
+        return self._setups[hand.setup].plan
 
-    def deal(self, hand: Hand, room: int, hands: Sequence[Hand], starting: int = 0) -> list[Task]:
-        """Up to `room` more sentences, but no more than a fair share, counting the workers that are `starting`."""
-        if hand.setup is None or room <= 0 or hand.holds_suspects:
+    def deal(self, hand: Hand, room: int, hands: Sequence[Hand], starting: int = 0) -> list[Order]:
+        """Up to `room` more units, but no more than a fair share, counting the workers that are `starting`."""
+        oldest = self.table.oldest(hand)
+        if hand.setup is None or room <= 0 or (oldest and oldest.group):
             return []
-        queue, peers = self._queues[hand.setup], [other for other in hands if other.setup == hand.setup]
-        if hand.idle and queue.suspects:
-            dealt = queue.suspects.popleft()
-        elif hand.idle and not self.queued:
-            # The owner works from its oldest sentence on, so the helper starts at the youngest.
-            dealt = max(map(self._spare, peers), key=len)[::-1][:room]
+        setup, queue = self._setups[hand.setup], self.table.at(hand.setup)
+        if oldest is None and (group := next((unit.group for unit in queue if unit.group), None)):
+            dealt = [unit for unit in queue if unit.group is group]
         else:
-            dealt = queue.take(min(room, -(-queue.unfinished // (len(peers) + starting)) - len(hand.sentences)))
-        for sentence in dealt:
-            if sentence.hand:
-                del sentence.hand.sentences[sentence.task.line]
-                sentence.hand.lent.append(sentence)
-                sentence.hand.stale = True
-            sentence.hand, sentence.dealt_at = hand, self._clock()
-            hand.sentences[sentence.task.line] = sentence
-            if len(sentence.unstored) < len(sentence.task.wanted):
-                task, wants = sentence.task, tuple(sorted(sentence.unstored))
-                sentence.task = make_task(queue.plan, task.line, wants, (*task.seeds, *sentence.found))
-        return [sentence.task for sentence in dealt]
+            peers = sum(other.setup == hand.setup for other in hands) + starting
+            count = max(0, min(room, -(-self._unfinished(hand.setup) // peers) - self.table.count(hand)))
+            dealt = [unit for unit in queue if not unit.group][:count]
+            for task in itertools.islice(setup.fresh, min(count - len(dealt), setup.fresh_count)):
+                setup.fresh_count -= 1
+                unit = WorkUnit(task, set(task.wanted), look_in_store=task.line in setup.continued)
+                unit.outlook = setup.continued.pop(task.line, None)
+                dealt.append(unit)
+        return [self._order(unit, hand) for unit in dealt]
 
-    def settle(self, hand: Hand, stored: Iterable[Record]) -> None:
-        """Mark records as done, whichever worker stored them: the first owner of a lent sentence may still win."""
-        for record in stored:
-            queue = self._queues[record.setup]
-            if sentence := queue.begun.get(record.line):
-                if (record.search, record.size) in sentence.unstored:
-                    sentence.unstored.remove((record.search, record.size))
-                    sentence.deaths_alone = 0
-                if record.search in ("beam", "exact"):
-                    sentence.found += record.hypotheses
-                if sentence.hand and sentence.hand is not hand:
-                    sentence.hand.stale = True
-                if not sentence.unstored:
-                    del queue.begun[record.line]
-                    if sentence.hand:
-                        del sentence.hand.sentences[record.line]
-                    else:
-                        queue.withdraw(sentence)
+    def _order(self, unit: WorkUnit, hand: Hand) -> Order:
+        self.table.move(unit, hand)
+        unit.ticket, unit.cuts, hand.changed_at = next(self._tickets), 0, self.clock()
+        task = unit.task
+        if len(unit.wanted) < len(task.wanted):
+            plan = self._setups[task.setup].plan
+            task = make_task(plan, task.line, tuple(sorted(unit.wanted)), (*task.seeds, *unit.found))
+        if split := unit.split:
+            piece = {"allowance": split.out[unit].allowance, "spent_elsewhere": split.spent}
+            return Order(unit.ticket, ResumableTask.of(task, frontiers=(split.with_best(unit),), **piece), False)
+        frontiers = (unit.frontier,) if unit.frontier else ()
+        return Order(unit.ticket, ResumableTask.of(task, frontiers=frontiers), unit.look_in_store)
+
+    def settle(self, hand: Hand, news: News, outlooks: dict[int, Outlook] | None = None) -> None:
+        """Enter a worker's news. What concerns a unit that it no longer owns, or was entered before, is ignored."""
+        held = self.table.at(hand) if news.stored or news.awaited or outlooks else []
+        by_line, by_ticket = {unit.task.line: unit for unit in held}, {unit.ticket: unit for unit in held}
+        for record in news.stored:
+            if (unit := by_line.get(record.line)) and record.setup == unit.task.setup:
+                self._stored(unit, record)
+        for returned in news.returned:
+            unit = by_ticket.get(returned.ticket)
+            if unit and self.table.place_of(unit) is hand and unit.cuts == returned.serial:
+                self._returned(unit, returned)
+        for ticket, outputs in news.found:
+            if (unit := by_ticket.get(ticket)) and unit.split:
+                unit.split.learn(outputs)
+        for ticket, outlook in (outlooks or {}).items():
+            if (unit := by_ticket.get(ticket)) and self.table.place_of(unit) is hand:
+                unit.outlook = Outlook(outlook.spent, outlook.expected or (unit.outlook and unit.outlook.expected))
+                if unit.split and outlook.expected:
+                    unit.split.expected = outlook.expected
+        if news.answers:
+            hand.promised, hand.changed_at = 0, self.clock()
+
+    def _stored(self, unit: WorkUnit, record: Record) -> None:
+        if (record.search, record.size) not in unit.wanted or (unit.split and record.status != "failed"):
+            return
+        unit.wanted.remove((record.search, record.size))
+        unit.deaths_alone = 0
+        if search_kind(record.search).gives_seeds:
+            unit.found += record.hypotheses
+        if not unit.wanted:
+            self._end(unit)
+
+    def _end(self, unit: WorkUnit) -> None:
+        """The unit's records are stored. If it is a piece, they say that the search has failed."""
+        self.table.move(unit, None)
+        if (split := unit.split) and self.splits.pop(split, None):
+            split.abandoned = True  # the pieces that workers hold are dropped as they come back
+            for other in self.table.at(unit.task.setup):
+                if other.split is split:
+                    self.table.move(other, None)
+
+    def _returned(self, unit: WorkUnit, returned: Returned) -> None:
+        unit.cuts += 1
+        if (cut := returned.cut) is None:
+            self._queue_again(unit)
+            return
+        if unit.split is None:
+            unit.split, unit.frontier = Split(unit.task.searches.budget, cut.done), None
+            unit.split.expected = unit.outlook and unit.outlook.expected
+            unit.group = object()
+            self.splits[unit.split] = unit.task
+        split, unit.outlook = unit.split, None
+        split.enter(unit, cut)
+        if not cut.kept:
+            self.table.move(unit, None)
+        if split.abandoned:
+            return
+        for piece in split.take_waiting():
+            split.out[self._queue_like(unit, split=split)] = piece
+        if not split.out:
+            del self.splits[split]
+            self._queue_like(unit, frontier=merge(split.parts()))
+
+    def _queue_like(self, unit: WorkUnit, *, split: Split | None = None, frontier: Frontier | None = None) -> WorkUnit:
+        new = WorkUnit(unit.task, set(unit.wanted), list(unit.found), frontier, split, group=object())
+        self.table.move(new, unit.task.setup)
+        return new
+
+    def _queue_again(self, unit: WorkUnit) -> None:
+        """A released sentence. If only searches with frontiers are left, each kind can go to a worker of its own."""
+        kinds = sorted({search for search, _ in unit.wanted})
+        unit.look_in_store, unit.group = True, unit.group and object()
+        self.table.move(unit, unit.task.setup)
+        if all(kind in PROVABLE for kind in kinds):
+            for kind in kinds[1:]:
+                wanted = {want for want in unit.wanted if want[0] == kind}
+                unit.wanted, unit.group = unit.wanted - wanted, object()
+                self.table.move(replace(unit, wanted=wanted, found=list(unit.found), group=object()), unit.task.setup)
 
     def requeue(self, hand: Hand, cause: str | None) -> list[Record]:
-        """Take back a dead worker's sentences. `cause` is None if they cannot be to blame, as when a node is lost.
+        """Take back a dead worker's units. `cause` is None if they cannot be to blame, as when a node is lost.
 
-        Returns the `failed` records of a sentence that is given up.
+        Returns the `failed` records of a unit that is given up.
         """
-        held, hand.sentences = list(hand.sentences.values()), {}
-        if not held:
+        if not (held := self.table.at(hand)):
             return []
-        queue, first = self._queues[held[0].task.setup], held[0]
-        first.deaths_alone += cause is not None and first.suspect and len(held) == 1
-        for sentence in held:
-            sentence.hand = None
-            sentence.deaths += cause is not None
+        first = held[0]
+        if first.split and first.split.abandoned:
+            self.table.move(first, None)
+            return []
+        first.deaths_alone += cause is not None and first.deaths >= DEATHS_BEFORE_SUSPICION and len(held) == 1
+        for unit in held:
+            unit.deaths += cause is not None
+            unit.look_in_store = True
+            self.table.move(unit, unit.task.setup)
         if first.deaths_alone >= DEATHS_ALONE_BEFORE_FAILURE:
             task, reason = first.task, f"{first.deaths} workers died while searching this sentence; the last: {cause}"
-            failed = [Record(task.setup, task.line, task.source, *want, "failed", reason) for want in first.unstored]
-            queue.begun.pop(task.line).unstored.clear()
-            return failed
+            self._end(first)
+            return [Record(task.setup, task.line, task.source, *want, "failed", reason) for want in first.wanted]
         self.retries += len(held)
-        queue.retries += (sentence for sentence in held if not sentence.suspect)
-        suspects = [sentence for sentence in held if sentence.suspect]
-        half = len(suspects) // 2 if cause else 0
-        queue.suspects += filter(None, (suspects[:half], suspects[half:]))
+        suspects = [unit for unit in held if unit.deaths >= DEATHS_BEFORE_SUSPICION]
+        half, groups = len(suspects) // 2 if cause else 0, (object(), object())
+        for place, unit in enumerate(suspects):
+            unit.group = groups[place >= half]
         return []
+
+    def outlooks(self, hands: Sequence[Hand]) -> list[Outlook]:
+        """Of the exact searches that have one. A split search has one for all its pieces."""
+        outlooks = [each for setup in self._setups.values() for each in setup.continued.values() if each]
+        spent = {split: split.spent for split in self.splits}
+        places: list[Place] = [*self._setups, *hands]
+        for unit in (unit for place in places for unit in self.table.at(place)):
+            if unit.outlook and unit.split in spent:
+                spent[unit.split] += unit.outlook.spent
+            elif unit.outlook:
+                outlooks.append(unit.outlook)
+        return outlooks + [Outlook(states, split.expected) for split, states in spent.items()]
+
+    def unstored_frontiers(self) -> list[tuple[SetupPlan, int, list[Frontier]]]:
+        """What only the driver knows of searches that were split: each one's setup, line, and frontiers to merge."""
+        parts = [(task, split.parts()) for split, task in self.splits.items()]
+        queued = (unit for name in self._setups for unit in self.table.at(name))
+        parts += [(unit.task, [unit.frontier]) for unit in queued if unit.frontier and not unit.look_in_store]
+        return [(self._setups[task.setup].plan, task.line, frontiers) for task, frontiers in parts]

@@ -9,19 +9,20 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from distsearch.analysis.annotator import Annotator
+from distsearch.analysis.live import Statistics
 from distsearch.audit.outdated import refuse_outdated
-from distsearch.distributed.annotator import Annotator
 from distsearch.distributed.backlog import Backlog
+from distsearch.distributed.messages import WorkerSettings
 from distsearch.distributed.metrics import Exporter
 from distsearch.distributed.progress import Outcome, Progress
 from distsearch.distributed.sandbox import STOP_SIGNALS
 from distsearch.distributed.sizing import Resources, Sizing, size_workers
-from distsearch.distributed.statistics import Statistics
-from distsearch.distributed.worker import WorkerSettings
 from distsearch.engines.backend import Backend, Checkpoints
 from distsearch.engines.gpu import gpu_problem
 from distsearch.records import UserError
 from distsearch.runs.compaction import compact
+from distsearch.runs.earlier_work import continued_lines, remove_spent_frontiers
 from distsearch.runs.job import Job
 from distsearch.runs.lease import Lease
 from distsearch.runs.plan import plan_setup, stream_tasks
@@ -48,7 +49,7 @@ def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, bac
         revision = Revision(job, storage, checker.identify)
         refuse_outdated(storage, revision)
         _preflight(revision, checker)
-        annotator = Annotator(job, revision, storage, checker)
+        annotator = Annotator(job, revision, storage, checker.subwords)
 
         def publish(progress: Progress) -> None:
             exporter.progress = progress
@@ -70,6 +71,7 @@ def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, bac
                 stopped, exporter.progress = False, Progress(statistics=Statistics(Run(storage)).snapshot())
             if not stopped:
                 compact(storage)
+                remove_spent_frontiers(Run(storage))
                 annotator.store_links()
             failed = 0 if stopped else _failed_sentences(Run(storage), revision)
         if not stopped:
@@ -106,7 +108,7 @@ def _search(
     from distsearch.distributed.nodes import NodeWatch
 
     run, local, stop = Run(storage), not on_cluster(), threading.Event()
-    backlog = Backlog((plan, stream_tasks(run, plan)) for plan in revision.plans)
+    backlog = Backlog((plan, stream_tasks(run, plan), continued_lines(run, plan)) for plan in revision.plans)
     # Ray installs a SIGTERM handler of its own as it starts, so ours is set both before and after.
     with (
         _stopping(stop, storage),
@@ -114,7 +116,7 @@ def _search(
         _stopping(stop, storage),
         closing(NodeWatch(connection)) as watch,
     ):
-        sizing = _size(job, list(watch.live().values()), revision.largest_model_bytes, backlog.total, local)
+        sizing = _size(job, list(watch.live().values()), revision.largest_model_bytes, backlog, local)
         settings = WorkerSettings(
             output=storage.uri,
             storage_timeout=job.storage_timeout,
@@ -133,17 +135,17 @@ def _search(
     return stop.is_set()
 
 
-def _size(job: Job, nodes: list[Resources], model_bytes: int, sentences: int, local: bool) -> Sizing:
+def _size(job: Job, nodes: list[Resources], model_bytes: int, backlog: Backlog, local: bool) -> Sizing:
     """Chooses the workers, and tells the user."""
-    sizing = size_workers(job, nodes, model_bytes, sentences, local)
+    # Workers that the user asked for can share one sentence. Otherwise one worker does better with all the threads.
+    useful = max(backlog.total, (job.workers or 0) if backlog.may_split else 0)
+    sizing = size_workers(job, nodes, model_bytes, useful, local)
     if local and sizing.gpus and job.tuning.device == "auto" and not job.gpus_per_worker and (problem := gpu_problem()):
         log.warning("this machine's GPU stays unused: %s", problem)
-        sizing = size_workers(
-            replace(job, tuning=replace(job.tuning, device="cpu")), nodes, model_bytes, sentences, local
-        )
+        sizing = size_workers(replace(job, tuning=replace(job.tuning, device="cpu")), nodes, model_bytes, useful, local)
     each = f"{sizing.gpus:g} GPU" if sizing.gpus else f"{sizing.tuning.threads} CPU thread(s)"
     where = f"{sizing.count} worker(s) on this machine" if local else "the cluster's workers"
-    log.info("%s sentence(s) to search, by %s, with %s each", f"{sentences:,}", where, each)
+    log.info("%s sentence(s) to search, by %s, with %s each", f"{backlog.total:,}", where, each)
     return sizing
 
 

@@ -9,14 +9,19 @@ from contextlib import closing
 from dataclasses import replace
 
 from distsearch.distributed.backlog import Backlog
+from distsearch.distributed.forecast import Forecast
+from distsearch.distributed.messages import WorkerSettings
 from distsearch.distributed.nodes import NodeWatch
-from distsearch.distributed.pool import Pool
-from distsearch.distributed.progress import Forecast, Progress
+from distsearch.distributed.pool import WorkerPool
+from distsearch.distributed.progress import Progress
 from distsearch.distributed.reducer import ReducerHandle
+from distsearch.distributed.shift import SAVE_SECONDS
 from distsearch.distributed.sizing import Sizing
-from distsearch.distributed.worker import WorkerSettings
+from distsearch.records.frontier import Frontier, merge
 from distsearch.runs.compaction import merge_fresh_parts
+from distsearch.runs.frontiers import FrontierStore, write_frontiers
 from distsearch.runs.lease import Lease
+from distsearch.runs.plan import SetupPlan
 from distsearch.runs.storage import Storage
 
 TICK_SECONDS = 0.5
@@ -29,18 +34,20 @@ class DriverLoop:
         self, settings: WorkerSettings, sizing: Sizing, backlog: Backlog, storage: Storage, watch: NodeWatch
     ) -> None:
         self._backlog, self._storage, self._watch = backlog, storage, watch
-        self._pool = Pool(settings, sizing, backlog, storage, watch)
+        self._pool = WorkerPool(settings, sizing, backlog, storage, watch)
         self._reducer = ReducerHandle(settings, watch)
         self._started: float | None = None
         self._forecast = Forecast()
         self._recent: deque[tuple[float, int]] = deque(maxlen=_RATE_TICKS)  # (time, states)
         self._merging: Future[None] | None = None
         self._merged_at = 0
+        self._saving: Future[None] | None = None
+        self._saved_at = time.monotonic()
 
     def run(
         self, lease: Lease, stop: threading.Event, placement_timeout: float, publish: Callable[[Progress], None]
     ) -> None:
-        with closing(self._reducer), ThreadPoolExecutor(1) as merger:
+        with closing(self._reducer), ThreadPoolExecutor(2) as background:
             try:
                 while self._backlog.unfinished and not stop.is_set():
                     if lease.lost:
@@ -48,28 +55,46 @@ class DriverLoop:
                     self._pool.check_health()
                     self._pool.resize(placement_timeout)
                     self._reducer.exchange(self._pool.stored)
-                    self._merge_if_due(merger)
+                    self._pool.share_outputs()
+                    self._merge_if_due(background)
+                    self._save_if_due(background)
                     publish(self._progress())
                     tick = time.monotonic() + TICK_SECONDS
                     while self._backlog.unfinished and not stop.is_set() and (left := tick - time.monotonic()) > 0:
                         self._pool.serve(min(left, 0.2))
-                        if self._started is None and self._backlog.queued < self._backlog.total:
+                        if self._started is None and self._backlog.queued.total() < self._backlog.total:
                             self._started = time.monotonic()
             except BaseException:
-                self._storage.cancel.set()  # otherwise we could not exit while the merger waits out an outage
+                self._storage.cancel.set()  # otherwise we could not exit while a merge waits out an outage
                 raise
             finally:
                 self._pool.close()
+            if self._saving:
+                self._saving.result()
+            self._save(self._backlog.unstored_frontiers())
             while not stop.is_set() and not self._reducer.exchange(self._pool.stored, TICK_SECONDS):
                 self._watch.live()
             publish(self._progress())
 
-    def _merge_if_due(self, merger: ThreadPoolExecutor) -> None:
+    def _merge_if_due(self, background: ThreadPoolExecutor) -> None:
         if self._merging and self._merging.done():
             self._merging.result()
             self._merging = None
         if self._merging is None and self._pool.parts - self._merged_at >= PARTS_BETWEEN_MERGES:
-            self._merging, self._merged_at = merger.submit(merge_fresh_parts, self._storage), self._pool.parts
+            self._merging, self._merged_at = background.submit(merge_fresh_parts, self._storage), self._pool.parts
+
+    def _save_if_due(self, background: ThreadPoolExecutor) -> None:
+        if self._saving and self._saving.done():
+            self._saving.result()
+            self._saving = None
+        if self._saving is None and time.monotonic() - self._saved_at >= SAVE_SECONDS:
+            self._saving = background.submit(self._save, self._backlog.unstored_frontiers())
+            self._saved_at = time.monotonic()
+
+    def _save(self, searches: list[tuple[SetupPlan, int, list[Frontier]]]) -> None:
+        for plan, line, parts in searches:
+            file = FrontierStore(self._storage, plan.name, plan.setup).file(line, parts[0].search)
+            write_frontiers(self._storage, {file: merge(parts)})
 
     def _progress(self) -> Progress:
         pool, backlog, now = self._pool, self._backlog, time.monotonic()
@@ -78,13 +103,15 @@ class DriverLoop:
         self._recent.append((now, pool.work.states))
         then, states_then = self._recent[0]
         finished = backlog.total - backlog.unfinished
+        rate = (pool.work.states - states_then) / (now - then) if now > then else 0
+        outlooks = backlog.outlooks(pool.hands)
         return Progress(
             sentences=backlog.total,
             finished=finished,
-            queued=backlog.queued,
+            queued=backlog.queued.total(),
             seconds=now - (self._started or now),
-            seconds_left=self._forecast.seconds_left(now, finished, backlog.unfinished),
-            states_per_second=(pool.work.states - states_then) / (now - then) if now > then else 0,
+            seconds_left=self._forecast.seconds_left(now, finished, backlog.unfinished, outlooks, rate),
+            states_per_second=rate,
             workers=pool.live,
             work=replace(pool.counters()),
             retries=backlog.retries,

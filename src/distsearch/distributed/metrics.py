@@ -8,8 +8,8 @@ from typing import Self
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
+from distsearch.analysis.live import STATE_BUCKETS, STATUSES, Snapshot
 from distsearch.distributed.progress import Progress
-from distsearch.distributed.statistics import STATE_BUCKETS, STATUSES, Snapshot
 from distsearch.records import UserError
 
 LINGER_SECONDS = 15.0

@@ -2,27 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from distsearch.distributed.statistics import Snapshot
+from distsearch.analysis.live import Snapshot
 from distsearch.records import Counters
-
-_SENTENCES_FOR_A_PACE = 5
-
-
-class Forecast:
-    """The time left, at the pace since sentences began to finish.
-
-    Workers begin dozens of sentences together, so the wait for the first says little about the rest.
-    """
-
-    def __init__(self) -> None:
-        self._first: tuple[float, int] | None = None  # (time, sentences unfinished)
-
-    def seconds_left(self, now: float, finished: int, unfinished: int) -> float | None:
-        if not finished:
-            return None
-        then, unfinished_then = self._first = self._first or (now, unfinished)
-        since = unfinished_then - unfinished
-        return (now - then) * unfinished / since if since >= _SENTENCES_FOR_A_PACE else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,10 +9,10 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from distsearch.analysis.live import Snapshot, Statistics
 from distsearch.distributed.heartbeat import SLOW_START, Silence
+from distsearch.distributed.messages import WorkerSettings
 from distsearch.distributed.nodes import NodeWatch
-from distsearch.distributed.statistics import Snapshot, Statistics
-from distsearch.distributed.worker import WorkerSettings
 from distsearch.records import Record, UserError
 from distsearch.runs.reader import Run
 from distsearch.runs.storage import Storage, StorageError

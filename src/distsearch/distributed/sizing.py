@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from distsearch.records import Tuning, UserError
+from distsearch.records.memory import MB, cpu_pool_mb
 from distsearch.runs.job import Job
 
 Resources = Mapping[str, float]  # of one node, by Ray's names: CPU, GPU and memory
 
 _WORKER_BYTES = 2**30  # beside its weights and its pool
-_DEFAULT_POOL_MB = 1024
 _GPU_WORKER_THREADS = 4
 
 
@@ -48,11 +48,12 @@ def size_workers(job: Job, nodes: Sequence[Resources], model_bytes: int, sentenc
     tuning = replace(job.tuning, device=job.tuning.device.partition(":")[0])  # Ray shows a worker only its own GPU
     # A cluster with nothing to compute on is waiting for its autoscaler, and GPUs are the default.
     on_gpu = tuning.device == "cuda" or job.gpus_per_worker or (tuning.device == "auto" and (gpus or not cpus))
+    # A checkpoint in half precision takes twice its size once it is loaded in float32.
     sizing = Sizing(
         tuning=replace(tuning, threads=tuning.threads or 1, device="cuda" if on_gpu else "cpu"),
         cpus=tuning.threads or 1,
         gpus=(job.gpus_per_worker or 1) if on_gpu else 0,
-        memory=_WORKER_BYTES + 2 * model_bytes + (tuning.pool_mb or _DEFAULT_POOL_MB) * 2**20,
+        memory=_WORKER_BYTES + 2 * model_bytes + (tuning.pool_mb or cpu_pool_mb(2 * model_bytes)) * MB,
         count=job.workers,
     )
     if not local:

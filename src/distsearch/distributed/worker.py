@@ -1,4 +1,4 @@
-"""The worker actor. One thread searches, one writes parts, and calls from the driver wait on neither."""
+"""The worker actor. One thread searches, one stores, and calls from the driver wait on neither."""
 
 import faulthandler
 import gc
@@ -9,12 +9,16 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from typing import Any
 
 from distsearch.distributed.heartbeat import SLOW_START, Heartbeat
-from distsearch.engines.backend import Backend, SearchEngine
+from distsearch.distributed.messages import News, Order, Report, WorkerSettings, WorkerState
+from distsearch.distributed.shift import Outbox, Shift
 from distsearch.engines.gpu import device_in_use
-from distsearch.records import Counters, Record, Task, Tuning, UserError
+from distsearch.records import Counters, UserError
+from distsearch.records.frontier import Outlook, Output
+from distsearch.runs.frontiers import FrontierStore, delete_frontiers, write_frontiers
 from distsearch.runs.lease import latest_lease
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.parts import write_part
@@ -22,34 +26,10 @@ from distsearch.runs.storage import Storage, StorageError
 
 FLUSH_SECONDS = 3.0
 REPORT_SECONDS = 2.0
+OUTLOOK_SECONDS = 0.5
 MAX_UNSTORED_HYPOTHESES = 200_000  # during an outage, a worker takes no new sentence past this many
+_STATES_A_HYPOTHESIS = 50  # of a frontier, for about the same memory
 _GPU_STEP_PATIENCE = 10  # a step on a GPU may take this many worker timeouts
-
-
-@dataclass(frozen=True, kw_only=True)
-class WorkerSettings:
-    output: str
-    storage_timeout: float
-    worker_timeout: float
-    lease_id: str
-    backend: Backend
-    tuning: Tuning
-    gpu_share: float
-    environment: dict[str, str]
-
-
-@dataclass
-class Report:
-    """What happened since the last report."""
-
-    stored: list[Record] = field(default_factory=list)  # only what statistics and seeds need of them
-    room: int = 0
-    counters: Counters = field(default_factory=Counters)  # work since the last report; slots as they are now
-    storage_errors: int = 0
-    warnings: list[str] = field(default_factory=list)  # of models and engines, such as a fall back to a slower path
-    device: str | None = None  # where a model that was just loaded is
-    refusal: str | None = None  # an error that ends the run, since every other worker would get it too
-    crash: str | None = None  # ends this worker
 
 
 class _Relay(logging.Handler):
@@ -62,21 +42,26 @@ class _Relay(logging.Handler):
 
 
 class Worker:
+    """Ray may run two calls in either order, and none of them relies on an order."""
+
     def __init__(self, settings: WorkerSettings) -> None:
         os.environ.update(settings.environment)
         self._settings = settings
         self._storage = Storage(settings.output, settings.storage_timeout)
         self._searching, self._writing = Heartbeat(), Heartbeat()
         self._changed = threading.Condition()  # guards all below
-        self._next_setup: StoredSetup | None = None  # to start a new engine on
-        self._inbox: list[Task] = []
-        self._unstored: list[Record] = []
+        self._state = WorkerState.EMPTY
+        self._next_setup: tuple[str, StoredSetup] | None = None
+        self._commands: list[Callable[[Shift], None]] = []  # for the searching thread, between two steps
+        self._busy = False  # the searching thread has work, or has yet to release it
+        self._outbox = Outbox()
+        self._being_stored: Outbox | None = None
         self._report = Report()
-        self._room = 0
+        self._outlooks: dict[int, Outlook] = {}
+        self._received = self._room = self._unread = self._reported_errors = 0  # unread: orders among the commands
+        self._driver_has_work = True
         self._seed_count = 1  # the longest exact list of any setup so far
-        self._busy = self._starved = self._stopping = False
-        self._reported_errors = 0
-        for package in ("models", "search"):
+        for package in ("models", "search", "runs.frontiers"):
             logging.getLogger(f"distsearch.{package}").addHandler(_Relay(self._warn))
         for loop in (self._search, self._write):
             threading.Thread(target=self._guard, args=(loop,), daemon=True).start()
@@ -94,49 +79,84 @@ class Worker:
             problem = str(error)
         return ray.get_runtime_context().get_node_id(), socket.gethostname(), problem
 
-    def exchange(self, setup: StoredSetup | None, tasks: list[Task], starved: bool) -> Report:
-        """Take tasks, and answer once there is something to report.
-
-        `starved` means that the driver has no task left, so free room is not worth waking it for.
-        With a `setup`, drop the engine and all that it is searching, and start a new one.
-        """
+    def load(self, name: str, setup: StoredSetup) -> None:
+        """Make an engine for this setup. The worker must hold no unit."""
         with self._changed:
-            if setup:
-                self._next_setup, self._inbox, self._room = setup, [], 0
+            self._received += 1
+            if self._state is not WorkerState.STOPPING:
+                self._state, self._next_setup, self._room = WorkerState.LOADING, (name, setup), 0
                 self._seed_count = max((self._seed_count, *setup.searches.exact))
-            self._inbox += tasks
-            self._starved = starved
             self._changed.notify_all()
-            self._changed.wait_for(self._has_news, REPORT_SECONDS)
+
+    def submit(self, orders: list[Order]) -> None:
+        with self._changed:
+            self._received += 1
+            self._unread += len(orders)
+            self._command(lambda shift: shift.submit(orders))
+
+    def release(self, count: int) -> None:
+        self._command(lambda shift: shift.release(count))
+
+    def split(self, ticket: int, pieces: int) -> None:
+        self._command(lambda shift: shift.split(ticket, pieces))
+
+    def offer(self, ticket: int, outputs: tuple[Output, ...]) -> None:
+        self._command(lambda shift: shift.offer(ticket, outputs))
+
+    def poll(self, sent: int, driver_has_work: bool) -> Report:
+        """Answers once there is something to report, and within seconds in any case.
+
+        `sent` counts the calls to load and submit so far. A driver that has work wants to hear of free room. One that
+        has none wants to hear what has been stored.
+        """
+
+        def has_news() -> bool:
+            report = self._report
+            awaited = self._received >= sent and self._free() if driver_has_work else report.news.stored
+            changed = report.device or report.refusal or report.crash or self._state is WorkerState.STOPPING
+            return bool(awaited or report.news.awaited or changed)
+
+        with self._changed:
+            self._driver_has_work = driver_has_work
+            self._changed.notify_all()
+            self._changed.wait_for(has_news, REPORT_SECONDS)
             if hang := self._searching.hang() or self._writing.hang():
                 faulthandler.dump_traceback(2)  # into Ray's log of this worker
                 self._report.crash = hang
             return self._take_report()
 
-    def stop(self) -> None:
-        """Return once every finished record is stored."""
+    def stop(self) -> Report:
+        """Release every unit, and answer once all records and frontiers are stored."""
         with self._changed:
-            self._stopping = True
+            self._state = WorkerState.STOPPING
             self._changed.notify_all()
-            self._changed.wait_for(lambda: not self._unstored)
+            self._changed.wait_for(
+                lambda: self._report.crash or not (self._busy or self._being_stored or self._outbox.needs_storage)
+            )
+            return self._take_report()
+
+    def _command(self, command: Callable[[Shift], None]) -> None:
+        with self._changed:
+            self._commands.append(command)
+            self._changed.notify_all()
 
     def _warn(self, message: str) -> None:
         with self._changed:
             self._report.warnings.append(message)
 
-    def _has_news(self) -> bool:
-        """A driver with tasks left wants to hear of free room. One with none wants to hear what has been stored."""
-        awaited = self._report.stored if self._starved else self._free()
-        return bool(awaited or self._report.refusal or self._report.crash or self._stopping)
-
     def _free(self) -> int:
-        if sum(len(record.hypotheses) for record in self._unstored) > MAX_UNSTORED_HYPOTHESES:
+        unstored = (self._outbox, self._being_stored or Outbox())
+        hypotheses = sum(len(record.hypotheses) for box in unstored for record in box.news.stored)
+        states = sum(frontier.expanded for box in unstored for frontier in box.frontiers.values() if frontier)
+        if hypotheses + states // _STATES_A_HYPOTHESIS > MAX_UNSTORED_HYPOTHESES:
             return 0
-        return max(0, self._room - len(self._inbox))
+        return max(0, self._room - self._unread)
 
     def _take_report(self) -> Report:
         report, errors = self._report, self._storage.errors
-        report.room, report.storage_errors, self._reported_errors = self._free(), errors - self._reported_errors, errors
+        report.state, report.received, report.room = self._state, self._received, self._free()
+        report.outlooks, self._outlooks = self._outlooks, {}
+        report.storage_errors, self._reported_errors = errors - self._reported_errors, errors
         self._report = Report(counters=Counters(slots_used=report.counters.slots_used, slots=report.counters.slots))
         return report
 
@@ -155,69 +175,96 @@ class Worker:
     def _search(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._next_setup and not self._stopping)
-                setup, self._next_setup, self._busy = self._next_setup, None, False
+                self._changed.wait_for(lambda: self._state is WorkerState.LOADING)
+                setup, self._next_setup = self._next_setup, None
             assert setup
             gc.collect()  # the last engine's pool must go before the next is made
-            self._serve(self._load(setup))
+            self._serve(self._load(*setup))
 
-    def _load(self, setup: StoredSetup) -> SearchEngine:
+    def _load(self, name: str, setup: StoredSetup) -> Shift:
         settings = self._settings
-        # A download may rest while it waits out an outage.
-        with self._searching.during(
-            "loading the model", settings.storage_timeout + SLOW_START * settings.worker_timeout
-        ):
+        with self._searching.during("loading the model", self._storage_patience):
             engine = settings.backend.engine(setup, settings.tuning, settings.gpu_share)
             device = device_in_use()
         with self._changed:
             self._report.device = device
-        return engine
+            if self._state is WorkerState.LOADING and not self._next_setup:
+                self._state = WorkerState.READY
+        return Shift(engine, FrontierStore(self._storage, name, setup))
 
-    def _serve(self, engine: SearchEngine) -> None:
-        finished: list[Record] = []
+    @property
+    def _storage_patience(self) -> float:
+        """A download or an upload may rest while it waits out an outage."""
+        return self._settings.storage_timeout + SLOW_START * self._settings.worker_timeout
+
+    def _serve(self, shift: Shift) -> None:
+        engine, looked = shift.engine, time.monotonic()
         counted = replace(engine.counters)
         # Waiting for a GPU keeps a core busy even if the GPU has hung, so there only the step's end is a sign of life.
         on_cpu = not self._settings.gpu_share
         patience = self._settings.worker_timeout * (1 if on_cpu else _GPU_STEP_PATIENCE)
         while True:
             with self._changed:
-                self._unstored += finished
                 counted = _count(self._report.counters, counted, engine.counters)
-                before = self._room, self._busy
-                self._room, self._busy = 0 if self._next_setup else engine.room, engine.busy
-                if finished or before != (self._room, self._busy):
-                    self._changed.notify_all()
-                self._changed.wait_for(lambda: self._busy or self._inbox or self._next_setup or self._stopping)
-                if self._next_setup or self._stopping:
-                    return
-                tasks, self._inbox = self._inbox, []
-                self._room, self._busy = self._room - len(tasks), True
+                if not self._driver_has_work and time.monotonic() - looked >= OUTLOOK_SECONDS:
+                    self._outlooks, looked = shift.outlooks(), time.monotonic()
+                self._post(shift.take_outbox(), engine.room, engine.busy)
+                self._changed.wait_for(lambda: self._busy or self._commands or self._state is not WorkerState.READY)
+                if self._state is not WorkerState.READY:
+                    break
+                commands, self._commands = self._commands, []
+                self._room, self._unread, self._busy = self._room - self._unread, 0, True
+            if commands:
+                with self._searching.during("reading frontiers", self._storage_patience):
+                    for command in commands:
+                        command(shift)
+                with self._changed:  # an idle worker may be waiting for the answer
+                    self._post(shift.take_outbox(), engine.room, busy=True)
             with self._searching.during("searching", patience, cpu_is_life=on_cpu):
-                for task in tasks:
-                    engine.add(task)
-                finished = engine.step()
+                shift.step()
+        shift.release_all()
+        with self._changed:
+            self._post(shift.take_outbox(), 0, busy=False)
+
+    def _post(self, outbox: Outbox, room: int, busy: bool) -> None:
+        """Called under the lock. News that need not wait for the storage skips the storing thread."""
+        before = self._room, self._busy
+        self._room, self._busy = room if self._state is WorkerState.READY else 0, busy
+        if outbox.needs_storage or self._outbox.needs_storage or self._being_stored:
+            self._outbox.extend(outbox)
+        else:
+            self._report.news.extend(outbox.news)
+        if outbox.needs_storage or outbox.news.awaited or before != (self._room, self._busy):
+            self._changed.notify_all()
 
     def _write(self) -> None:
         def urgent() -> bool:
-            return self._stopping or (self._starved and not self._busy and not self._inbox)
+            out_of_work = not (self._driver_has_work or self._busy or self._commands)
+            return out_of_work or self._outbox.news.awaited or self._state is WorkerState.STOPPING
 
         written = time.monotonic()
-        patience = self._settings.storage_timeout + SLOW_START * self._settings.worker_timeout
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._unstored)
+                self._changed.wait_for(lambda: self._outbox.needs_storage)
                 self._changed.wait_for(urgent, written + FLUSH_SECONDS - time.monotonic())
-                records = self._unstored.copy()
-            with self._writing.during("storing records", patience):
-                write_part(self._storage, records)
+                outbox, self._outbox = self._outbox, Outbox()
+                self._being_stored = outbox
+            with self._writing.during("storing records", self._storage_patience):
+                write_frontiers(self._storage, {file: kept for file, kept in outbox.frontiers.items() if kept})
+                if outbox.news.stored:
+                    write_part(self._storage, outbox.news.stored)
+                delete_frontiers(self._storage, [file for file, kept in outbox.frontiers.items() if not kept])
             written = time.monotonic()
             with self._changed:
-                del self._unstored[: len(records)]
-                self._report.stored += (
-                    replace(one, source="", hypotheses=one.hypotheses[: self._seed_count], attention=None, trace=None)
-                    for one in records
-                )
+                self._report.news.extend(self._abridged(outbox.news))
+                self._being_stored, outbox, self._outbox = None, self._outbox, Outbox()
+                self._post(outbox, self._room, self._busy)
                 self._changed.notify_all()
+
+    def _abridged(self, news: News) -> News:
+        unneeded: dict[str, Any] = {"source": "", "attention": None, "trace": None}
+        stored = [replace(one, hypotheses=one.hypotheses[: self._seed_count], **unneeded) for one in news.stored]
+        return replace(news, stored=stored)
 
 
 def _count(report: Counters, before: Counters, now: Counters) -> Counters:

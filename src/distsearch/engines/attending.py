@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from distsearch.records import Attention, Counters, Hypothesis, Record, Task
+from distsearch.records.frontier import Handover
 from distsearch.records.kinds import ATTENTION, BEAM
 from distsearch.search import Engine
 
@@ -25,6 +26,10 @@ class AttendingEngine:
     @property
     def counters(self) -> Counters:
         return self._engine.counters
+
+    @property
+    def handover(self) -> Handover:
+        return self._engine.handover
 
     def add(self, task: Task) -> None:
         if size := task.attention:

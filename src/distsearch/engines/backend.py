@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from distsearch.engines.gpu import require_gpu
 from distsearch.records import Counters, Record, Task, Tuning, UserError
+from distsearch.records.frontier import Handover
 from distsearch.runs.checkpoints import LocalModel, ModelIdentity, fetch_model
 from distsearch.runs.manifest import StoredSetup
 
@@ -19,6 +20,8 @@ class SearchEngine(Protocol):
     def busy(self) -> bool: ...
     @property
     def counters(self) -> Counters: ...
+    @property
+    def handover(self) -> Handover: ...
     def add(self, task: Task) -> None: ...
     def step(self) -> list[Record]: ...
 

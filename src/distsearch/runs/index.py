@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from distsearch.records.results import precedence
 from distsearch.runs.parts import KEY, SCHEMA, Part, read_group
 from distsearch.runs.storage import Storage
 
@@ -50,14 +51,20 @@ def build_index(storage: Storage, parts: Sequence[Part]) -> pa.Table:
     with _readers(storage) as readers:
         tables = readers.map(lambda n: parts[n].read(storage, lambda file: _places(file, n)), range(len(parts)))
         table = pa.concat_tables(tables).combine_chunks()
-    # A finished record wins over `budget` over `failed`, then the larger budget, then the later part.
-    progress = pc.index_in(table["status"], pa.array(["failed", "budget"])).fill_null(2)
-    order = [(name, "ascending") for name in KEY] + [(name, "descending") for name in ("progress", "budget", "part")]
-    table = table.append_column("progress", progress).sort_by(order).drop_columns("progress")
+    order = [(name, "ascending") for name in KEY] + [(name, "descending") for name in ("precedence", "part")]
+    table = table.append_column("precedence", _precedences(table)).sort_by(order).drop_columns("precedence")
     if len(table) < 2:
         return table
     new_key = reduce(pc.or_, (pc.not_equal(table[name][1:], table[name][:-1]) for name in KEY))
     return table.filter(np.concatenate([[True], new_key.to_numpy()]))
+
+
+def _precedences(table: pa.Table) -> pa.Array:
+    """A run has few statuses and budgets, so each pair is ranked once."""
+    statuses, budgets = pc.unique(table["status"]), pc.unique(table["budget"])
+    ranks = np.array([[precedence(status.as_py(), budget.as_py()) for budget in budgets] for status in statuses])
+    places = pc.index_in(table["status"], statuses).to_numpy(), pc.index_in(table["budget"], budgets).to_numpy()
+    return pa.array(ranks[places] if len(table) else [], pa.int64())
 
 
 def lines_of(index: pa.Table, setup: str) -> list[int]:

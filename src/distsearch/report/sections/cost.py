@@ -8,6 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from distsearch.analysis import cost
+from distsearch.analysis.measures import Row
+from distsearch.analysis.rough import rough, with_range
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
 from distsearch.report.plotting import Series
@@ -63,6 +65,16 @@ def _draw_unproven(series: list[Series]) -> Figure:
     return figure
 
 
+def _print_larger_budget(row: Row) -> dict[str, str]:
+    return {
+        "Search": f"{row['search']} {row['size']}",
+        "Unproven": f"{row['sentences']:,}",
+        "Budget": f"{row['budget']:,}",
+        "Would prove (estimate)": with_range("{:,}".format, row["proven"], row["proven_low"], row["proven_high"]),
+        "Further states (estimate)": with_range(rough, row["states"], row["states_low"], row["states_high"]),
+    }
+
+
 SECTION = Section(
     "Cost of exact search",
     [
@@ -82,7 +94,7 @@ SECTION = Section(
             title="Sentences not proven within the budget",
             paper="Fig. 7",
             reading="The share of sentences whose n-best list ran out of budget. These are the hard ones, and a larger "
-            "--budget retries only them. The number above a bar counts its sentences, proven or not.",
+            "--budget continues only them. The number above a bar counts its sentences, proven or not.",
             columns="size sentences unproven share sem budget states_per_floor",
             rows=cost.unproven,
             draw=_draw_unproven,
@@ -96,6 +108,16 @@ SECTION = Section(
             columns=_SOLVED,
             rows=cost.solved,
             draw=_draw_lists,
+        ),
+        Exhibit(
+            name="larger-budget",
+            title="What a larger budget would buy: estimates",
+            paper=None,
+            reading="For the searches that ran out of budget, from each one's floor_estimate. A range takes all those "
+            "estimates to be twice too high or too low. None of this is proven, and no other exhibit counts it.",
+            columns="search size budget sentences proven proven_low proven_high states states_low states_high",
+            rows=cost.larger_budget,
+            table=_print_larger_budget,
         ),
     ],
 )

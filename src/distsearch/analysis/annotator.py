@@ -1,4 +1,4 @@
-"""The driver's own share of a job: source lengths and word frequencies before the search, and word links after it."""
+"""What the report needs beside records: source lengths and word frequencies before a search, and word links after."""
 
 import hashlib
 import heapq
@@ -6,6 +6,7 @@ import importlib.util
 import json
 import logging
 from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -13,9 +14,9 @@ from distsearch.corpus import lot, stream_pairs
 from distsearch.corpus.files import Opener
 from distsearch.corpus.links import format_links, read_links, require_within
 from distsearch.corpus.words import count_words, words_of
-from distsearch.engines.backend import Backend
 from distsearch.runs.annotations import Annotations, read_annotations, write_annotations
 from distsearch.runs.job import Job, Setup
+from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.plan import SetupPlan
 from distsearch.runs.reader import Run
 from distsearch.runs.revise import Revision
@@ -25,6 +26,8 @@ from distsearch.scoring.aligner import align
 log = logging.getLogger(__name__)
 
 MAX_ALIGNER_PAIRS = 100_000
+
+CountSubwords = Callable[[StoredSetup, Sequence[str]], list[int]]
 
 
 @dataclass
@@ -39,7 +42,7 @@ class _Subject:
 class Annotator:
     """Reads and checks all files at once. Only the two `store_` calls write, so they belong under the lease."""
 
-    def __init__(self, job: Job, revision: Revision, storage: Storage, backend: Backend) -> None:
+    def __init__(self, job: Job, revision: Revision, storage: Storage, subwords: CountSubwords) -> None:
         self._storage, self._opener = storage, revision.opener
         self._subjects = []
         sample = cache(_sample_pairs)
@@ -56,7 +59,7 @@ class Annotator:
                 subject.notes = Annotations(subwords=notes.subwords, split_punctuation=split)
             lines = [line for line in plan.setup.line_numbers() if line not in notes.subwords]
             if setup.model and lines:
-                lengths = backend.subwords(plan.setup, [sources[line - 1] for line in lines])
+                lengths = subwords(plan.setup, [sources[line - 1] for line in lines])
                 subject.notes.subwords |= dict(zip(lines, lengths, strict=True))
             self._subjects.append(subject)
         self._count_frequencies()

@@ -6,7 +6,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from distsearch.analysis import SetupSummary, summarise
+from distsearch.analysis import SetupSummary, Tally
+from distsearch.analysis.budgets import LargerBudget, larger_budgets
 from distsearch.audit.outdated import outdated_warning
 from distsearch.runs.index import lines_of
 from distsearch.runs.lease import live_driver
@@ -22,6 +23,7 @@ class SetupStatus:
     reasons: dict[str, int]  # lines by why they were skipped or failed
     statistics: SetupSummary | None
     warning: str | None
+    larger_budgets: list[LargerBudget]  # estimates
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ class RunStatus:
 def read_status(run: Run) -> RunStatus:
     lease = live_driver(run.storage)  # first, so that a run that ends meanwhile never shows as stopped
     index = run.index()
-    summaries = summarise(run.records(top=1, text=False))
+    tally = Tally(run.records(top=1, text=False))
+    summaries = tally.snapshot()
     setups, failed = {}, False
     for name, setup in run.manifest.setups.items():
         corpus, chosen = run.test_set(name), len(setup.line_numbers())
@@ -48,7 +51,8 @@ def read_status(run: Run) -> RunStatus:
         reasons = _reasons(run, name, set(unsearched["line"].to_pylist()))
         warnings = outdated_warning(run, name), setup.mixed_lines_warning(lines_of(index, name))
         warning = " ".join(filter(None, warnings)) or None
-        setups[name] = SetupStatus(setup.model, chosen, chosen - untried, reasons, summaries.get(name), warning)
+        larger = larger_budgets(tally.sentences[name].values())
+        setups[name] = SetupStatus(setup.model, chosen, chosen - untried, reasons, summaries.get(name), warning, larger)
     complete = all(setup.finished == setup.sentences for setup in setups.values())
     state = "running" if lease else "stopped" if not complete else "failed" if failed else "finished"
     driver = lease and {"host": lease["host"], "pid": lease["pid"], **lease["progress"]}

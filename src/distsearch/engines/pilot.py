@@ -1,0 +1,127 @@
+"""Foretelling what a job's exact searches will cost, from short searches of a sample of its lines."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from distsearch.analysis.budgets import BUDGETS, from_pilot, states_needed
+from distsearch.analysis.sentence import SearchOutcome
+from distsearch.corpus import lot, read_setup_files
+from distsearch.engines.assembly import LoadedModel
+from distsearch.records import Record, Searches, Task, UserError
+from distsearch.records.kinds import EXACT
+from distsearch.runs.checkpoints import fetch_model
+from distsearch.runs.remote import PatientOpener
+from distsearch.runs.settings import Job, Setup
+from distsearch.search import Engine
+
+MIN_BEAM = 4
+MIN_STATES, STATES_PER_ENTRY = 80, 20
+
+
+@dataclass(frozen=True)
+class PilotSentence:
+    line: int
+    size: int
+    floor_estimate: int  # the floor itself, if the pilot has proven the list
+    proven: bool
+
+
+@dataclass(frozen=True)
+class BudgetForecast:
+    """For all of a setup's lines that can be searched."""
+
+    budget: int
+    size: int
+    proven: float  # a share
+    proven_low: float
+    proven_high: float
+    states: int
+    states_low: int
+    states_high: int
+    worker_hours: float
+    worker_hours_low: float
+    worker_hours_high: float
+
+
+@dataclass(frozen=True)
+class SetupForecast:
+    lines: int
+    pilot_lines: int
+    pilot_states: int
+    states_per_second: float
+    sentences: list[PilotSentence]
+    budgets: list[BudgetForecast]
+
+
+def run_pilot(engine: Engine, tasks: Sequence[Task]) -> list[Record]:
+    """The tasks' exact records after a few states: the easiest are proven, and the others have a `floor_estimate`.
+
+    A floor depends on γ, which a beam finds cheaply. Beams miss an output that starts badly and goes on well, and the
+    commonest such output is a copy of the source, so that is scored too.
+    """
+    copying = (replace(task, searches=Searches(), references=((1, task.source),)) for task in tasks)
+    copies = {record.line: record.hypotheses for record in engine.run(copying)}
+    short = (replace(task, searches=_shortened(task.searches), seeds=copies[task.line]) for task in tasks)
+    return sorted((record for record in engine.run(short) if record.search == EXACT), key=lambda record: record.key)
+
+
+def _shortened(searches: Searches) -> Searches:
+    """The exact search shares most of its rows with the beam."""
+    longest = max(searches.exact)
+    return Searches(
+        beams=(max(MIN_BEAM, longest),), exact=searches.exact, budget=MIN_STATES + STATES_PER_ENTRY * longest
+    )
+
+
+def floor_of(record: Record) -> int | None:
+    return record.floor_estimate if record.floor is None else record.floor
+
+
+def forecast_job(job: Job, pilot: int) -> Iterator[tuple[Setup, SetupForecast]]:
+    """Of the setups that have exact lists to find. All their files are read before any model is."""
+    if not (setups := [setup for setup in job.setups if setup.model and setup.searches.exact]):
+        raise UserError("the job has no exact list whose cost could be foretold; add --exact 1")
+    chosen = [_choose_tasks(setup, pilot) for setup in setups]
+    # A run's CPU workers have one thread each, unless the job says otherwise.
+    tuning = replace(job.tuning, threads=job.tuning.threads or 1)
+    for setup, (tasks, lines) in zip(setups, chosen, strict=True):
+        assert setup.model
+        loaded = LoadedModel(fetch_model(setup.model).folder, setup.decoding, tuning, [task.source for task in tasks])
+        yield setup, _forecast(loaded.engine(setup.decoding, tuning), setup, tasks, lines)
+        del loaded
+
+
+def _choose_tasks(setup: Setup, pilot: int) -> tuple[list[Task], int]:
+    """And the number of lines that they stand for."""
+    corpus, _ = read_setup_files(
+        setup.source, setup.references, setup.score_references, setup.hypotheses, setup.scoring, PatientOpener()
+    )
+    lines = [line for line in setup.selection.choose(len(corpus.sources)) if corpus.sources[line - 1].strip()]
+    sample = sorted(sorted(lines, key=lambda line: lot(0, line))[:pilot])
+    searches = setup.searches
+    tasks = [Task(setup=setup.name, line=line, source=corpus.sources[line - 1], searches=searches) for line in sample]
+    return tasks, len(lines)
+
+
+def _forecast(engine: Engine, setup: Setup, tasks: list[Task], lines: int) -> SetupForecast:
+    began = time.perf_counter()
+    records = run_pilot(engine, tasks)
+    pace = engine.counters.states / (time.perf_counter() - began)
+    sentences = [
+        PilotSentence(record.line, record.size, floor, record.status == "proven")
+        for record in records
+        if (floor := floor_of(record)) is not None
+    ]
+    if not sentences:
+        reason = records[0].reason if records else "all its lines are blank"
+        raise UserError(f"setup {setup.name}: no line of the pilot could be searched: {reason}")
+    budgets = []
+    for size in setup.searches.exact:
+        outcomes = (SearchOutcome.of(record) for record in records if record.size == size)
+        needs = [need for outcome in outcomes if (need := states_needed(outcome))]
+        for budget in sorted({*BUDGETS, setup.searches.budget}) if needs else ():
+            share, states = from_pilot(needs, lines * len(needs) / len(tasks), budget)
+            counts, hours = (round(states.likely), round(states.low), round(states.high)), states.times(1 / pace / 3600)
+            budgets.append(BudgetForecast(budget, size, *share, *counts, *hours))
+    return SetupForecast(lines, len(tasks), engine.counters.states, pace, sentences, budgets)
