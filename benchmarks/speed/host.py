@@ -48,7 +48,7 @@ class FreeModel(FreeLogits):
     """It keeps a state in each slot, as the fast path does. It is its own codec."""
 
     device = torch.device("cpu")
-    slot_bytes = 1
+    slot_bytes = weight_bytes = 1
     max_length = 256
 
     def bound(self):

@@ -76,7 +76,7 @@ def test_the_step_that_a_graph_captures_equals_transformers(family):
     """Fixed widths, padded rows and the kernel, without the capture itself."""
     backend, device = backend_on_device("triton")
     model = random_model(family).to(device)
-    network = Network(model.get_encoder() if model.config.is_encoder_decoder else None, decoder_of(model), backend)
+    network = Network(decoder_of(model), backend)
 
     def prepare(max_length, shared):
         def make_slots(slots, seats):

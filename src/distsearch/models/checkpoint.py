@@ -87,7 +87,9 @@ class Checkpoint:
             codec = codec_for(*self._text, decoding)
             make_slots = self.path.prepare(codec.max_length, codec.shared_prompt, lazy_memory)
         bans = ([i for i in ids if 0 <= i < self._width] for ids in (codec.banned_ids, codec.banned_first_ids))
-        bound = BoundModel(codec, self.device, self.path.slot_bytes(codec.max_length), make_slots, *bans)
+        slot_bytes = self.path.slot_bytes(codec.max_length)
+        weight_bytes = sum(weight.nbytes for weight in self._model.parameters())
+        bound = BoundModel(codec, self.device, slot_bytes, make_slots, *bans, weight_bytes=weight_bytes)
         if self._comparable and not is_speech(self._model.config):  # Whisper's `generate` is a pipeline of its own
             with _trying(self._model.config):
                 check_greedy(self._model, bound, self._width, self._tolerance)
@@ -108,12 +110,11 @@ class Checkpoint:
                 "so it takes the generic path, which is just as exact but much slower"
             )
             return None
-        encoder = model.get_encoder() if model.config.is_encoder_decoder else None
         decoder = None
         for name, backend, use_graphs in _ways(model.device):
             try:
                 decoder = decoder or decoder_of(view)
-                network = Network(encoder, decoder, backend, use_graphs)
+                network = Network(decoder, backend, use_graphs)
                 error = probe.error(network)
             except torch.OutOfMemoryError:
                 raise

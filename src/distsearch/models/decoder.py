@@ -8,13 +8,15 @@ import torch
 from torch import Tensor
 
 from distsearch.models.attention import Attention
-from distsearch.models.layers import CrossAttention, Head, Layer, Norm, SelfAttention
+from distsearch.models.encoder import Encoder
+from distsearch.models.layers import CrossAttention, Head, Layer, Norm, SelfAttention, residual
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decoder:
     """Weights and switches. A cache is [layers, 2, key/value heads, slots, head size]."""
 
+    encoder: Encoder | None = None  # whose outputs it attends to
     embedding: Tensor
     layers: list[Layer]
     head: Head
@@ -88,7 +90,7 @@ class Decoder:
         return self.head((self.final_norm(hidden) if self.final_norm else hidden) * self.output_scale)
 
     def _residual(self, x: Tensor, norm: Norm, block: Callable[[Tensor], Tensor]) -> Tensor:
-        return block(norm(x)).add_(x) if self.norm_first else norm(block(x).add_(x))
+        return residual(x, norm, block, self.norm_first)
 
     def _attend_to_prefix(
         self, block: SelfAttention, cache: Tensor, slots: Tensor, rotation: Tensor | None, own: Attention, x: Tensor

@@ -25,7 +25,8 @@ def joined(members: Sequence[BoundModel[TextCodec]]) -> BoundModel[TextCodec] | 
         raise UserError(f"an ensemble's members must be on one device, but are on {' and '.join(sorted(devices))}")
     codec = EnsembleCodec([member.codec for member in members])
     slot_bytes = sum(member.slot_bytes for member in members)
-    return BoundModel(codec, members[0].device, slot_bytes, partial(_MemberSlots, members))
+    weight_bytes = sum(member.weight_bytes for member in members)
+    return BoundModel(codec, members[0].device, slot_bytes, partial(_MemberSlots, members), weight_bytes=weight_bytes)
 
 
 class _MemberSlots:

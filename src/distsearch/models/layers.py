@@ -116,6 +116,10 @@ class Norm:
         return functional.rms_norm(x, self._weight.shape, self._weight, self._epsilon)
 
 
+def residual(x: Tensor, norm: Norm, block: Callable[[Tensor], Tensor], norm_first: bool) -> Tensor:
+    return block(norm(x)).add_(x) if norm_first else norm(block(x).add_(x))
+
+
 @dataclass(frozen=True, kw_only=True)
 class SelfAttention:
     norm: Norm

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from distsearch.models.transfer import upload
 from distsearch.records import Context
 
 CodecType = TypeVar("CodecType")
@@ -47,10 +48,13 @@ class BoundModel(Generic[CodecType]):
         make_slots: MakeSlots,
         banned_ids: Sequence[int] = (),
         banned_first_ids: Sequence[int] = (),
+        *,
+        weight_bytes: int = 0,
     ) -> None:
         self.codec = codec
         self.device = device
         self.slot_bytes = slot_bytes
+        self.weight_bytes = weight_bytes
         self._make_slots = make_slots
         self._banned_ids = torch.tensor(banned_ids, dtype=torch.long, device=device)
         self._banned_first_ids = torch.tensor(banned_first_ids, dtype=torch.long, device=device)
@@ -65,6 +69,6 @@ class BoundModel(Generic[CodecType]):
     def step(self, rows: Tensor) -> Tensor:
         logits = self._slots.step(rows).index_fill_(1, self._banned_ids, -torch.inf)
         if len(self._banned_first_ids):
-            roots = (rows[4] == 0).nonzero().to(self.device, non_blocking=True)
-            logits[roots, self._banned_first_ids] = -torch.inf
+            roots = upload((rows[4] == 0).nonzero(), self.device)
+            logits.view(-1).index_fill_(0, (roots * logits.shape[1] + self._banned_first_ids).flatten(), -torch.inf)
         return logits

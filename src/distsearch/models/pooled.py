@@ -4,19 +4,21 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any
+from itertools import chain
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from distsearch.models.attention import Attention, Backend, Spans, along_one_prompt
 from distsearch.models.decoder import Decoder
+from distsearch.models.encoder import Encoder
 from distsearch.models.graphs import Graphs
 from distsearch.models.model import MakeSlots, zeros
+from distsearch.models.transfer import upload
 from distsearch.records import Context
 
-ENCODER_TOKENS = 1024  # in one call, padding included
+CPU_ENCODER_TOKENS, GPU_ENCODER_TOKENS = 768, 16_384  # in one call, padding included
 PROMPT_ROWS = 256
 LONG_PROMPT = 96  # from so many tokens on, dense attention pays for reading a prompt on its own
 
@@ -25,7 +27,6 @@ LONG_PROMPT = 96  # from so many tokens on, dense attention pays for reading a p
 class Network:
     """What all setups on one checkpoint share."""
 
-    encoder: Any  # a `transformers` module, or None
     decoder: Decoder
     attention: Backend
     use_graphs: bool = False
@@ -54,12 +55,20 @@ class _SeatTable:
     def width(self) -> int:
         return self.slots.shape[1]
 
-    def set(self, seat: int, slots: Sequence[int]) -> None:
-        if len(slots) > self.width:
-            wider = max(128, 1 << (len(slots) - 1).bit_length())
+    def set(self, seats: Tensor, slots: Sequence[Sequence[int]]) -> None:
+        lengths = torch.tensor(list(map(len, slots)))
+        longest, device = int(lengths.max()), self.slots.device
+        if longest > self.width:
+            wider = max(128, 1 << (longest - 1).bit_length())
             self.slots = torch.nn.functional.pad(self.slots, (0, wider - self.width))
-        self.slots[seat, : len(slots)] = torch.tensor(slots, dtype=torch.int32)
-        self.lengths[seat] = self.host_lengths[seat] = len(slots)
+        table = np.zeros((len(slots), longest), np.int32)
+        table[np.arange(longest) < lengths.numpy()[:, None]] = list(chain.from_iterable(slots))
+        self.host_lengths[seats] = lengths
+        seats = upload(seats, device)
+        self.slots[seats, :longest], self.lengths[seats] = (
+            upload(torch.from_numpy(table), device),
+            upload(lengths, device),
+        )
 
 
 class KVCache:
@@ -95,24 +104,22 @@ class KVCache:
 
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
         widths = self._sources.width, self._prompts.width
-        sources, prompts = [], []
+        sources, prompt_slots, prompts = [], [], []
         for seat, context, own in zip(seats, contexts, slots, strict=True):
-            source_slots, prompt_slots = own[: context.encoder_length], own[context.encoder_length :]
-            self._sources.set(seat, source_slots)
-            self._prompts.set(seat, prompt_slots)
-            self._shared_lengths[seat] = context.shared
-            self._first_positions[seat] = self._decoder.first_position(len(context.decoder_ids)) + context.shared
-            sources.append((context, source_slots))
+            sources.append((context, own[: context.encoder_length]))
+            prompt_slots.append(own[context.encoder_length :])
             tokens = context.decoder_ids[context.shared :]
-            prompts.append([(seat, slot, tokens[place], place) for place, slot in enumerate(prompt_slots)])
+            prompts.append([(seat, slot, tokens[place], place) for place, slot in enumerate(prompt_slots[-1])])
+        self._sources.set(torch.tensor(seats), [own for _, own in sources])
+        self._prompts.set(torch.tensor(seats), prompt_slots)
+        firsts = [self._decoder.first_position(len(context.decoder_ids)) for context in contexts]
+        table = torch.tensor([list(seats), [context.shared for context in contexts], firsts])
+        places, shared, first = upload(table, self._device)
+        self._shared_lengths[places], self._first_positions[places] = shared, first + shared
         if self._graphs and widths != (self._sources.width, self._prompts.width):
             self._graphs = Graphs(self._device)  # the old ones read the narrower tables
-        if self._network.encoder is not None:
-            sources.sort(key=lambda source: source[0].encoder_length)
-            while sources:
-                count = max(1, ENCODER_TOKENS // sources[-1][0].encoder_length)
-                self._encode(sources[-count:])
-                del sources[-count:]
+        if self._decoder.encoder:
+            self._encode(self._decoder.encoder, sources)
         self._read_prompts(
             [row for rows in prompts if len(rows) < LONG_PROMPT for row in rows], self._network.attention
         )
@@ -123,31 +130,29 @@ class KVCache:
     def step(self, rows: Tensor) -> Tensor:
         return self._graphs.replay(self._widest_step, rows) if self._graphs else self._fitted_step(rows)
 
-    def _encode(self, sources: Sequence[tuple[Context, Sequence[int]]]) -> None:
-        encoder = self._network.encoder
-        if clips := [context.speech.features for context, _ in sources if context.speech]:
-            features = torch.stack(clips).to(self._device, self._decoder.embedding.dtype)
-            encoded = encoder(input_features=features).last_hidden_state.flatten(0, 1)
-        else:
-            each = [torch.tensor(context.encoder_ids) for context, _ in sources]
-            ids = pad_sequence(each, batch_first=True, padding_value=-1).to(self._device)
-            real = ids >= 0
-            encoded = encoder(input_ids=ids.clamp(min=0), attention_mask=real.long()).last_hidden_state[real]
-        slots = torch.tensor([slot for _, slots in sources for slot in slots], device=self._device)
-        self._decoder.remember_source(self._cache, slots, encoded)
+    def _encode(self, encoder: Encoder, sources: list[tuple[Context, Sequence[int]]]) -> None:
+        """Sources of like lengths go together, so that attention has little padding."""
+        sources.sort(key=lambda source: source[0].encoder_length)
+        tokens = CPU_ENCODER_TOKENS if self._cache.is_cpu else GPU_ENCODER_TOKENS
+        while sources:
+            count = max(1, tokens // sources[-1][0].encoder_length)
+            contexts, slots = zip(*sources[-count:], strict=True)
+            del sources[-count:]
+            places = upload(torch.tensor(list(chain.from_iterable(slots))), self._device)
+            self._decoder.remember_source(self._cache, places, encoder(contexts, self._device))
 
     def _read_prompts(self, prompt_rows: Sequence[tuple[int, int, int, int]], backend: Backend) -> None:
         for start in range(0, len(prompt_rows), PROMPT_ROWS):
             rows = torch.tensor(prompt_rows[start : start + PROMPT_ROWS]).T
             width, source_width = int(rows[3].max()) + 1, int(self._sources.host_lengths[rows[0]].max())
-            seats, slots, tokens, places = rows.contiguous().to(self._device)
+            seats, slots, tokens, places = upload(rows.contiguous(), self._device)
             self._hidden(seats, slots, tokens, places, self._prompts.slots[seats, :width], source_width, backend)
 
     def _fitted_step(self, rows: Tensor) -> Tensor:
         seats, depths = rows[0], rows[4]
         width = int((self._prompts.host_lengths[seats] + depths).max()) + 1
         source_width = int(self._sources.host_lengths[seats].max())
-        return self._step(rows.to(self._device), int(depths.max()) + 1, width, source_width)
+        return self._step(upload(rows, self._device), int(depths.max()) + 1, width, source_width)
 
     def _widest_step(self, rows: Tensor) -> Tensor:
         """Shapes that depend on the number of rows alone, as a CUDA graph needs."""
@@ -190,7 +195,7 @@ class KVCache:
             return backend(replace(own, window=window))
 
         source = None
-        if self._network.encoder is not None:
+        if decoder.encoder:
             source_slots = self._sources.slots[seats, :source_width]
             source = self._network.attention(Spans(source_slots, self._sources.lengths[seats], *sizes))
         positions = self._first_positions[seats] + places

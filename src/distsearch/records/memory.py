@@ -5,5 +5,5 @@ CPU_POOL_MB = 1024
 
 
 def cpu_pool_mb(weight_bytes: int) -> int:
-    """Unless `pool_mb` is given. A larger model has larger slots, so it gets half as much as its weights take."""
-    return max(CPU_POOL_MB, weight_bytes // 2 // MB)
+    """The most that it takes unless `pool_mb` is given. Large models have large slots, so they may need more."""
+    return max(CPU_POOL_MB, weight_bytes // MB)

@@ -11,12 +11,11 @@ import numpy as np
 import torch
 
 from distsearch.records import Tuning, UserError
+from distsearch.records.memory import CPU_POOL_MB, MB, cpu_pool_mb
 from distsearch.search.arrays import NO_INTS, Bools, Ints
 from distsearch.search.protocol import Model
 from distsearch.search.tree import NO_NODE, Tree
 
-MB = 2**20
-CPU_POOL_BYTES = 1024 * MB
 CPU_MIN_SLOTS = 16_384  # for large models, as far as a quarter of the memory allows
 CPU_MAX_SLOTS = 65_536  # for small ones: more would go unused
 GPU_SHARE = 0.6  # of the free memory; the rest is for logits and activations
@@ -35,8 +34,8 @@ def pool_slots(model: Model, tuning: Tuning) -> int:
         free = min(free, int(own_share) - torch.cuda.memory_reserved(model.device))
         return min(int(free * GPU_SHARE) // model.slot_bytes, GPU_MAX_SLOTS)
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    size = max(CPU_POOL_BYTES, min(CPU_MIN_SLOTS * model.slot_bytes, memory // 4))
-    return min(size // model.slot_bytes, CPU_MAX_SLOTS)
+    useful = max(CPU_POOL_MB * MB, min(CPU_MIN_SLOTS * model.slot_bytes, memory // 4))
+    return min(min(useful, cpu_pool_mb(model.weight_bytes) * MB) // model.slot_bytes, CPU_MAX_SLOTS)
 
 
 class SlotBudget:

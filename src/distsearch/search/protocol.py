@@ -43,6 +43,9 @@ class Model(Protocol):
     @property
     def slot_bytes(self) -> int: ...
 
+    @property
+    def weight_bytes(self) -> int: ...
+
     def allocate(self, slots: int, seats: int) -> None:
         """Make room for this many prefixes, and for `seats` sentences at once. Slot 0 is never a prefix.
 
