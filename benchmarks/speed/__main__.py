@@ -12,18 +12,19 @@ from dataclasses import replace
 import torch
 import transformers
 
-from benchmarks.speed import beams, exact, host, memory, precision
+from benchmarks.speed import beams, exact, host, memory, precision, sharing
 from benchmarks.speed.subjects import RANDOM, SHAPES, load_subject
 from distsearch.models.loading import choose_device
 from distsearch.records import Decoding, Tuning
 
-HEADLINE = ("exact", "lists", "beams", "host", "memory")
-PARTS = (*HEADLINE, "precision", "lengths", "families")
+HEADLINE = ("exact", "limit", "lists", "narrow", "beams", "sharing", "host", "memory")
+PARTS = (*HEADLINE, "usual", "precision", "lengths", "families")
+REAL_ONLY = ("limit", "narrow", "sharing", "memory")
 
 
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default the first five")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default the first eight")
     parser.add_argument(
         "--model", default="google-t5/t5-small", help=f"a checkpoint, or {RANDOM}{{{','.join(SHAPES)}}}"
     )
@@ -38,13 +39,13 @@ def arguments():
     parser.add_argument("--pool-mb", type=int)
     options = parser.parse_args()
     real = not options.model.startswith(RANDOM)
-    options.parts = options.parts or (HEADLINE if real else ("exact", "beams", "host"))
+    options.parts = options.parts or (HEADLINE if real else ("exact", "beams", "usual"))
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part is called {unknown.pop()}")
     if real and not options.source and set(options.parts) - {"host", "families"}:
         parser.error(f"give --source FILE, or --model {RANDOM}t5-small")
-    if not real and ("memory" in options.parts or options.model.removeprefix(RANDOM) not in SHAPES):
-        parser.error(f"random weights come in the shapes {', '.join(SHAPES)}, and not for the part memory")
+    if not real and (set(REAL_ONLY) & set(options.parts) or options.model.removeprefix(RANDOM) not in SHAPES):
+        parser.error(f"random weights come in the shapes {', '.join(SHAPES)}, and not for {', '.join(REAL_ONLY)}")
     return options
 
 
@@ -75,11 +76,21 @@ def main():
         for dtype in ("tf32", "bfloat16") if on_gpu else ("bfloat16",):
             precision.compare(subject(), load(dtype=dtype), *work(40, 2000))
 
+    def narrow_beams():
+        for size in (1, 4):
+            beams.compare(subject(), (size,), options.sentences or 200, options.rounds, generate=False)
+
     subject = functools.cache(load)
     parts = {
         "exact": lambda: exact.compare(subject(), *work(200, 10_000), turn=3.0 if on_gpu else 30.0),
         "lists": lambda: exact.long_lists(subject(), *work(30, 10_000)),
-        "beams": lambda: beams.compare(subject(), options.sentences or (64 if on_gpu else 8), options.rounds),
+        "limit": lambda: exact.against_release_1(subject(), *work(200, 10_000), turns=3 * options.rounds),
+        "narrow": narrow_beams,
+        "usual": lambda: beams.usual(subject(), options.sentences or (2000 if on_gpu else 200)),
+        "sharing": lambda: sharing.compare(subject(), *work(8, 2000)),
+        "beams": lambda: beams.compare(
+            subject(), beams.SIZES, options.sentences or (64 if on_gpu else 8), options.rounds
+        ),
         "host": lambda: host.compare(options.rounds),
         "memory": lambda: memory.compare(
             options.model, options.source, decoding, tuning, (10_000, options.budget or 10**6)

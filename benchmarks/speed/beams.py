@@ -1,7 +1,8 @@
-"""A sweep of beam sizes against `transformers.generate` and CTranslate2, each batched at its best."""
+"""One beam size or a sweep, against `transformers.generate` and CTranslate2, each batched at its best."""
 
 import importlib.util
 import tempfile
+from dataclasses import replace
 
 import torch
 import transformers
@@ -14,10 +15,10 @@ SIZES = (1, 2, 4, 10, 20, 50, 100)
 class Rival:
     """The first round tries each batch size for each beam size. Later rounds use the fastest."""
 
-    def __init__(self, decode, sources, rows):
+    def __init__(self, decode, sources, sizes, rows):
         self.decode = decode
         self.sources = sorted(sources, key=len)
-        self.batch_sizes = {size: {min(len(sources), max(1, count // size)) for count in rows} for size in SIZES}
+        self.batch_sizes = {size: {min(len(sources), max(1, count // size)) for count in rows} for size in sizes}
 
     def sweep_seconds(self):
         total = 0.0
@@ -63,17 +64,19 @@ def with_ctranslate2(subject, max_length):
     return decode
 
 
-def compare(subject, sentences, rounds):
-    print(f"{subject.name}: beams {SIZES} on {sentences} sentences")
+def compare(subject, sizes, sentences, rounds, generate=True):
+    print(f"{subject.name}: beams {sizes} on {sentences} sentences")
     max_length = 256 if subject.folder else 32  # random weights never end an output
-    engine, tasks = subject.engine(max_length=max_length), subject.tasks(sentences, beams=SIZES)
+    engine, tasks = subject.engine(max_length=max_length), subject.tasks(sentences, beams=sizes)
     codec = subject.checkpoint.bind(subject.decoding).codec
     contexts = [codec.encode_source(task.source) for task in tasks]
     sources = [context.encoder_ids or context.decoder_ids for context in contexts]
-    rows = (1024, 8192) if subject.model.device.type == "cuda" else (100, 400)
-    rivals = {"transformers.generate": Rival(with_generate(subject, max_length), sources, rows)}
+    rows = (1024, 8192) if subject.model.device.type == "cuda" else (100, 400) if len(sizes) > 1 else (32, 64, 128, 256)
+    rivals = {}
+    if generate:
+        rivals["transformers.generate"] = Rival(with_generate(subject, max_length), sources, sizes, rows)
     if importlib.util.find_spec("ctranslate2") and subject.folder and subject.model.config.is_encoder_decoder:
-        rivals["CTranslate2"] = Rival(with_ctranslate2(subject, max_length), sources, rows)
+        rivals["CTranslate2"] = Rival(with_ctranslate2(subject, max_length), sources, sizes, rows)
     else:
         show("CTranslate2", "not run: it needs its package and a real sequence-to-sequence checkpoint")
 
@@ -85,3 +88,15 @@ def compare(subject, sentences, rounds):
     show("seconds", spread(ours))
     for name, seconds in theirs.items():
         show(f"times faster than {name}", spread(ratios(seconds, ours)))
+
+
+def usual(subject, sentences):
+    print(f"{subject.name}: beams (1, 4) on {sentences} sentences")
+    engine = subject.engine(max_length=256 if subject.folder else 32)
+    tasks = subject.tasks(sentences, beams=(1, 4))
+    list(engine.run(tasks))  # a GPU captures its graphs in the first round
+    before = replace(engine.counters)
+    seconds = timed(lambda: list(engine.run(tasks)))[1]
+    rows = engine.counters.states - before.states
+    show("rows a second, encoding included", f"{rows / seconds:,.0f}")
+    show("batch fill", f"{rows / (engine.counters.offered_rows - before.offered_rows):.0%}")

@@ -28,12 +28,12 @@ def start(folder, prompt, threads, sources, searches):
 
 
 def turn(seconds=np.inf):
-    """The rows, seconds and records of searching on for about this long."""
-    engine, records = _running["engine"], []
+    """The rows and seconds of searching on for about this long."""
+    engine = _running["engine"]
     began, rows = time.perf_counter(), engine.counters.states
     while engine.busy and time.perf_counter() < began + seconds:
-        records += [(record.key, record.status, record.states, record.floor) for record in engine.step()]
-    return engine.counters.states - rows, time.perf_counter() - began, records
+        engine.step()
+    return engine.counters.states - rows, time.perf_counter() - began
 
 
 def count_prefixes(*job):
@@ -53,5 +53,5 @@ def count_prefixes(*job):
         return step(rows)
 
     model.start, model.step = note_sources, note_prefixes
-    rows, seconds, _ = turn()
+    rows, seconds = turn()
     return rows, len(distinct), seconds

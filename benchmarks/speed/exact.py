@@ -3,7 +3,9 @@
 import random
 import time
 
+from benchmarks.speed import contender
 from benchmarks.speed.limit import Limit
+from benchmarks.speed.release import release_1
 from benchmarks.speed.timing import now, ratios, show, spread, timed
 from tests.plain_search import PlainSearch
 
@@ -49,6 +51,22 @@ def compare(subject, sentences, budget, size=1, turn=30.0, turns=None, plain_bud
     if both := [(count, floors[line]) for line, count in plain_proofs if line in floors]:
         plain_waste = sum(count for count, _ in both) / sum(floor for _, floor in both)
         show(f"the same for Algorithm 1, on the {len(both)} that it proved", f"{plain_pace / plain_waste:,.1f}")
+
+
+def against_release_1(subject, sentences, budget, turns, turn=4.0):
+    """Both search the same sentences in turns, and the limit is measured between. The first turns fill the batch."""
+    print(f"{subject.name}: exact 1 against release 1, {turns} turns of {turn:.0f} s, budget {budget:,}")
+    job = subject.job(sentences, exact=(1,), budget=budget)
+    limit, shares = Limit(subject.model), {"": [], ", release 1": []}
+    with release_1() as call:
+        contender.start(*job)
+        call(contender.start, *job)
+        for number in range(-2, turns):
+            ours, pace, theirs = contender.turn(turn), limit.measure(repeats=4), call(contender.turn, turn)
+            for found, (rows, seconds) in zip(shares.values(), (ours, theirs), strict=True):
+                found += [rows / seconds / pace] * (number >= 0 and rows > 0)
+    for who, found in shares.items():
+        show("share of the matrix limit" + who, spread(found, ".0%"))
 
 
 def waste(records):

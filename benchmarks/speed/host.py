@@ -3,6 +3,7 @@
 That model's time is left out. Normalising and sorting the logits is counted, though a GPU would do it.
 """
 
+import gc
 import time
 
 import numpy as np
@@ -109,6 +110,7 @@ def work(make_model, job):
     model, (sentences, searches) = make_model(), JOBS[job]
     tasks = [Task(line=line, source=str(line), searches=Searches(**searches)) for line in range(1, sentences + 1)]
     engine = Engine(model.bound(), Decoding(), Tuning(batch_size=BATCH_SIZE), slots=SLOTS)
+    gc.collect()  # or a collection that the set-up has earned would fall into some turns
     start = time.thread_time()
     for _ in engine.run(tasks):
         pass

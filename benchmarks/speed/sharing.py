@@ -1,7 +1,5 @@
 """How often a prefix is computed when a sentence has many searches, against release 1."""
 
-import torch
-
 from benchmarks.speed.beams import SIZES
 from benchmarks.speed.contender import count_prefixes
 from benchmarks.speed.release import release_1
@@ -14,13 +12,7 @@ def compare(subject, sentences, budget):
     jobs = {"beams to 100, exact 1, 10, 100": lists, "the same with lengths 10-25": lists | dict(lengths=range(10, 26))}
     with release_1() as call:
         for name, searches in jobs.items():
-            job = (
-                subject.folder,
-                subject.decoding.prompt,
-                torch.get_num_threads(),
-                subject.sources[:sentences],
-                searches,
-            )
+            job = subject.job(sentences, **searches)
             for who, (rows, distinct, seconds) in (
                 ("", count_prefixes(*job)),
                 (", release 1", call(count_prefixes, *job)),

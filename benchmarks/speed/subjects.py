@@ -75,6 +75,10 @@ class Subject:
         decoding = replace(self.decoding, **rules)
         return Engine(self.checkpoint.bind(decoding), decoding, self.tuning)
 
+    def job(self, count, **searches):
+        """In plain values, for `contender.start`."""
+        return self.folder, self.decoding.prompt, torch.get_num_threads(), self.sources[:count], searches
+
     def tasks(self, count, **searches):
         lines = enumerate(self.sources[:count], 1)
         return [Task(line=line, source=source, searches=Searches(**searches)) for line, source in lines]

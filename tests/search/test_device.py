@@ -13,18 +13,21 @@ from distsearch.search.pruner import Download, Pruner, Questions, top
 from tests.search.synthetic import World, engine_for, run, tasks_for
 
 
-@pytest.mark.parametrize(("width", "count"), [(32128, 25), (6500, 25), (300, 25), (7, 25), (1, 2), (32128, 1000)])
+@pytest.mark.parametrize(
+    ("width", "count"), [(32128, 25), (6500, 25), (300, 25), (7, 25), (32128, 4), (9, 4), (1, 2), (32128, 1000)]
+)
 def test_top_equals_a_full_sort(width, count):
     logits = torch.randn(9, width, generator=torch.Generator().manual_seed(0))
     logits[0, -3:] += 10  # in the ragged last block
     logits[1, :30] += 10  # all in one block
     logits[2, width // 2] += 100  # a logprob of exactly 0
-    logits[3, 5:] = -math.inf
+    logits[3, 2:] = -math.inf
     logprobs = logits.log_softmax(1)
     values, tokens = top(logprobs, count)
     assert torch.equal(values[:, :width], logprobs.sort(descending=True).values[:, :count])
     assert torch.equal(logprobs.gather(1, tokens[:, :width]), values[:, :width])
     assert (values[:, width:] == -math.inf).all()
+    assert all(len(set(row)) == len(row) for row in tokens[:, :width].tolist())
 
 
 class Traffic(TorchDispatchMode):

@@ -18,6 +18,7 @@ from distsearch.search.arrays import (
     parted,
     rows_of,
     run_starts,
+    spans,
 )
 from distsearch.search.base import EngineParts, Needs, Result, Stage
 from distsearch.search.nbest import TRACE_DECIMALS, Output, spell
@@ -177,12 +178,15 @@ class Beams:
         if not len(beams):
             return
         results = {}
-        thresholds = self._thresholds[beams, :, : steps.max()].round(TRACE_DECIMALS)
-        thresholds = np.where(thresholds == -np.inf, np.array(None), thresholds)
-        columns = beams, self._rules[beams], self._states[beams], steps, capped, thresholds
-        for beam, rules, states, count, is_capped, (kept, finished) in zip(*(c.tolist() for c in columns), strict=True):
+        places, step = spans(np.zeros_like(steps), steps)
+        thresholds = self._thresholds[beams[places], :, step].T.round(TRACE_DECIMALS)
+        kept, finished = lists_of_thresholds = thresholds.tolist()
+        for row, place in np.argwhere(thresholds == -np.inf).tolist():
+            lists_of_thresholds[row][place] = None
+        columns = beams, self._rules[beams], self._states[beams], steps.cumsum() - steps, steps.cumsum(), capped
+        for beam, rules, states, start, end, is_capped in zip(*(column.tolist() for column in columns), strict=True):
             results[beam] = result = Result(rules[3], rules[0], "done", [], states, capped=is_capped)
-            result.last_kept, result.last_finished = kept[:count], finished[:count]
+            result.last_kept, result.last_finished = kept[start:end], finished[start:end]
         lists, self._finished = parted(self._finished, np.isin(self._finished.beam, beams, kind="table"))
         lists = rows_of(lists, np.argsort(-lists.score, kind="stable"))
         token_ids, paths = spell(self._tree, lists.parent, lists.token, lists.logprob)

@@ -16,7 +16,10 @@ from distsearch.search.arrays import Ints
 from distsearch.search.protocol import Codec
 
 BLOCK = 64
-KEYS_IN_CACHE = 32_768
+FEW = 4
+COSTS_IN_CACHE = 65_536
+
+Costs = NDArray[np.uint32]
 
 
 class Questions(NamedTuple):
@@ -122,16 +125,29 @@ def _top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
     if not logprobs.is_cpu:
         values, places = logprobs.topk(count)
         return values, places
-    # NumPy sorts integers several times as fast as `topk` sorts floats. No logprob is positive, so without its sign
-    # its bits sort as its rank does, and its place fits into the same integer.
-    bits, every_place = logprobs.numpy().view(np.uint32), np.arange(logprobs.shape[1], dtype=np.uint64)
-    best, rows = np.empty((len(bits), count), np.uint64), max(1, KEYS_IN_CACHE // len(every_place))
+    # On a CPU, NumPy's integer routines are several times as fast as `topk`. No logprob is positive, so without the
+    # sign its bits are a cost: the lower, the better.
+    bits, rows = logprobs.numpy().view(np.uint32), max(1, COSTS_IN_CACHE // logprobs.shape[1])
+    cheapest = _one_by_one if count <= FEW else _by_sorting
+    costs, places = np.empty((len(bits), count), np.uint32), np.empty((len(bits), count), np.int64)
     for start in range(0, len(bits), rows):
-        keys = bits[start : start + rows].astype(np.uint64)
-        keys <<= 33
-        keys |= every_place
-        keys.partition(count - 1, axis=1)
-        best[start : start + rows] = keys[:, :count]
-    best.sort(axis=1)
-    sizes = (best >> 33).astype(np.uint32).view(np.float32)
-    return torch.from_numpy(0 - sizes), torch.from_numpy(best.view(np.int64) & 0xFFFFFFFF)
+        part = slice(start, start + rows)
+        cheapest(bits[part] & 0x7FFFFFFF, costs[part], places[part])
+    return torch.from_numpy(0 - costs.view(np.float32)), torch.from_numpy(places)
+
+
+def _one_by_one(all_costs: Costs, costs: Costs, places: Ints) -> None:
+    flat, starts = all_costs.reshape(-1), np.arange(0, all_costs.size, all_costs.shape[1])
+    for rank in range(costs.shape[1]):
+        places[:, rank] = all_costs.argmin(axis=1)
+        cells = starts + places[:, rank]
+        costs[:, rank], flat[cells] = flat[cells], 0xFFFFFFFF
+
+
+def _by_sorting(all_costs: Costs, costs: Costs, places: Ints) -> None:
+    keys = all_costs.astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(keys.shape[1])
+    keys.partition(costs.shape[1] - 1, axis=1)
+    best = np.sort(keys[:, : costs.shape[1]], axis=1)
+    costs[:], places[:] = best >> 32, best & 0xFFFFFFFF
