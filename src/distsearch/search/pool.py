@@ -60,12 +60,12 @@ class SlotBudget:
 
     @property
     def spare(self) -> int:
-        """Slots that no search held at the last sweep."""
-        return self.capacity - int(self._held.sum())
+        """Slots that the largest sentence could still get, by taking those of the others' nodes."""
+        return self.slots_for_nodes - int((self._held - self._context_slots).max())
 
     @property
     def crowded(self) -> bool:
-        return self.spare < (1 - CROWDED) * self.capacity
+        return bool(self._held.sum() > CROWDED * self.capacity)
 
     @property
     def slots_for_nodes(self) -> int:
