@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -15,18 +15,26 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+ModelName = str | os.PathLike[str]
 
-def load_model(model: str | os.PathLike[str], **options: Any) -> Searcher:
-    """Load a Hugging Face name, a folder or an s3:// prefix. `options` are job keys such as `prompt` and `device`."""
+
+def load_model(model: ModelName | Sequence[ModelName], **options: Any) -> Searcher:
+    """Load a Hugging Face name, a folder or an s3:// prefix, or a list of those as an ensemble.
+
+    `options` are job keys such as `prompt` and `device`.
+    """
     from distsearch.runs.checkpoints import fetch_model
+    from distsearch.runs.clips import Clips
 
     decoding, tuning = _settings(options)
-    folder = fetch_model(os.fspath(model)).folder
+    names = [model] if isinstance(model, str | os.PathLike) else model
+    if not (folders := [fetch_model(os.fspath(name)).folder for name in names]):
+        raise UserError("load_model needs at least one model")
 
     from distsearch.engines.assembly import LoadedModel
     from distsearch.models.loading import configure_torch
 
-    bound = LoadedModel(folder, decoding, tuning, preflight=[]).checkpoint.bind(decoding)
+    bound = LoadedModel(folders, decoding, tuning, preflight=[]).bind(decoding, Clips())
 
     @contextmanager
     def use_model() -> Iterator["Model"]:
@@ -39,7 +47,8 @@ def load_model(model: str | os.PathLike[str], **options: Any) -> Searcher:
 def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
     """Search a `transformers` model that is already in memory, given with its tokenizer, or a `CustomModel`.
 
-    The model keeps its device and number type. It may go on training between searches.
+    A PEFT model will do, and Whisper comes with its processor. The model keeps its device and number type.
+    It may go on training between searches.
     """
     if refused := sorted(options.keys() & {"device", "dtype"}):
         raise UserError(f"a wrapped model keeps its own {refused[0]}: convert it first, with model.to(...)")
@@ -49,6 +58,7 @@ def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
     from distsearch.models.families import path_warnings
     from distsearch.models.live import LiveCheckpoint, evaluating
     from distsearch.models.loading import configure_torch
+    from distsearch.runs.clips import Clips
 
     if hasattr(model, "next_logits"):
         bound = bind_custom(model, decoding)
@@ -64,7 +74,7 @@ def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
         raise UserError("wrap_model takes a generating transformers model and its tokenizer, or a CustomModel")
     for warning in path_warnings(model.config):
         log.warning("%s", warning)
-    return Searcher(LiveCheckpoint(model, tokenizer, decoding, tuning.threads).use, decoding, tuning)
+    return Searcher(LiveCheckpoint(model, tokenizer, decoding, tuning.threads, Clips().read).use, decoding, tuning)
 
 
 def _settings(options: dict[str, Any]) -> tuple[Decoding, Tuning]:

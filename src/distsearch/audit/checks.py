@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from distsearch.audit.plain import Ids, PlainModel
+from distsearch.audit.plain import Ids, Plain
 from distsearch.audit.rounding import tolerance
 from distsearch.audit.walk import Visit, walk
 from distsearch.records import Decoding, Hypothesis, Record
@@ -25,8 +25,8 @@ class Skip(Exception):
 class Line:
     """One line of one setup: the model that reads it, and all its records."""
 
-    model: PlainModel
-    rough_model: PlainModel | None  # in the run's precision, if that is lower
+    model: Plain
+    rough_model: Plain | None  # in the run's precision, if that is lower
     decoding: Decoding
     references: Mapping[int, str]  # by number
     records: Sequence[Record]

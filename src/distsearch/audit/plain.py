@@ -1,6 +1,7 @@
 """One line's scores, straight from `transformers`."""
 
 import copy
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,8 @@ import torch
 from torch import Tensor
 
 from distsearch.models.codec import TextCodec
+from distsearch.models.ensemble_codec import EnsembleCodec
+from distsearch.models.inputs import encoder_inputs
 from distsearch.records import Context
 
 Ids = tuple[int, ...]
@@ -49,12 +52,13 @@ class PlainModel:
 
     def _forward(self, rows: list[Ids], **options: Any) -> Any:
         ids = torch.tensor(rows, device=self.model.device)
-        if not self.context.encoder_ids:
+        if not self.context.encoder_length:
             mask = None if "past_key_values" in options else torch.ones_like(ids)
             options.pop("encoder_outputs", None)
             return self.model(input_ids=ids, attention_mask=mask, **options)
-        source = self._source.repeat(len(rows), 1)
-        return self.model(input_ids=source, attention_mask=torch.ones_like(source), decoder_input_ids=ids, **options)
+        if self.context.speech:  # its encoder costs as much as hundreds of prefixes
+            return self.model(decoder_input_ids=ids, **options | {"encoder_outputs": self._encoded(len(rows))})
+        return self.model(**encoder_inputs(self.model, [self.context] * len(rows)), decoder_input_ids=ids, **options)
 
     def _without_bans(self, logits: Tensor, first: slice) -> Tensor:
         """`first` picks the rows that choose an output's first token."""
@@ -64,18 +68,49 @@ class PlainModel:
         return logits
 
     @cached_property
-    def _source(self) -> Tensor:
-        return torch.tensor([self.context.encoder_ids], device=self.model.device)
-
-    @cached_property
     def _encoder_output(self) -> Any:
-        return self.model.get_encoder()(input_ids=self._source, attention_mask=torch.ones_like(self._source))
+        return self.model.get_encoder()(**encoder_inputs(self.model, [self.context]))
 
     def _encoded(self, rows: int) -> Any:
-        if not self.context.encoder_ids:
+        if not self.context.encoder_length:
             return None
         states = self._encoder_output.last_hidden_state
         return type(self._encoder_output)(last_hidden_state=states.expand(rows, -1, -1))
+
+
+@dataclass
+class PlainEnsemble:
+    """Each token's probability is the mean of the members'. Its cache is a list of theirs."""
+
+    members: Sequence[PlainModel]
+    codec: EnsembleCodec
+    context: Context
+
+    def forced_logits(self, output: Ids) -> Tensor:
+        tables = [member.forced_logits(output) for member in self.members]
+        # A shift changes no probability, and tells `rounding` how large the members' own logits are.
+        shift = torch.stack([table.logsumexp(1, keepdim=True) for table in tables]).abs().amax(0)
+        return _mean([table.log_softmax(1) for table in tables]) - shift
+
+    def next_logprobs(
+        self, prefixes: Sequence[Ids], cache: Any = None, parents: Sequence[int] = ()
+    ) -> tuple[Tensor, Any]:
+        pairs = zip(self.members, cache or [None] * len(self.members), strict=True)
+        tables, caches = zip(*(member.next_logprobs(prefixes, own, parents) for member, own in pairs), strict=True)
+        return _mean(tables), caches
+
+
+Plain = PlainModel | PlainEnsemble
+
+
+def plain_mixture(members: Sequence[PlainModel], codec: TextCodec | EnsembleCodec, context: Context) -> Plain:
+    return PlainEnsemble(members, codec, context) if isinstance(codec, EnsembleCodec) else members[0]
+
+
+def _mean(logprobs: Sequence[Tensor]) -> Tensor:
+    width = max(table.shape[1] for table in logprobs)
+    padded = [torch.nn.functional.pad(table, (0, width - table.shape[1]), value=-torch.inf) for table in logprobs]
+    return torch.stack(padded).logsumexp(0) - math.log(len(padded))
 
 
 def cache_works(model: Any, codec: TextCodec, context: Context) -> bool:

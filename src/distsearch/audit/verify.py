@@ -13,13 +13,14 @@ import torch
 
 from distsearch.audit.checks import CHECKS, Line, Skip
 from distsearch.audit.outdated import outdated_warning
-from distsearch.audit.plain import PlainModel, cache_works
+from distsearch.audit.plain import PlainModel, cache_works, plain_mixture
 from distsearch.audit.rounding import MEASURED_IN
 from distsearch.corpus import Corpus, lot
-from distsearch.models.codec import TextCodec
+from distsearch.models.ensemble_codec import joint_codec
 from distsearch.models.loading import choose_device, configure_torch, load_tokenizer, load_weights, quietly
+from distsearch.models.speech import codec_for
 from distsearch.records import Record, Tuning, Unsearchable, UserError
-from distsearch.runs.checkpoints import fetch_model
+from distsearch.runs.checkpoints import fetch_model, joint_identity
 from distsearch.runs.reader import Run
 
 log = logging.getLogger(__name__)
@@ -60,22 +61,22 @@ def verify(
     sample: int | None,
     max_states: int,
     seed: int = 0,
-    model: str | None = None,
+    models: Sequence[str] = (),
     device: str = "auto",
     on_progress: Callable[[Verdict], None] = lambda verdict: None,
 ) -> Verdict:
-    """`sample` counts the lines of each setup, or is None to go by their cost. `model` is where the model is now."""
+    """`sample` counts the lines of each setup, or is None to go by their cost. `models` are where they are now."""
     samples = {name: _sample(run, name, sample, seed, max_states) for name in setups if run.setup(name).model}
-    folders = {name: _model_folder(run, name, model) for name, lines in samples.items() if lines}
+    folders = {name: _model_folders(run, name, models) for name, lines in samples.items() if lines}
     if not folders:
         raise UserError(f"{run.uri} holds no result of a model{' in that setup' if len(setups) == 1 else ''} to check")
     verdict = Verdict(sum(map(len, samples.values())))
-    for name, folder in folders.items():
+    for name, members in folders.items():
         on_progress(verdict)
-        if warning := outdated_warning(run, name, folder):
+        if warning := outdated_warning(run, name, members[0]):
             log.warning("setup %s: %s", name, warning)
         with quietly(), torch.inference_mode():
-            checker = _SetupChecker(run, name, folder, device, max_states)
+            checker = _SetupChecker(run, name, members, device, max_states)
             for line in samples[name]:
                 checker.check(list(run.records(name, lines=[line])), verdict)
                 verdict.lines_done += 1
@@ -103,31 +104,36 @@ def _rows_to_check(records: list[Record], max_states: int) -> int:
     return sum(map(len, outputs)) + max((states for states in walks if states <= max_states), default=0)
 
 
-def _model_folder(run: Run, name: str, moved_to: str | None) -> Path:
+def _model_folders(run: Run, name: str, moved_to: Sequence[str]) -> list[Path]:
     setup = run.setup(name)
-    model = moved_to or str(setup.model)
+    revisions = {member.model: member.revision for member in setup.members}
+    models = moved_to or [member.model for member in setup.members]
     try:
-        local = fetch_model(model, setup.revision if model == setup.model else None)
+        members = [fetch_model(model, revisions.get(model)) for model in models]
     except UserError as error:
         cause = str(error).partition(";")[0]
         raise UserError(f"the model of setup {name} is missing: {cause}; say where it is with --model") from error
-    if changed := local.identity().changed_parts(setup.fingerprint, setup.by_release_1):
+    identity = joint_identity([member.identity() for member in members])
+    if changed := identity.changed_parts(setup.fingerprint, setup.by_release_1):
         raise UserError(
-            f"model {model} is not the one that setup {name} was searched with: its {' and '.join(changed)} changed; "
-            "say where the original is with --model"
+            f"model {' + '.join(models)} is not the one that setup {name} was searched with: "
+            f"its {' and '.join(changed)} changed; say where the original is with --model"
         )
-    return local.folder
+    return [member.folder for member in members]
 
 
 class _SetupChecker:
-    def __init__(self, run: Run, name: str, folder: Path, device: str, max_states: int) -> None:
-        self._decoding = run.setup(name).decoding
+    def __init__(self, run: Run, name: str, folders: Sequence[Path], device: str, max_states: int) -> None:
+        self._decoding, clips = run.setup(name).decoding, run.setup(name).clips()
         self._corpus: Corpus = run.test_set(name)
         self._max_states = max_states
-        self._model, self._rough_model = _load(folder, self._decoding.dtype, device)
-        model = self._model
-        self._codec = TextCodec(load_tokenizer(folder), model.config, model.generation_config, self._decoding)
-        self._use_cache: bool | None = None
+        self._models, self._rough_models = zip(*(_load(f, self._decoding.dtype, device) for f in folders), strict=True)
+        self._codecs = [
+            codec_for(load_tokenizer(folder), model.config, model.generation_config, self._decoding, clips.read)
+            for folder, model in zip(folders, self._models, strict=True)
+        ]
+        self._codec = joint_codec(self._codecs)
+        self._use_cache: list[bool] = []  # by member
 
     def check(self, records: list[Record], verdict: Verdict) -> None:
         results = [record for record in records if record.status not in _WITHOUT_RESULT]
@@ -152,10 +158,13 @@ class _SetupChecker:
         if not 0 <= place < len(self._corpus.sources):
             raise Unsearchable("the test set has no such line")
         context = self._codec.encode_source(self._corpus.sources[place])
-        if self._use_cache is None:
-            self._use_cache = cache_works(self._model, self._codec, context)
-        model = PlainModel(self._model, self._codec, context, self._use_cache)
-        rough = None if self._rough_model is None else PlainModel(self._rough_model, self._codec, context)
+        contexts = context.members or (context,)
+        self._use_cache = self._use_cache or list(map(cache_works, self._models, self._codecs, contexts))
+        members = list(map(PlainModel, self._models, self._codecs, contexts, self._use_cache))
+        model, rough = plain_mixture(members, self._codec, context), None
+        if self._rough_models[0] is not None:
+            members = list(map(PlainModel, self._rough_models, self._codecs, contexts))
+            rough = plain_mixture(members, self._codec, context)
         return Line(model, rough, self._decoding, self._corpus.references_of(place + 1), records, self._max_states)
 
     def _faults(self, line: Line, record: Record) -> Iterator[str]:

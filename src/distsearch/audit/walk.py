@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from distsearch.audit.plain import Ids, PlainModel
+from distsearch.audit.plain import Ids, Plain
 
 BATCH = 48
+SPEECH_BATCH = 8  # each row's cache holds a whole clip
 
 
 class Visit(NamedTuple):
@@ -30,12 +31,13 @@ class _Children(NamedTuple):
     logprobs: Tensor
 
 
-def walk(model: PlainModel, cutoff: float, shortest: int, longest: int) -> Iterator[Visit]:
+def walk(model: Plain, cutoff: float, shortest: int, longest: int) -> Iterator[Visit]:
     """Visits each prefix whose logprob is above `cutoff`, a batch at a time. Lengths count the stop token."""
     prefixes: list[Ids] = [()]
     logprobs = torch.zeros(1, dtype=torch.float64)
     following, cache = model.next_logprobs(prefixes)
     allowed, stops = model.codec.proposable(following.shape[1]), torch.tensor(model.codec.stop_ids)
+    batch = SPEECH_BATCH if model.context.speech else BATCH
     waiting: list[_Children] = []
     while True:
         totals = logprobs[:, None] + following
@@ -48,7 +50,7 @@ def walk(model: PlainModel, cutoff: float, shortest: int, longest: int) -> Itera
         rows, tokens = rows[~ends], tokens[~ends]
         if length < longest and len(rows):
             scores = totals[rows, tokens]
-            for part in reversed(scores.argsort(descending=True).split(BATCH)):  # the likeliest are visited first
+            for part in reversed(scores.argsort(descending=True).split(batch)):  # the likeliest are visited first
                 waiting.append(_Children(prefixes, cache, rows[part], tokens[part], scores[part]))
         if not waiting:
             return

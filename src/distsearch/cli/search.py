@@ -17,7 +17,7 @@ from distsearch.runs.options import SEARCH_OPTIONS, GivenOptions
 
 @with_flags(SEARCH_OPTIONS)
 def command(
-    model: Annotated[str, declared_flag("model")],
+    model: Annotated[list[str], declared_flag("model")],
     sentence: Annotated[str | None, typer.Argument(metavar="[SENTENCE]", help="Or give --source.")] = None,
     source: Annotated[str | None, declared_flag("source")] = None,
     reference: Annotated[list[str] | None, typer.Option(metavar="FILE", help="For --reference-logprobs.")] = None,
@@ -30,15 +30,16 @@ def command(
     tasks = _tasks(sentence, source, reference or [], options)
 
     from distsearch.runs.checkpoints import fetch_model
+    from distsearch.runs.clips import Clips, folder_of
 
-    folder = fetch_model(model).folder
+    folders = [fetch_model(name).folder for name in model]
 
     with _without_collecting_garbage():
         from distsearch.cli.comparison import print_comparison
         from distsearch.engines.assembly import LoadedModel
 
-        loaded = LoadedModel(folder, decoding, tuning, preflight=[task.source for task in tasks])
-    engine = loaded.engine(decoding, tuning, lazy_memory=len(tasks) == 1)
+        loaded = LoadedModel(folders, decoding, tuning, preflight=[task.source for task in tasks])
+    engine = loaded.engine(decoding, tuning, Clips(folder_of(source)), lazy_memory=len(tasks) == 1)
     failed = False
     for records in _line_by_line(tasks, engine.run(tasks)):
         failed |= any(record.status == "failed" for record in records)

@@ -24,7 +24,10 @@ def command(
     ] = None,
     max_states: Annotated[int, typer.Option(metavar="N", help="Skip a proof that takes more to walk.")] = 10_000,
     seed: Annotated[int, typer.Option(metavar="S", help="Chooses the sample.")] = 0,
-    model: Annotated[str | None, typer.Option(metavar="M", help="Where the model is, if it has moved.")] = None,
+    model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="M", help="Where the model is, if it has moved. Repeat it for an ensemble."),
+    ] = None,
     device: Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")] = "auto",
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
@@ -48,7 +51,7 @@ def command(
             sample=sample,
             max_states=max_states,
             seed=seed,
-            model=model,
+            models=model or (),
             device=device,
             on_progress=progress.show,
         )

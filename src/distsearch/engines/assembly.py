@@ -1,15 +1,21 @@
 """The one place that builds an engine. Importing it loads PyTorch."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from distsearch.engines.attending import AttendingEngine
-from distsearch.models.checkpoint import load_checkpoint, load_with_preflight
+from distsearch.models.checkpoint import load_checkpoint, preflight_members
 from distsearch.models.cross_attention import CrossAttention
+from distsearch.models.ensemble import joined
+from distsearch.models.loading import load_text_side
 from distsearch.records import Decoding, Tuning
+from distsearch.runs.clips import Clips
 from distsearch.search import Engine
 from distsearch.search.protocol import Model
+
+log = logging.getLogger(__name__)
 
 
 def assemble(model: Model, decoding: Decoding, tuning: Tuning) -> Engine:
@@ -18,27 +24,35 @@ def assemble(model: Model, decoding: Decoding, tuning: Tuning) -> Engine:
 
 
 class LoadedModel:
-    """A checkpoint in memory. Setups that share its files and dtype can each have an engine over it, in turn.
+    """A checkpoint or an ensemble in memory. Setups that share its files and dtype can each have an engine, in turn.
 
     Given `preflight`, the sources to be searched, it refuses bad settings and logs warnings before it reads weights.
     """
 
     def __init__(
-        self, folder: Path, decoding: Decoding, tuning: Tuning, preflight: Sequence[str] | None = None
+        self, folders: Sequence[Path], decoding: Decoding, tuning: Tuning, preflight: Sequence[str] | None = None
     ) -> None:
-        self._folder = folder
+        self._folders = folders
         self._attention: CrossAttention | None = None  # a second copy of the model, made once a setup wants attention
-        if preflight is None:
-            self.checkpoint = load_checkpoint(folder, decoding.dtype, tuning)
-        else:
-            self.checkpoint = load_with_preflight(folder, decoding, tuning, preflight)
+        tokenizers = [None] * len(folders)
+        if preflight is not None:
+            text_sides = [load_text_side(folder) for folder in folders]
+            for warning in preflight_members(text_sides, decoding, preflight):
+                log.warning("%s", warning)
+            tokenizers = [tokenizer for tokenizer, _, _ in text_sides]
+        pairs = zip(folders, tokenizers, strict=True)
+        self._members = [load_checkpoint(folder, decoding.dtype, tuning, tokenizer) for folder, tokenizer in pairs]
 
-    def engine(self, decoding: Decoding, tuning: Tuning, *, lazy_memory: bool = False) -> Engine:
-        return assemble(self.checkpoint.bind(decoding, lazy_memory=lazy_memory), decoding, tuning)
+    def bind(self, decoding: Decoding, clips: Clips, *, lazy_memory: bool = False) -> Model:
+        """`clips` serves a speech model."""
+        return joined([each.bind(decoding, lazy_memory=lazy_memory, read_clip=clips.read) for each in self._members])
+
+    def engine(self, decoding: Decoding, tuning: Tuning, clips: Clips, *, lazy_memory: bool = False) -> Engine:
+        return assemble(self.bind(decoding, clips, lazy_memory=lazy_memory), decoding, tuning)
 
     def attending_engine(self, decoding: Decoding, tuning: Tuning) -> AttendingEngine:
         """An engine that also serves `Task.attention`."""
-        model = self.checkpoint.bind(decoding)
+        model = self._members[0].bind(decoding)
         # Load this copy first, since the engine sizes its pool from the memory that is left.
-        self._attention = self._attention or CrossAttention(self._folder, decoding.dtype, self.checkpoint.device)
+        self._attention = self._attention or CrossAttention(self._folders[0], decoding.dtype, model.device)
         return AttendingEngine(assemble(model, decoding, tuning), partial(self._attention, model.codec))

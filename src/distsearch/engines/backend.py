@@ -1,12 +1,13 @@
 """All that a run asks of models. Tests and benchmarks put their own engines behind the same two protocols."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from distsearch.engines.gpu import require_gpu
 from distsearch.records import Counters, Record, Task, Tuning, UserError
 from distsearch.records.frontier import Handover
-from distsearch.runs.checkpoints import LocalModel, ModelIdentity, fetch_model
+from distsearch.runs.checkpoints import LocalModel, ModelIdentity, fetch_model, joint_identity
 from distsearch.runs.manifest import StoredSetup
 
 if TYPE_CHECKING:
@@ -55,19 +56,21 @@ class Checkpoints:
         return self._fetched[model, revision][1]
 
     def preflight(self, setup: StoredSetup, sources: Sequence[str]) -> list[str]:
-        from distsearch.models import preflight
+        from distsearch.models.checkpoint import preflight_members
         from distsearch.models.cross_attention import require_cross_attention
         from distsearch.models.loading import load_text_side
 
-        folder = self._fetched[setup.model, setup.revision][0].folder
+        text_sides = [load_text_side(folder) for folder in self._folders(setup)]
         if setup.attention:
-            require_cross_attention(load_text_side(folder)[1])
-        return preflight(folder, setup.decoding, sources)
+            require_cross_attention(text_sides[0][1], len(text_sides))
+        return preflight_members(text_sides, setup.decoding, sources)
 
     def subwords(self, setup: StoredSetup, sources: Sequence[str]) -> list[int]:
         from distsearch.models.loading import load_tokenizer
 
-        tokenizer = load_tokenizer(self._fetched[setup.model, setup.revision][0].folder)
+        if setup.audio:
+            return [0] * len(sources)  # a clip has none
+        tokenizer = load_tokenizer(self._folders(setup)[0])
         return [len(tokenizer(source, add_special_tokens=False, verbose=False)["input_ids"]) for source in sources]
 
     def engine(self, setup: StoredSetup, tuning: Tuning, gpu_share: float) -> SearchEngine:
@@ -80,13 +83,19 @@ class Checkpoints:
             require_gpu()
         if loaded_as(setup) not in self._loaded:
             self._loaded = {}
-            local = fetch_model(setup.model, setup.revision, self._patience)
-            if not local.identity().fingerprint.items() <= setup.fingerprint.items():
+            members = [fetch_model(member.model, member.revision, self._patience) for member in setup.members]
+            if (
+                not joint_identity([member.identity() for member in members]).fingerprint.items()
+                <= setup.fingerprint.items()
+            ):
                 raise UserError(f"model {setup.model} differs from the driver's copy; give every node the same files")
             if 0 < gpu_share < 1 and torch.cuda.is_available():
                 torch.cuda.set_per_process_memory_fraction(gpu_share)
-            self._loaded[loaded_as(setup)] = LoadedModel(local.folder, setup.decoding, tuning)
+            self._loaded[loaded_as(setup)] = LoadedModel([member.folder for member in members], setup.decoding, tuning)
         loaded = self._loaded[loaded_as(setup)]
         if setup.attention:
             return loaded.attending_engine(setup.decoding, tuning)
-        return loaded.engine(setup.decoding, tuning)
+        return loaded.engine(setup.decoding, tuning, setup.clips(self._patience))
+
+    def _folders(self, setup: StoredSetup) -> list[Path]:
+        return [self._fetched[member.model, member.revision][0].folder for member in setup.members]

@@ -12,6 +12,7 @@ from distsearch.models import attention
 from distsearch.models.adapters import plain_view
 from distsearch.models.alterations import first_alteration
 from distsearch.models.codec import TextCodec
+from distsearch.models.ensemble_codec import joint_codec
 from distsearch.models.families import decoder_of, has_fast_path, path_warnings, positions_skip_a_word
 from distsearch.models.generic import generic_logits
 from distsearch.models.generic_cache import CachedModel
@@ -27,7 +28,7 @@ from distsearch.models.model import BoundModel, DecoderPath
 from distsearch.models.pooled import Network
 from distsearch.models.probe import TOLERANCE, Probe, check_greedy
 from distsearch.models.sizes import is_speech
-from distsearch.models.speech import codec_for
+from distsearch.models.speech import ReadClip, codec_for, local_clip
 from distsearch.records import Decoding, Tuning, UserError
 from distsearch.records.errors import first_line
 
@@ -36,21 +37,25 @@ log = logging.getLogger(__name__)
 
 def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) -> list[str]:
     """Refuse what cannot work, without loading weights, and return what the user should be warned of."""
-    return _warnings(*load_text_side(folder), decoding, sources)
+    return preflight_members([load_text_side(folder)], decoding, sources)
 
 
-def _warnings(tokenizer: Any, config: Any, generation: Any, decoding: Decoding, sources: Sequence[str]) -> list[str]:
-    with _trying(config):
-        codec = codec_for(tokenizer, config, generation, decoding)
-    return path_warnings(config) + codec.notices + codec.warnings(sources)
-
-
-def load_with_preflight(folder: str | Path, decoding: Decoding, tuning: Tuning, sources: Sequence[str]) -> "Checkpoint":
-    """Both steps in one process, which then reads the tokenizer only once."""
-    text_side = load_text_side(folder)
-    for warning in _warnings(*text_side, decoding, sources):
-        log.warning("%s", warning)
-    return load_checkpoint(folder, decoding.dtype, tuning, text_side[0])
+def preflight_members(
+    text_sides: Sequence[tuple[Any, Any, Any]], decoding: Decoding, sources: Sequence[str]
+) -> list[str]:
+    """The same for one model or an ensemble, given what `load_text_side` returns for each."""
+    codecs, warnings = [], []
+    for number, (tokenizer, config, generation) in enumerate(text_sides, 1):
+        try:
+            with _trying(config):
+                codecs.append(codec_for(tokenizer, config, generation, decoding))
+        except UserError as error:
+            if len(text_sides) == 1:
+                raise
+            raise UserError(f"model {number} of the ensemble: {error}") from error
+        warnings += path_warnings(config)
+    codec = joint_codec(codecs)
+    return [*dict.fromkeys(warnings), *codec.notices, *codec.warnings(sources)]
 
 
 def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning, tokenizer: Any = None) -> "Checkpoint":
@@ -81,10 +86,12 @@ class Checkpoint:
     def is_fast(self) -> bool:
         return isinstance(self.path, Network)
 
-    def bind(self, decoding: Decoding, *, lazy_memory: bool = False) -> BoundModel[TextCodec]:
+    def bind(
+        self, decoding: Decoding, *, lazy_memory: bool = False, read_clip: ReadClip = local_clip
+    ) -> BoundModel[TextCodec]:
         """With `lazy_memory` the pool's pages are taken only as they are used, which suits a single sentence."""
         with _trying(self._model.config):
-            codec = codec_for(*self._text, decoding)
+            codec = codec_for(*self._text, decoding, read_clip)
             make_slots = self.path.prepare(codec.max_length, codec.shared_prompt, lazy_memory)
         bans = ([i for i in ids if 0 <= i < self._width] for ids in (codec.banned_ids, codec.banned_first_ids))
         slot_bytes = self.path.slot_bytes(codec.max_length)

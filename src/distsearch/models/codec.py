@@ -34,13 +34,19 @@ class TextCodec:
         self._decoding = decoding
         self._has_encoder: bool = config.is_encoder_decoder
         if decoding.chat and (self._has_encoder or not tokenizer.chat_template):
-            raise UserError("this model has no chat template: leave out --chat")
+            raise UserError(
+                "this model has no chat template: leave out --chat, and its system message, examples and options"
+            )
         self.languages = self._choose_languages(tokenizer, generation)
         self._tokenizer = self.languages.tokenizer
         self.vocabulary = vocabulary = output_vocabulary(self._tokenizer, config)
-        self.chat = Chat(self._tokenizer) if decoding.chat else None
+        self.chat = Chat(self._tokenizer, decoding) if decoding.chat else None
         self.frame = self._find_frame(config, generation)
         self.notices = list(self.frame.warnings)  # what the user should know of this checkpoint
+        if self.chat:
+            self.notices += self.chat.warnings()
+        elif not self._has_encoder and tokenizer.chat_template:
+            self.notices.append("this model has a chat template, which the prompt does not use; for a chat, add --chat")
         if ignored := ignored_rules(generation, self._has_encoder, self.OWN_KEYS):
             self.notices.append(f"the search ignores these rules of the generation config: {'; '.join(ignored)}")
 

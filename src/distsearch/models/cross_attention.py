@@ -10,6 +10,7 @@ import torch
 
 from distsearch.models.codec import TextCodec
 from distsearch.models.loading import load_weights
+from distsearch.models.sizes import is_speech
 from distsearch.records import Attention, Hypothesis, UserError
 
 Span = tuple[int, int]
@@ -17,7 +18,9 @@ NOWHERE = (0, 0)
 DIGITS = 5
 
 
-def require_cross_attention(config: Any) -> None:
+def require_cross_attention(config: Any, members: int = 1) -> None:
+    if members > 1 or is_speech(config):
+        raise UserError("attention is stored only for a single model that reads text; leave out attention")
     if not config.is_encoder_decoder:
         raise UserError("a decoder-only model has no cross-attention; leave out attention")
 

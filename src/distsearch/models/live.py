@@ -15,6 +15,7 @@ from distsearch.models.checkpoint import Checkpoint
 from distsearch.models.codec import TextCodec
 from distsearch.models.loading import configure_torch
 from distsearch.models.model import BoundModel
+from distsearch.models.speech import ReadClip
 from distsearch.records import Decoding
 
 log = logging.getLogger(__name__)
@@ -39,11 +40,14 @@ class LiveCheckpoint:
     What a hook or a replaced layer does can change unseen, so the generic path keeps nothing from one use to the next.
     """
 
-    def __init__(self, model: Any, tokenizer: Any, decoding: Decoding, threads: int | None) -> None:
+    def __init__(
+        self, model: Any, tokenizer: Any, decoding: Decoding, threads: int | None, read_clip: ReadClip
+    ) -> None:
         self._model = getattr(model, "_orig_mod", model)  # from inside `torch.compile`
         self._tokenizer = tokenizer
         self._decoding = decoding
         self._threads = threads
+        self._read_clip = read_clip
         self._fast_for: list[Any] | None = None  # the state that the fast path was built from
         self._warn_once = cache(log.warning)
 
@@ -55,7 +59,7 @@ class LiveCheckpoint:
             if self._fast_for is None or first_alteration(plain_view(self._model)) or self._state() != self._fast_for:
                 self._fast_for = None
                 checkpoint = Checkpoint(self._model, self._tokenizer, dtype, self._warn_once)
-                self._bound = checkpoint.bind(self._decoding)
+                self._bound = checkpoint.bind(self._decoding, read_clip=self._read_clip)
                 self._fast_for = self._state() if checkpoint.is_fast else None
                 for notice in self._bound.codec.notices:
                     self._warn_once(notice)

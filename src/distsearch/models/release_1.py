@@ -23,7 +23,7 @@ def first_difference(folder: Path, decoding: Decoding, has_references: bool) -> 
         codec = TextCodec(tokenizer, config, generation, decoding)
     except UserError as error:
         return f"the checkpoint is now refused ({error})"
-    differences = [*_in_prompts(codec, config, generation), *_in_outputs(codec, generation, decoding)]
+    differences = [*_in_prompts(codec, config, generation, decoding), *_in_outputs(codec, generation, decoding)]
     if any(switch < MAX_SOURCE_LENGTH + codec.max_length for switch in rotation_switches(config)):
         differences.append("scored outputs past longrope's threshold wrongly")
     if has_references and _references_differ(codec):
@@ -31,7 +31,7 @@ def first_difference(folder: Path, decoding: Decoding, has_references: bool) -> 
     return f"release 1 {differences[0]}" if differences else None
 
 
-def _in_prompts(codec: TextCodec, config: Any, generation: Any) -> Iterator[str]:
+def _in_prompts(codec: TextCodec, config: Any, generation: Any, decoding: Decoding) -> Iterator[str]:
     tokenizer, target = codec.vocabulary.tokenizer, codec.languages.target_id
     if config.is_encoder_decoder:
         first = listed_ids(generation.decoder_start_token_id, generation.bos_token_id)[:1]
@@ -43,7 +43,7 @@ def _in_prompts(codec: TextCodec, config: Any, generation: Any) -> Iterator[str]
             yield "started outputs with other tokens than training does"
     if codec.chat and codec.chat.wants_parts:
         yield "gave the chat template a message that it does not read"
-    if codec.chat and codec.chat.prompt("a") != Chat(tokenizer, CHAT_DATE - timedelta(400, 4000)).prompt("a"):
+    if codec.chat and codec.chat.prompt("a") != Chat(tokenizer, decoding, CHAT_DATE - timedelta(400, 4000)).prompt("a"):
         yield "put the day's date into the chat prompt"
 
 

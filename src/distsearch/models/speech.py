@@ -1,9 +1,9 @@
 """Whisper's conventions. A source names an audio file, and the forced tokens name its language and the task."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
-import fsspec
 import torch
 
 from distsearch.models.audio import read_samples, require_audio_library
@@ -14,21 +14,20 @@ from distsearch.models.sizes import is_speech
 from distsearch.models.vocabulary import Ids
 from distsearch.records import Context, Decoding, Unsearchable, UserError
 from distsearch.records.context import Speech
-from distsearch.records.errors import first_line
 
-ReadClip = Callable[[str], bytes]
-
-
-def read_file(uri: str) -> bytes:
-    try:
-        with fsspec.open(uri, expand=False) as file:
-            return bytes(file.read())
-    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise Unsearchable(f"the audio file cannot be opened ({first_line(error)})") from error
+ReadClip = Callable[[str], bytes]  # from a source to its audio file; raises OSError if there is none
 
 
-def codec_for(tokenizer: Any, config: Any, generation: Any, decoding: Decoding) -> TextCodec:
-    return (SpeechCodec if is_speech(config) else TextCodec)(tokenizer, config, generation, decoding)
+def local_clip(path: str) -> bytes:
+    return Path(path).read_bytes()
+
+
+def codec_for(
+    tokenizer: Any, config: Any, generation: Any, decoding: Decoding, read_clip: ReadClip = local_clip
+) -> TextCodec:
+    if is_speech(config):
+        return SpeechCodec(tokenizer, config, generation, decoding, read_clip)
+    return TextCodec(tokenizer, config, generation, decoding)
 
 
 class SpeechCodec(TextCodec):
@@ -37,9 +36,7 @@ class SpeechCodec(TextCodec):
         *("no_timestamps_token_id", "prev_sot_token_id", "max_initial_timestamp_index"),
     )
 
-    def __init__(
-        self, processor: Any, config: Any, generation: Any, decoding: Decoding, read_clip: ReadClip = read_file
-    ) -> None:
+    def __init__(self, processor: Any, config: Any, generation: Any, decoding: Decoding, read_clip: ReadClip) -> None:
         require_audio_library()
         if not hasattr(processor, "feature_extractor"):
             raise UserError("a speech model needs its WhisperProcessor in place of a tokenizer")
@@ -52,9 +49,11 @@ class SpeechCodec(TextCodec):
 
     def encode_source(self, source: str) -> Context:
         extractor, rate = self._extractor, self._extractor.sampling_rate
-        if not source.strip():
-            raise Unsearchable("the line names no audio file")
-        samples = read_samples(self._read_clip(source), rate, extractor.n_samples)
+        try:
+            data = self._read_clip(source)
+        except OSError as error:
+            raise Unsearchable(f"the audio file cannot be opened ({error.strerror or 'not found'})") from error
+        samples = read_samples(data, rate, extractor.n_samples)
         features = extractor(samples, sampling_rate=rate, return_tensors="pt").input_features[0]
         speech = Speech(features.to(torch.float32), self._encoder_positions)
         return Context((), self.frame.start, 1, self.max_length, speech=speech)

@@ -25,6 +25,7 @@ class Written(Enum):
     SIZES = auto()  # written likewise, but the field holds the numbers
     SWITCH = auto()  # on or off, but the field holds the sizes of a kind of search: see `SearchKind.sizes_of`
     PAIRS = auto()  # KEY=VALUE in a flag that may be repeated, and otherwise a mapping
+    EXAMPLES = auto()  # a list of {user, assistant}
     # In a job file, the rest are relative to that file.
     FILE = auto()
     FILE_LINES = auto()  # a file's name, but the field holds its lines, so a run stores them and notices a change

@@ -1,9 +1,10 @@
 """What to search, and how. Each class checks itself, so flags, job files and the API refuse the same values."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
+from distsearch.records.chat import example_turns, template_variables
 from distsearch.records.errors import UserError
 from distsearch.records.kinds import ATTENTION, REFERENCE, SEARCH_KINDS
 from distsearch.records.options import Option, Written, check_limits, declared, require_within
@@ -36,7 +37,13 @@ class Decoding:
 
     prompt: Annotated[str, Option("TEXT", "Put in front of each source, or around it if it holds {source}.")] = ""
     chat: Annotated[bool, Option(help="Wrap the prompt in the model's chat template.")] = False
-    source_lang: Annotated[str | None, Option("CODE", "Source language of a multilingual model.")] = None
+    system: Annotated[str | None, Option("TEXT", "The chat's system message. It implies --chat.")] = None
+    examples: Annotated[tuple[tuple[str, str], ...], Option(written=Written.EXAMPLES)] = ()  # (user, assistant)
+    chat_option: Annotated[
+        dict[str, Any],
+        Option("KEY=VALUE", "A switch of the chat template, such as enable_thinking=false. Repeatable.", Written.PAIRS),
+    ] = field(default_factory=dict, hash=False)
+    source_lang: Annotated[str | None, Option("CODE", "Source language of a multilingual or speech model.")] = None
     target_lang: Annotated[
         str | None, Option("CODE", "Target language of a multilingual model. It also picks BLEU's tokeniser.")
     ] = None
@@ -56,6 +63,10 @@ class Decoding:
     dtype: Annotated[str, Option("T", "float32 (the default), tf32, bfloat16 or float16.")] = "float32"
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "examples", example_turns(self.examples))
+        object.__setattr__(self, "chat_option", template_variables(self.chat_option))
+        if self.system is not None or self.examples or self.chat_option:
+            object.__setattr__(self, "chat", True)
         check_limits(self)
         require_within("min_length", self.min_length, 1, self.max_length or DEFAULT_MAX_LENGTH)
         require_within("min_length_ratio", self.min_length_ratio, 0, self.max_length_ratio or MAX_OUTPUT_LENGTH)

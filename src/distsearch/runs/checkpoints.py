@@ -3,14 +3,23 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from distsearch.corpus.names import is_remote
 from distsearch.records import UserError
-from distsearch.runs.model_files import ADAPTER_CONFIG, TOKENIZER_IN_RELEASE_1, ListFolder, Read, loaded_files, matching
+from distsearch.runs.adapter_folder import base_of, linked
+from distsearch.runs.model_files import (
+    ADAPTER_CONFIG,
+    TOKENIZER_IN_RELEASE_1,
+    ListFolder,
+    Read,
+    hears,
+    loaded_files,
+    matching,
+)
 from distsearch.runs.storage import Storage, local_path
 
 TRAINING_RECORD = "training.json"  # what `distsearch train` leaves beside a model
@@ -28,6 +37,7 @@ class ModelIdentity:
     kind: str | None = None  # this and the next from the training record, if there is one
     train_size: int | None = None
     folder: Path | None = field(default=None, compare=False)
+    hears: bool = False  # its sources name audio files
 
     def changed_parts(self, stored: Mapping[str, str], by_release_1: bool) -> list[str]:
         """The parts of the model that differ from those of a stored fingerprint."""
@@ -38,9 +48,19 @@ class ModelIdentity:
         return changed
 
 
+def joint_identity(members: Sequence[ModelIdentity]) -> ModelIdentity:
+    """Of an ensemble. A single model keeps its own."""
+    if len(members) == 1:
+        return members[0]
+    parts = members[0].fingerprint if members else ()
+    fingerprint = {part: _digest_of({str(n): m.fingerprint[part] for n, m in enumerate(members)}) for part in parts}
+    size = sum(member.bytes for member in members)
+    return ModelIdentity(None, fingerprint, size, hears=any(member.hears for member in members))
+
+
 @dataclass(frozen=True)
 class LocalModel:
-    """A checkpoint on this machine. `revision` is the hub's commit, if it came from there."""
+    """A checkpoint on this machine. `revision` is the hub's commit, or for an adapter and its base ADAPTER+BASE."""
 
     folder: Path
     files: dict[str, list[str]]  # by the part of the fingerprint that they belong to
@@ -49,7 +69,8 @@ class LocalModel:
     def identity(self) -> ModelIdentity:
         fingerprint = {part: _digest(self.folder, names) for part, names in self.files.items()}
         size = sum((self.folder / name).stat().st_size for name in self.files.get("weights", ()))
-        return ModelIdentity(self.revision, fingerprint, size, *self._training(), folder=self.folder)
+        is_speech = hears((self.folder / "config.json").read_bytes())
+        return ModelIdentity(self.revision, fingerprint, size, *self._training(), folder=self.folder, hears=is_speech)
 
     def _training(self) -> tuple[str | None, int | None]:
         try:
@@ -66,7 +87,22 @@ def fetch_model(
 
     `patience` is how many seconds an outage is waited out. Without `weights`, only the small files are fetched.
     """
+    own_revision, _, base_revision = (revision or "").partition("+")
+    own = _fetch(model, own_revision or None, patience, weights)
+    if "config.json" in own.files["config"]:
+        return own
+    name, asked_revision = base_of(model, own.folder)
+    try:
+        base = _fetch(name, base_revision or asked_revision, patience, weights)
+        if (base.folder / ADAPTER_CONFIG).exists():
+            raise UserError(f"{name} has an adapter itself; merge that into it with PEFT")
+    except UserError as error:
+        raise UserError(f"the base of adapter {model} cannot be used: {error}") from error
+    revisions = f"{own.revision or ''}+{base.revision}" if base.revision else own.revision
+    return LocalModel(*linked(base.folder, base.files, own.folder, own.files), revisions)
 
+
+def _fetch(model: str, revision: str | None, patience: float | None, weights: bool) -> LocalModel:
     def choose(list_folder: ListFolder, read: Read) -> tuple[dict[str, list[str]], list[str]]:
         files = loaded_files(model, list_folder, read)
         if not weights:

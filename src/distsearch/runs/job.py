@@ -103,7 +103,7 @@ def _setup(name: str, options: GivenOptions, origin: str) -> Setup:
     given = options.given
     if "source" not in given:
         raise UserError(f"{origin}: setups.{name}.source is missing; add it")
-    if "hypotheses" not in given and "model" not in given:
+    if "hypotheses" not in given and not (given.get("model") and all(given["model"])):
         raise UserError(f"{origin}: setups.{name}.model is missing; add it, or hypotheses for an outside system")
     if "hypotheses" in given and (clash := [key for key in sorted(_FOR_MODELS) if given.get(key)]):
         raise UserError(f"setup {name} has hypotheses, so it is an outside system; leave out {clash[-1]}")

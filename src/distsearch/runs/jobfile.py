@@ -64,6 +64,7 @@ _KEY_TYPES: dict[Written, Any] = {
     Written.SIZES: Sizes,
     Written.SWITCH: bool,
     Written.PAIRS: dict[Text, Any],
+    Written.EXAMPLES: Any,  # `Decoding` checks them
 }
 
 

@@ -12,6 +12,8 @@ from pydantic import BaseModel, Field, ValidationError
 from distsearch.corpus import Corpus, parse_ranges
 from distsearch.records import Decoding, Searches, UserError
 from distsearch.records.kinds import ATTENTION, BEAM, EXACT, GIVEN, REFERENCE
+from distsearch.runs.clips import Clips
+from distsearch.runs.remote import PatientOpener
 from distsearch.runs.storage import Storage
 
 FORMAT_VERSION = 1
@@ -20,12 +22,22 @@ MANIFEST = "manifest.json"
 _LIBRARIES = ("distsearch", "torch", "transformers", "tokenizers", "ray", "pyarrow")
 
 
+class Member(BaseModel):
+    model: str
+    revision: str | None = None
+
+
+class StoredAudio(BaseModel):
+    folder: str  # what the sources are relative to
+    digests: dict[str, str]  # by source, for the lines that any job has chosen
+
+
 class StoredSetup(BaseModel):
     """`fingerprint` and `decoding` are fixed by the first record. The rest is what the latest job asked for."""
 
-    model: str | None  # None for an outside system
+    model: str | None  # None for an outside system; for an ensemble, its members' names joined by " + "
     revision: str | None = None
-    fingerprint: dict[str, str] = {}  # weights, tokenizer, config and source
+    fingerprint: dict[str, str] = {}  # weights, tokenizer, config, source and, for speech, audio
     conventions: int = 1  # release 1 stored none
     decoding: Decoding = Decoding()
     searches: Searches
@@ -37,6 +49,13 @@ class StoredSetup(BaseModel):
     source_name: str = ""  # the source's folder and file; this and the rest only label the report
     kind: str | None = None
     train_size: int | None = None
+    ensemble: list[Member] = []
+    audio: StoredAudio | None = None
+
+    @property
+    def members(self) -> list[Member]:
+        """The models to load: none, one or an ensemble's."""
+        return self.ensemble or ([Member(model=self.model, revision=self.revision)] if self.model else [])
 
     @property
     def by_release_1(self) -> bool:
@@ -59,6 +78,10 @@ class StoredSetup(BaseModel):
             ATTENTION: [self.main_beam] if self.attention and self.main_beam else [],
         }
         return self.searches.wanted(others)
+
+    def clips(self, patience: float = 3.0) -> Clips:
+        """A speech model's audio, held to its fingerprint."""
+        return Clips(self.audio.folder, self.audio.digests, PatientOpener(patience)) if self.audio else Clips()
 
     def line_numbers(self) -> list[int]:
         return parse_ranges(self.lines)

@@ -21,6 +21,7 @@ TOKENIZER = (
     *("bpe.codes", "dict.txt", "prophetnet.tokenizer", "tekken.json", "tokenizer.model.*", "byte_maps.json"),
     *("emoji.json", "normalizer.json", "word_pronunciation.json", "word_shape.json"),
 )
+_AUDIO_CONFIG = ("preprocessor_config.json", "processor_config.json")
 _TEMPLATES = "additional_chat_templates"
 # Each in the order that transformers prefers them.
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -33,19 +34,27 @@ def matching(names: Iterable[str], patterns: Iterable[str]) -> list[str]:
 
 
 def loaded_files(model: str, list_folder: ListFolder, read: Read) -> dict[str, list[str]]:
-    """By the part of the fingerprint that they belong to."""
+    """By the part of the fingerprint that they belong to. An adapter may come without its base model."""
     names = set(list_folder(""))
-    if "config.json" not in names and ADAPTER_CONFIG in names:
-        raise UserError(f"model {model} is an adapter alone; save its base model there too, or merge the two with PEFT")
-    if "config.json" not in names:
+    is_whole = "config.json" in names
+    if not is_whole and ADAPTER_CONFIG not in names:
         raise _lacks(model, "config.json")
-    weights = _weights(model, names, list_folder, read)
+    weights = _weights(model, names, list_folder, read) if is_whole else []
     if ADAPTER_CONFIG in names:
         if not (adapters := [name for name in _ADAPTER_WEIGHTS if name in names]):
             raise _lacks(model, f"weights for its adapter ({_ADAPTER_WEIGHTS[0]})")
         weights += [ADAPTER_CONFIG, adapters[0]]
     templates = [f"{_TEMPLATES}/{name}" for name in matching(list_folder(_TEMPLATES), ["*.jinja"])]
-    return {"weights": weights, "tokenizer": matching(names, TOKENIZER) + templates, "config": matching(names, CONFIG)}
+    config = matching(names, (*CONFIG, *_AUDIO_CONFIG) if is_whole and hears(read("config.json")) else CONFIG)
+    return {"weights": weights, "tokenizer": matching(names, TOKENIZER) + templates, "config": config}
+
+
+def hears(config: bytes) -> bool:
+    """Whether this config.json is a speech model's."""
+    try:
+        return bool(json.loads(config).get("model_type") == "whisper")
+    except (ValueError, AttributeError):
+        return False  # loading the model will say that the file is damaged
 
 
 def _weights(model: str, names: set[str], list_folder: ListFolder, read: Read) -> list[str]:

@@ -11,6 +11,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from distsearch.corpus import Corpus, read_setup_files
@@ -18,13 +19,16 @@ from distsearch.records import Decoding, Record, UserError
 from distsearch.records.kinds import GIVEN, REFERENCE
 from distsearch.records.results import given_output
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
-from distsearch.runs.checkpoints import ModelIdentity
+from distsearch.runs.checkpoints import ModelIdentity, joint_identity
+from distsearch.runs.clips import Clips, folder_of
 from distsearch.runs.compaction import compact
 from distsearch.runs.index import build_index, lines_of
 from distsearch.runs.job import Job, Setup
 from distsearch.runs.manifest import (
     CONVENTIONS,
     Manifest,
+    Member,
+    StoredAudio,
     StoredSetup,
     format_ranges,
     read_manifest,
@@ -69,7 +73,7 @@ class Revision:
         stale = []
         for setup in job.setups:
             if old := fixed.get(setup.name):
-                if (old.model is None) != (setup.model is None):
+                if (old.model is None) != (not setup.model):
                     self._refuse(setup, ["a model and an outside system's hypotheses changed places"])
                 old_corpus = read_test_set(storage, old)
                 self._refuse(setup, _decoding_changes(old.decoding, setup.decoding))
@@ -81,25 +85,56 @@ class Revision:
                     stale += _stale_outputs(Run(storage), setup.name, outputs)
             if setup.reference_logprobs and not corpora[setup.name].references:
                 raise UserError(f"setup {setup.name} asks for reference logprobs but has no references; add them")
+
+        self.models: dict[str, ModelIdentity] = {}  # by setup
+        described = {}
+        for setup in job.setups:
+            old, corpus = fixed.get(setup.name), corpora[setup.name]
+            revisions = {member.model: member.revision for member in old.members} if old else {}
+            members = [identify(name, revisions.get(name)) for name in setup.model]
+            self.models[setup.name] = model = joint_identity(members)
+            if old:
+                self._refuse(setup, _model_changes(old, setup.model, model))
+            described[setup.name] = stored = _describe(setup, model, corpus, lines[setup.name], old)
+            if len(members) > 1:
+                pairs = zip(setup.model, members, strict=True)
+                stored.ensemble = [Member(model=name, revision=member.revision) for name, member in pairs]
+            if model.hears:
+                stale += self._add_audio(setup, stored, corpus.sources, old, index)
+                corpora[setup.name] = replace(
+                    corpus, scoring=replace(corpus.scoring, metric=corpus.scoring.metric or "wer")
+                )
+        self.largest_model_bytes = max(model.bytes for model in self.models.values())
         self._stale = reduce(or_, stale) if stale and len(index.filter(reduce(or_, stale))) else None
         if self._stale is not None:
             index = index.filter(~self._stale)
 
         self.plans: list[SetupPlan] = []
-        self.models: dict[str, ModelIdentity] = {}  # by setup
-        self.largest_model_bytes = 0
-        for setup in job.setups:
-            old, corpus = fixed.get(setup.name), corpora[setup.name]
-            revision = old.revision if old and old.model == setup.model else None
-            model = identify(setup.model, revision) if setup.model else ModelIdentity(None, {}, 0)
-            self.models[setup.name] = model
-            self.largest_model_bytes = max(self.largest_model_bytes, model.bytes)
-            if old:
-                self._refuse(setup, _model_changes(old, setup.model, model))
-            stored = _describe(setup, model, corpus, lines[setup.name], old)
-            if warning := stored.mixed_lines_warning(lines_of(index, setup.name)):
-                log.warning("setup %s: %s", setup.name, warning)
-            self.plans.append(plan_setup(setup.name, stored, corpus, index))
+        for name, stored in described.items():
+            if warning := stored.mixed_lines_warning(lines_of(index, name)):
+                log.warning("setup %s: %s", name, warning)
+            self.plans.append(plan_setup(name, stored, corpora[name], index))
+
+    def _add_audio(
+        self, setup: Setup, stored: StoredSetup, sources: list[str], old: StoredSetup | None, index: pa.Table
+    ) -> list[pc.Expression]:
+        """Fingerprint the chosen lines' clips. Returns filters for the skipped records of mended clips."""
+        folder = folder_of(setup.source)
+        now = Clips(folder, opener=self.opener).digests(sources[line - 1] for line in stored.line_numbers())
+        if not any(now.values()):
+            raise UserError(
+                f"setup {setup.name} has a speech model, but no line of its source names a file in {folder}; "
+                "give each audio file's path, relative to the file that lists it"
+            )
+        was = old.audio.digests if old and old.audio else {}
+        changed = [
+            line for line, name in enumerate(sources, 1) if name in now and was.get(name, now[name]) != now[name]
+        ]
+        heard = set(lines_of(index.filter(pc.field("status") != "skipped"), setup.name)).intersection(changed)
+        self._refuse(setup, [f"the audio changed, first at line {min(heard)}"] if heard else [])
+        stored.audio = StoredAudio(folder=folder, digests=was | now)
+        stored.fingerprint["audio"] = _digest(stored.audio.digests)
+        return [(pc.field("setup") == setup.name) & pc.field("line").isin(changed)] if changed else []
 
     def _refuse(self, setup: Setup, changes: list[str]) -> None:
         if changes:
@@ -151,9 +186,9 @@ def _describe(
     if main_beam and (setup.main_beam or setup.attention):
         searches = replace(searches, beams=(*searches.beams, main_beam))
     return StoredSetup(
-        model=setup.model,
+        model=_label(setup.model),
         revision=model.revision,
-        fingerprint={**model.fingerprint, "source": hashlib.sha256(json.dumps(corpus.sources).encode()).hexdigest()},
+        fingerprint={**model.fingerprint, "source": _digest(corpus.sources)},
         conventions=CONVENTIONS,
         decoding=setup.decoding,
         searches=searches,
@@ -166,6 +201,14 @@ def _describe(
         kind=setup.kind or model.kind or (old.kind if old else None),
         train_size=setup.train_size or model.train_size or (old.train_size if old else None),
     )
+
+
+def _label(models: tuple[str, ...]) -> str | None:
+    return " + ".join(models) or None
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _decoding_changes(old: Decoding, new: Decoding) -> list[str]:
@@ -183,9 +226,9 @@ def _source_changes(old: list[str], new: list[str]) -> list[str]:
     return [f"the source changed, first at line {line}"] if (line := next(changed, None)) else []
 
 
-def _model_changes(old: StoredSetup, name: str | None, model: ModelIdentity) -> list[str]:
+def _model_changes(old: StoredSetup, names: tuple[str, ...], model: ModelIdentity) -> list[str]:
     changed = model.changed_parts(old.fingerprint, old.by_release_1)
-    renamed = "" if name == old.model else f" (it was {old.model})"
+    renamed = "" if _label(names) == old.model else f" (it was {old.model})"
     return [f"the model's {' and '.join(changed)} changed{renamed}"] if changed else []
 
 

@@ -20,9 +20,10 @@ class Setup:
     decoding: Decoding
     searches: Searches
     selection: Selection
-    model: Annotated[str | None, Option("M", "A Hugging Face name, a folder or s3://bucket/prefix.", Written.MODEL)] = (
-        None
-    )
+    model: Annotated[
+        tuple[str, ...],
+        Option("M", "A Hugging Face name, a folder or s3://bucket/prefix. Repeat it for an ensemble.", Written.MODEL),
+    ] = ()
     source: Annotated[str, Option("FILE", "The sentences, one a line.", Written.FILE)]
     references: Annotated[
         tuple[str, ...], Option("FILE", "A reference file. Repeat it for more.", Written.FILE, flag="--reference")
