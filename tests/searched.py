@@ -18,7 +18,8 @@ REFERENCES = ["b", "a c", "c", "a", "b b"]
 def job_of(folder, model, **keys):
     (folder / "source").write_text("".join(f"{line}\n" for line in SOURCES))
     (folder / "reference").write_text("".join(f"{line}\n" for line in REFERENCES))
-    files = dict(model=str(model), source=str(folder / "source"), references=[str(folder / "reference")])
+    models = list(map(str, model)) if isinstance(model, list) else str(model)
+    files = dict(model=models, source=str(folder / "source"), references=[str(folder / "reference")])
     usual = dict(beams=[1, 3], exact=[1, 5], max_length=4, budget=3000)
     return load_job({"output": str(folder / "run"), "setups": {"default": files | usual | keys}})
 

@@ -59,7 +59,7 @@ def test_just_the_loaded_files_change_the_fingerprint(loaded, others, texts, tmp
         ({"config.json": "{}", "model.fp16.safetensors": ""}, "has no weights"),
         ({"config.json": "{}", "model.safetensors.index.json": INDEX, "one.safetensors": ""}, "two.safetensors"),
         ({"config.json": '{"transformers_weights": "../w.safetensors"}'}, "outside its folder"),
-        ({"adapter_config.json": "{}", "adapter_model.safetensors": ""}, "an adapter alone"),
+        ({"adapter_config.json": "{}", "adapter_model.safetensors": ""}, "names no base model"),
     ],
 )
 def test_a_folder_that_lacks_its_weights_is_refused(files, message, tmp_path):
