@@ -11,6 +11,7 @@ from distsearch.engines.assembly import LoadedModel
 from distsearch.records import Record, Searches, Task, UserError
 from distsearch.records.kinds import EXACT
 from distsearch.runs.checkpoints import fetch_model
+from distsearch.runs.clips import Clips, folder_of
 from distsearch.runs.remote import PatientOpener
 from distsearch.runs.settings import Job, Setup
 from distsearch.search import Engine
@@ -86,9 +87,9 @@ def forecast_job(job: Job, pilot: int) -> Iterator[tuple[Setup, SetupForecast]]:
     # A run's CPU workers have one thread each, unless the job says otherwise.
     tuning = replace(job.tuning, threads=job.tuning.threads or 1)
     for setup, (tasks, lines) in zip(setups, chosen, strict=True):
-        assert setup.model
-        loaded = LoadedModel(fetch_model(setup.model).folder, setup.decoding, tuning, [task.source for task in tasks])
-        yield setup, _forecast(loaded.engine(setup.decoding, tuning), setup, tasks, lines)
+        folders, clips = [fetch_model(name).folder for name in setup.model], Clips(folder_of(setup.source))
+        loaded = LoadedModel(folders, setup.decoding, tuning, [task.source for task in tasks])
+        yield setup, _forecast(loaded.engine(setup.decoding, tuning, clips), setup, tasks, lines)
         del loaded
 
 
