@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 # The values of a record's `search`.
 GIVEN, BEAM, REFERENCE, EXACT, LENGTH, ATTENTION = "given", "beam", "reference", "exact", "length", "attention"
+PROBABILITY, DRAWS, MBR = "probability", "draws", "mbr"
 
 
 @dataclass(frozen=True, kw_only=True)

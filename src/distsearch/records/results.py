@@ -25,6 +25,7 @@ class Hypothesis:
     token_ids: tuple[int, ...]
     logprob: float
     score: float
+    count: int | None = None  # how many of the draws gave it
 
 
 def given_output(text: str) -> Hypothesis:
@@ -75,6 +76,7 @@ class Record:
     attention: Attention | None = None
     trace: Trace | None = None
     floor_estimate: int | None = None
+    mass_bound: float | None = None
 
     @property
     def key(self) -> tuple[str, int, str, int]:

@@ -18,6 +18,7 @@ MAX_PROMPT_LENGTH = 8192  # of a decoder-only model
 MAX_LIST_SIZE = 10_000
 MAX_BUDGET = 100_000_000
 MAX_LENGTH_PENALTY = 10
+REFERENCE_FIELD = "{reference}"
 
 
 def _whole(name: str, value: float) -> int:
@@ -61,6 +62,27 @@ class Decoding:
         float, Option("A", "Rank outputs by logprob / length^A. Default: 0.", low=0, high=MAX_LENGTH_PENALTY)
     ] = 0.0
     dtype: Annotated[str, Option("T", "float32 (the default), tf32, bfloat16 or float16.")] = "float32"
+    open_ended: Annotated[bool, Option(help="An output that reaches --max-length ends there, with no stop token.")] = (
+        False
+    )
+    pattern: Annotated[
+        str | None,
+        Option("REGEX", "Only outputs that match it. {reference} stands for the line's references.", Written.NAME),
+    ] = None
+    choices: Annotated[
+        tuple[str, ...] | None, Option("FILE", "Only outputs that are one of this file's lines.", Written.FILE_LINES)
+    ] = None
+    json_schema: Annotated[
+        tuple[str, ...] | None, Option("FILE", "Only outputs that are JSON of this schema.", Written.FILE_LINES)
+    ] = None
+    tolerance: Annotated[
+        float, Option("T", "--probability ends once its bounds are this close. Default: 0.001.", low=0, high=1)
+    ] = 0.001
+    temperature: Annotated[float, Option("T", "Divides the logits for --draws. Default: 1.", low=0.01, high=100)] = 1.0
+    epsilon: Annotated[
+        float, Option("E", "--draws drops tokens that are less likely than this. Default: 0.", low=0, high=1)
+    ] = 0.0
+    draw_seed: Annotated[int, Option("S", "Seed of --draws. Default: 0.", low=0, high=2**32 - 1)] = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "examples", example_turns(self.examples))
@@ -72,6 +94,17 @@ class Decoding:
         require_within("min_length_ratio", self.min_length_ratio, 0, self.max_length_ratio or MAX_OUTPUT_LENGTH)
         if self.dtype not in DTYPES:
             raise UserError(f"dtype is {self.dtype!r}, but must be one of {', '.join(DTYPES)}")
+        if sum(given is not None for given in (self.pattern, self.choices, self.json_schema)) > 1:
+            raise UserError("a setup takes one constraint: pattern, choices or json_schema")
+
+    @property
+    def constrained(self) -> bool:
+        return (self.pattern, self.choices, self.json_schema) != (None, None, None)
+
+    @property
+    def needs_references(self) -> bool:
+        """Whether each line's search space depends on its references."""
+        return REFERENCE_FIELD in (self.pattern or "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -160,6 +193,7 @@ class Task:
     references: tuple[tuple[int, str], ...] = ()  # (number from 1, text): outputs whose logprob is wanted
     seeds: tuple[Hypothesis, ...] = ()  # from this line's stored beam and exact records; they start γ
     attention: int | None = None  # the beam size whose best output's cross-attention is wanted
+    reference_texts: tuple[str, ...] = ()  # all of the line's, if the pattern names them
 
     @property
     def wanted(self) -> list[tuple[str, int]]:

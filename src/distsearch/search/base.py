@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from distsearch.records import Status, Task
+from distsearch.records import Decoding, Status, Task
 from distsearch.search.arrays import Ints
 from distsearch.search.fetcher import Fetcher
 from distsearch.search.lengths import Lengths
@@ -17,6 +17,7 @@ class EngineParts(NamedTuple):
 
     fetcher: Fetcher
     codec: Codec
+    decoding: Decoding
     seats: int
     rows_at_once: int  # the most that the decoder can have under way
 

@@ -65,7 +65,7 @@ class Engine:
         rows_at_once = self.batch_size * (1 + self._overlap)
         self._seats = max(1, min(rows_at_once + self._group_size, self.counters.slots // 2))
         self._fetcher = Fetcher(model, self.counters.slots, self._seats, window, self._held)
-        parts = EngineParts(self._fetcher, model.codec, self._seats, rows_at_once)
+        parts = EngineParts(self._fetcher, model.codec, decoding, self._seats, rows_at_once)
         methods = {make: make(parts) for make in dict.fromkeys(METHODS.values())}
         self._methods = list(methods.values())
         self._method_of = {kind: methods[make] for kind, make in METHODS.items()}
