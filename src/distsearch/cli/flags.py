@@ -19,6 +19,7 @@ _FLAG_TYPES: dict[Written, Any] = {
     Written.SWITCH: bool,
     Written.PAIRS: list[str],
     Written.FILE_LINES: str,
+    Written.FILE_JSON: str,
 }
 
 

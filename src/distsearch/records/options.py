@@ -29,6 +29,7 @@ class Written(Enum):
     # In a job file, the rest are relative to that file.
     FILE = auto()
     FILE_LINES = auto()  # a file's name, but the field holds its lines, so a run stores them and notices a change
+    FILE_JSON = auto()  # likewise, and the lines are one JSON value
     MODEL = auto()
     OUTPUT = auto()
 
@@ -46,11 +47,16 @@ class Option:
     flag: str = ""  # if it is not the field's name with hyphens
     each: str = ""  # what a message calls one of the sizes
     shared: bool = False  # for a field of `Setup`: it may also stand under `search:`, and `distsearch search` takes it
+    only_for: tuple[str, ...] = ()  # for a field of `Decoding`: the kinds of search that it changes, if not all
     value_type: Any = None  # the field's, without None; `declared` fills it in
 
     @property
+    def holds_lines(self) -> bool:
+        return self.written in (Written.FILE_LINES, Written.FILE_JSON)
+
+    @property
     def repeats(self) -> bool:
-        return self.written is not Written.FILE_LINES and self.value_type == tuple[str, ...]
+        return not self.holds_lines and self.value_type == tuple[str, ...]
 
 
 @cache

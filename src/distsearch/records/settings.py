@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from distsearch.records.chat import example_turns, template_variables
 from distsearch.records.errors import UserError
-from distsearch.records.kinds import ATTENTION, REFERENCE, SEARCH_KINDS
+from distsearch.records.kinds import ATTENTION, DRAWS, MBR, PROBABILITY, REFERENCE, SEARCH_KINDS
 from distsearch.records.options import Option, Written, check_limits, declared, require_within
 from distsearch.records.results import Hypothesis
 
@@ -73,16 +73,34 @@ class Decoding:
         tuple[str, ...] | None, Option("FILE", "Only outputs that are one of this file's lines.", Written.FILE_LINES)
     ] = None
     json_schema: Annotated[
-        tuple[str, ...] | None, Option("FILE", "Only outputs that are JSON of this schema.", Written.FILE_LINES)
+        tuple[str, ...] | None, Option("FILE", "Only outputs that are JSON of this schema.", Written.FILE_JSON)
     ] = None
     tolerance: Annotated[
-        float, Option("T", "--probability ends once its bounds are this close. Default: 0.001.", low=0, high=1)
+        float,
+        Option(
+            "T",
+            "--probability ends once its bounds are this close. Default: 0.001.",
+            low=0,
+            high=1,
+            only_for=(PROBABILITY,),
+        ),
     ] = 0.001
-    temperature: Annotated[float, Option("T", "Divides the logits for --draws. Default: 1.", low=0.01, high=100)] = 1.0
+    temperature: Annotated[
+        float, Option("T", "Divides the logits for --draws. Default: 1.", low=0.01, high=100, only_for=(DRAWS, MBR))
+    ] = 1.0
     epsilon: Annotated[
-        float, Option("E", "--draws drops tokens that are less likely than this. Default: 0.", low=0, high=1)
+        float,
+        Option(
+            "E",
+            "--draws drops tokens that are less likely than this. Default: 0.",
+            low=0,
+            high=1,
+            only_for=(DRAWS, MBR),
+        ),
     ] = 0.0
-    draw_seed: Annotated[int, Option("S", "Seed of --draws. Default: 0.", low=0, high=2**32 - 1)] = 0
+    draw_seed: Annotated[
+        int, Option("S", "Seed of --draws. Default: 0.", low=0, high=2**32 - 1, only_for=(DRAWS, MBR))
+    ] = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "examples", example_turns(self.examples))
