@@ -10,6 +10,7 @@ from distsearch.records import Hypothesis, UserError
 from distsearch.report.cautions import cautions
 from distsearch.report.loading import load_setups
 from distsearch.runs.checkpoints import fetch_model
+from distsearch.runs.frontiers import FrontierStore
 from distsearch.runs.job import load_job
 from distsearch.runs.parts import write_part
 from distsearch.runs.plan import stream_tasks
@@ -72,6 +73,52 @@ def test_a_change_of_results_is_refused_by_name(revise, tmp_path, keys, file, me
     with pytest.raises(UserError, match=message):
         revise(**keys)
     assert (tmp_path / "run/manifest.json").read_bytes() == manifest
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "search"),
+    [
+        ("tolerance", 0.1, "probability"),
+        ("temperature", 0.5, "draws"),
+        ("epsilon", 0.02, "mbr"),
+        ("draw_seed", 7, "draws"),
+    ],
+)
+def test_an_option_of_one_kind_of_search_is_free_until_the_setup_has_that_kind(revise, key, value, search):
+    before = revise(record(1))
+    after = revise(record(1, search), **{key: value})
+    assert getattr(Run("run").setup("a").decoding, key) == value
+    assert len({FrontierStore(Storage("run"), "a", plan.setup).file(1, "exact") for plan in (before, after)}) == 1
+    with pytest.raises(UserError, match=f"{key} changed from {value}"):
+        revise()
+
+
+def test_changed_choices_are_refused_by_their_first_difference(revise, tmp_path):
+    labels = [f"label {number}" for number in range(500)]
+    revise(record(1), choices=labels)
+    (tmp_path / "saved").write_bytes(b"\xef\xbb\xbf" + " \r\n\r\n".join(labels).encode())
+    assert list(revise(choices="saved").missing) == [2, 3, 4]
+    for choices, message in [
+        ([*labels[:7], "other", *labels[8:]], "choices changed, first from 'label 7' to 'other';"),
+        (labels[:-1], "choices changed, first from 'label 499' to nothing;"),
+        (None, "choices was left out;"),
+    ]:
+        with pytest.raises(UserError, match=message) as refusal:
+            revise(choices=choices)
+        assert "label 3" not in str(refusal.value)
+
+
+def test_a_pattern_that_names_the_references_gets_them_all_and_holds_them_fixed(revise, tmp_path):
+    (tmp_path / "second").write_text("1\n2\n3\n4\n")
+    with pytest.raises(UserError, match=r"holds \{reference\}, but it has no references"):
+        revise(pattern="{reference}")
+    revise(record(1), pattern="{reference}", references=["reference", "second"])
+    tasks = stream_tasks(Run("run"), revise(pattern="{reference}"))
+    assert [task.reference_texts for task in tasks] == [("two", "2"), ("three", "3"), ("four", "4")]
+    (tmp_path / "second").write_text("1\n2\nIII\n4\n")
+    for references, line in [(["reference", "second"], 3), (["reference"], 1)]:
+        with pytest.raises(UserError, match=f"references in its pattern changed, first at line {line}"):
+            revise(pattern="{reference}", references=references)
 
 
 def test_moved_and_resaved_inputs_are_the_same_job(revise, tmp_path):

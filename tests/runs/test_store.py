@@ -1,5 +1,7 @@
+import csv
 import json
 import random
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from distsearch.records import Attention, Hypothesis, Record, UserError
 from distsearch.runs import compaction, index, parts
 from distsearch.runs.annotations import read_annotations
 from distsearch.runs.compaction import compact, merge_fresh_parts
+from distsearch.runs.export import export
 from distsearch.runs.parts import list_parts, write_part
 from distsearch.runs.reader import Run
 from distsearch.runs.storage import Storage, StorageError
@@ -144,6 +147,32 @@ def test_a_run_stored_in_format_1_opens_whole():
         Record("a", 1, "Gute Nacht.", "exact", 1, "proven", None, 100, 31, 29, 1, -2.5, False, 0.6, found),
         Record("a", 2, "", "exact", 1, "skipped", "blank line"),
     ]
+
+
+@pytest.mark.parametrize("merge", [lambda storage: None, merge_fresh_parts, compact])
+def test_parts_of_release_1_mix_with_parts_that_have_later_columns(tmp_path, merge):
+    storage = Storage(str(shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "run")))
+    old = list(Run(storage).records())
+    drawn = (Hypothesis("x", (5, 1), -1.0, -1.0, 3), Hypothesis("y", (6, 1), -2.0, -2.0, 1))
+    new = [
+        Record("a", 1, "Gute Nacht.", "draws", 4, "done", hypotheses=drawn),
+        Record("a", 1, "Gute Nacht.", "probability", 1, "budget", mass=0.25, mass_bound=0.5),
+    ]
+    write_part(storage, new)
+    merge(storage)
+    run = Run(storage)
+    assert len(old) == 4 and list(run.records()) == sorted(old + new, key=lambda found: found.key)
+    counts = [[None], [3, 1], [None], [], [], [None]]
+    assert [[each.count for each in found.hypotheses] for found in run.records(text=False)] == counts
+    alone = run.table(columns=["hypotheses.count", "mass_bound"]).to_pylist()
+    assert [row["hypotheses"] for row in alone] == [[{"count": count} for count in each] for each in counts]
+    assert [row["mass_bound"] for row in alone] == [None, None, None, 0.5, None, None]
+    exported = [json.loads(line) for line in export(run, "jsonl", None, None, None)]
+    assert [[each["count"] for each in row["hypotheses"]] for row in exported] == counts
+    assert list(exported[3].items())[-2:] == [("floor_estimate", None), ("mass_bound", 0.5)]
+    header, *rows = csv.reader(export(run, "csv", None, None, None))
+    assert header[-4:] == ["score", "floor_estimate", "mass_bound", "count"]
+    assert [row[-1] for row in rows] == ["", "3", "1", "", ""]
 
 
 def test_only_one_of_two_creators_wins(tmp_path):

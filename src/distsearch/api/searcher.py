@@ -53,21 +53,30 @@ class Searcher:
     ) -> list[SentenceResult]:
         """Run the named searches, or with none the exact mode, on all sentences at once. Results keep their order.
 
-        `references` holds, for each sentence, the outputs whose logprob is wanted. `options` are the other job keys
-        that choose searches.
+        `references` holds, for each sentence, the outputs whose logprob is wanted. They are also what {reference}
+        stands for in a pattern. `options` are the other job keys that choose searches.
         """
         if isinstance(sentences, str):
             raise UserError("search takes a list of sentences: for one, pass [sentence]")
         sources = list(sentences)
         named = {"exact": exact, "beams": beams, "lengths": lengths, "budget": budget}
         searches = given_options(named | options, Searches).build(Searches)
-        if references is None and not searches.wanted():
+        in_pattern = self._decoding.needs_references
+        if in_pattern and references is None:
+            raise UserError("the pattern holds {reference}; pass references, one list for each sentence")
+        if (references is None or in_pattern) and not searches.wanted():
             searches = replace(searches, exact=(1,))
         references = [()] * len(sources) if references is None else references
         if len(references) != len(sources) or any(isinstance(texts, str) for texts in references):
             raise UserError(f"references must hold one list of outputs for each of the {len(sources)} sentences")
         tasks = [
-            Task(line=line, source=source, searches=searches, references=tuple(enumerate(texts, 1)))
+            Task(
+                line=line,
+                source=source,
+                searches=searches,
+                references=tuple(enumerate(texts, 1)),
+                reference_texts=tuple(texts) if in_pattern else (),
+            )
             for line, (source, texts) in enumerate(zip(sources, references, strict=True), 1)
         ]
         results = [SentenceResult(source) for source in sources]

@@ -13,6 +13,7 @@ from distsearch.cli.flags import declared_flag, with_flags
 from distsearch.corpus import Corpus, Selection, read_corpus
 from distsearch.records import Decoding, Record, Task, Tuning, UserError
 from distsearch.runs.options import SEARCH_OPTIONS, GivenOptions
+from distsearch.runs.references import reference_texts
 
 
 @with_flags(SEARCH_OPTIONS)
@@ -20,14 +21,17 @@ def command(
     model: Annotated[list[str], declared_flag("model")],
     sentence: Annotated[str | None, typer.Argument(metavar="[SENTENCE]", help="Or give --source.")] = None,
     source: Annotated[str | None, declared_flag("source")] = None,
-    reference: Annotated[list[str] | None, typer.Option(metavar="FILE", help="For --reference-logprobs.")] = None,
+    reference: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="For --reference-logprobs, or a --pattern with {reference}."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print records as JSON Lines, as `export` does.")] = False,
     *,
     options: GivenOptions,
 ) -> None:
     """Show a sentence's exact list beside the beams' lists. One process, no Ray."""
     decoding, tuning = options.build(Decoding), options.build(Tuning)
-    tasks = _tasks(sentence, source, reference or [], options)
+    tasks = _tasks(sentence, source, reference or [], decoding, options)
 
     from distsearch.runs.checkpoints import fetch_model
     from distsearch.runs.clips import Clips, folder_of
@@ -65,7 +69,9 @@ def _without_collecting_garbage() -> Iterator[None]:
         atexit.register(gc.unfreeze)  # or Triton reports its frozen objects as leaks
 
 
-def _tasks(sentence: str | None, source: str | None, reference_files: list[str], options: GivenOptions) -> list[Task]:
+def _tasks(
+    sentence: str | None, source: str | None, reference_files: list[str], decoding: Decoding, options: GivenOptions
+) -> list[Task]:
     if sentence is not None and source is None and not reference_files:
         if not sentence.isascii() and any("\ud800" <= character <= "\udfff" for character in sentence):
             raise UserError("the sentence is not UTF-8: check the terminal's encoding")
@@ -77,7 +83,10 @@ def _tasks(sentence: str | None, source: str | None, reference_files: list[str],
     else:
         raise UserError("give either one sentence, in quotes, or --source FILE with any --reference FILE")
     sources, references = corpus.sources, corpus.references if options.reference_logprobs else []
-    if options.reference_logprobs != bool(references) or (reference_files and not references):
+    if decoding.needs_references and not corpus.references:
+        raise UserError("the pattern holds {reference}; give --source FILE with --reference FILE")
+    unused = reference_files and not references and not decoding.needs_references
+    if options.reference_logprobs != bool(references) or unused:
         raise UserError("--reference and --reference-logprobs go together here: give both or neither")
     searches = options.searches()
     return [
@@ -86,6 +95,7 @@ def _tasks(sentence: str | None, source: str | None, reference_files: list[str],
             source=sources[line - 1],
             searches=searches,
             references=tuple(corpus.references_of(line).items()) if references else (),
+            reference_texts=reference_texts(decoding, corpus, line),
         )
         for line in options.build(Selection).choose(len(sources))
     ]

@@ -12,6 +12,7 @@ from distsearch.records import Record, Searches, Task, UserError
 from distsearch.records.kinds import EXACT
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.clips import Clips, folder_of
+from distsearch.runs.references import reference_texts, require_references
 from distsearch.runs.remote import PatientOpener
 from distsearch.runs.settings import Job, Setup
 from distsearch.search import Engine
@@ -98,10 +99,19 @@ def _choose_tasks(setup: Setup, pilot: int) -> tuple[list[Task], int]:
     corpus, _ = read_setup_files(
         setup.source, setup.references, setup.score_references, setup.hypotheses, setup.scoring, PatientOpener()
     )
+    require_references(setup.name, setup.decoding, corpus)
     lines = [line for line in setup.selection.choose(len(corpus.sources)) if corpus.sources[line - 1].strip()]
     sample = sorted(sorted(lines, key=lambda line: lot(0, line))[:pilot])
-    searches = setup.searches
-    tasks = [Task(setup=setup.name, line=line, source=corpus.sources[line - 1], searches=searches) for line in sample]
+    tasks = [
+        Task(
+            setup=setup.name,
+            line=line,
+            source=corpus.sources[line - 1],
+            searches=setup.searches,
+            reference_texts=reference_texts(setup.decoding, corpus, line),
+        )
+        for line in sample
+    ]
     return tasks, len(lines)
 
 

@@ -23,6 +23,9 @@ from distsearch.runs.spreadsheet import inert
 log = logging.getLogger(__name__)
 
 FORMATS = ("jsonl", "text", "moses", "csv", "aligned")
+# New columns come last, so that scripts which count columns keep working.
+_FIRST_COLUMNS = [*SCALARS[: SCALARS.index("mass") + 1], "rank", "text", "token_ids", "logprob", "score"]
+_CSV_COLUMNS = list(dict.fromkeys([*_FIRST_COLUMNS, *SCALARS, *HYPOTHESIS.names]))
 
 
 def to_json(record: Record) -> str:
@@ -120,15 +123,14 @@ def _moses(records: Iterator[Record]) -> Iterator[str]:
 
 def _csv(records: Iterator[Record]) -> Iterator[str]:
     """A row for each hypothesis, with its record's fields. The byte-order mark tells spreadsheets that it is UTF-8."""
-    first, later = SCALARS[: SCALARS.index("mass") + 1], SCALARS[SCALARS.index("mass") + 1 :]  # new columns come last
-    yield "\ufeff" + ",".join([*first, "rank", *HYPOTHESIS.names, *later])
+    yield "\ufeff" + ",".join(_CSV_COLUMNS)
     without = 0
     for record in map(to_row, records):
         without += not record["hypotheses"]
         for rank, found in enumerate(record["hypotheses"], 1):
             found["token_ids"] = " ".join(map(str, found["token_ids"] or ()))
-            own = (found[name] for name in HYPOTHESIS.names)
-            yield _csv_row([*(record[name] for name in first), rank, *own, *(record[name] for name in later)])
+            cells = record | found | {"rank": rank}
+            yield _csv_row(cells[name] for name in _CSV_COLUMNS)
     if without:
         log.warning("%s record(s) have no hypothesis, and so no row; --format jsonl says why", f"{without:,}")
 

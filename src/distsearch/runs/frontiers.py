@@ -17,6 +17,7 @@ import numpy as np
 from distsearch.records import Decoding, Task
 from distsearch.records.frontier import Frontier
 from distsearch.records.kinds import search_kind
+from distsearch.records.options import declared
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.storage import Storage
@@ -63,10 +64,13 @@ class FrontierStore:
 
 
 def _changed(decoding: Decoding) -> dict[str, object]:
-    """Defaults are left out, so that a later release's new option does not rename the files."""
+    """Defaults are left out, so that a later release's new option does not rename the files.
+
+    So are the options of single kinds of search, which may change while another kind's frontier is stored.
+    """
     usual = asdict(Decoding(max_length=DEFAULT_MAX_LENGTH))
     chosen = asdict(replace(decoding, max_length=decoding.max_length or DEFAULT_MAX_LENGTH))
-    return {key: value for key, value in chosen.items() if value != usual[key]}
+    return {key: value for key, value in chosen.items() if value != usual[key] and not declared(Decoding)[key].only_for}
 
 
 def _checksum(file: FrontierFile, payload: bytes) -> bytes:

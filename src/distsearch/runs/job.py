@@ -82,7 +82,9 @@ def _levels(keys: Mapping[str, Any], origin: str) -> dict[str, list[dict[str, An
 
 
 def _located(written: Written, value: Any, folder: Path) -> Any:
-    if written not in (Written.FILE, Written.FILE_LINES, Written.MODEL, Written.OUTPUT):
+    if written in (Written.FILE_LINES, Written.FILE_JSON) and isinstance(value, str):
+        written = Written.FILE  # any other value is the content itself
+    if written not in (Written.FILE, Written.MODEL, Written.OUTPUT):
         return value
     if isinstance(value, tuple):
         return tuple(_located(written, name, folder) for name in value)

@@ -4,6 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Hashable, Mapping
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -65,6 +66,8 @@ _KEY_TYPES: dict[Written, Any] = {
     Written.SWITCH: bool,
     Written.PAIRS: dict[Text, Any],
     Written.EXAMPLES: Any,  # `Decoding` checks them
+    Written.FILE_LINES: Any,  # `held_lines` checks these two
+    Written.FILE_JSON: Any,
 }
 
 
@@ -152,7 +155,18 @@ def read_job_file(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is nested too deeply to be a job file") from None
     if not isinstance(content, dict):
         raise UserError(f"{path} is not a job file: it needs keys, such as output")
+    _refuse_inline_json(content, path)
     return content
+
+
+def _refuse_inline_json(content: Mapping[str, Any], path: Path) -> None:
+    """A job file's scalars are read as text, so a schema written in it would take the number 5 for "5"."""
+    sections = [content.get(name) for name in ("setups", "systems", "test_sets")]
+    levels = [content.get("search"), *(keys for each in sections if isinstance(each, dict) for keys in each.values())]
+    names = [name for name, option in SETUP_OPTIONS.items() if option.written is Written.FILE_JSON]
+    for name, keys in product(names, levels):
+        if isinstance(keys, dict) and isinstance(keys.get(name), dict | list):
+            raise UserError(f"{path}: {name} takes a file's name; save the JSON in a file of its own")
 
 
 def check_keys(content: Mapping[str, Any], origin: str) -> dict[str, Any]:

@@ -5,10 +5,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
 from distsearch.corpus import Scoring, Selection
-from distsearch.corpus.files import read_bytes
-from distsearch.corpus.text import split_lines
 from distsearch.records import Decoding, Searches, Tuning
-from distsearch.records.options import Written, declared
+from distsearch.records.options import declared
+from distsearch.runs.held_lines import held_lines
 from distsearch.runs.settings import Job, Setup
 
 DEFAULT_BEAMS = (1, 4)
@@ -60,12 +59,6 @@ class GivenOptions:
         """The given values of a dataclass's fields. Files whose lines a field holds are read here."""
         values = {field.name: self.given[field.name] for field in fields(settings) if field.name in self.given}
         for name, option in declared(settings).items():
-            if option.written is Written.FILE_LINES and values.get(name) is not None:
-                values[name] = _lines(str(values[name]))
+            if option.holds_lines and values.get(name) is not None:
+                values[name] = held_lines(name, option, values[name])
         return values
-
-
-def _lines(location: str) -> tuple[str, ...]:
-    from distsearch.runs.remote import PatientOpener
-
-    return tuple(split_lines(location, read_bytes(location, PatientOpener())))

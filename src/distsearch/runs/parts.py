@@ -19,7 +19,13 @@ T = TypeVar("T")
 FOLDER = "records"
 KEY = ["setup", "line", "search", "size"]
 HYPOTHESIS = pa.struct(
-    {"text": pa.string(), "token_ids": pa.list_(pa.int32()), "logprob": pa.float64(), "score": pa.float64()}
+    {
+        "text": pa.string(),
+        "token_ids": pa.list_(pa.int32()),
+        "logprob": pa.float64(),
+        "score": pa.float64(),
+        "count": pa.int64(),
+    }
 )
 _SPANS = pa.list_(pa.list_(pa.int32()))
 ATTENTION_TYPE = pa.struct(
@@ -49,6 +55,7 @@ SCHEMA = pa.schema(
         "attention": ATTENTION_TYPE,
         "trace": TRACE,
         "floor_estimate": pa.int64(),  # a new column goes last, and is read as null from parts that lack it
+        "mass_bound": pa.float64(),
     }
 )
 ROW_GROUP_BYTES = 8 * 2**20  # a reader holds one row group of each part that overlaps its position
@@ -92,9 +99,16 @@ def list_parts(storage: Storage) -> list[Part]:
 
 
 def read_group(file: pq.ParquetFile, group: int, columns: Sequence[str]) -> pa.Table:
-    """One row group. A column that was added after the part was written comes back as nulls."""
+    """One row group. A column or a field that was added after the part was written comes back as nulls."""
+    fields = [column.removeprefix("hypotheses.") for column in columns if column.startswith("hypotheses.")]
+    fields = [name for name in HYPOTHESIS.names if name in fields or "hypotheses" in columns]
     paths = [column.replace("hypotheses.", "hypotheses.list.element.") for column in columns]
-    table = file.read_row_group(group, paths, use_threads=False)
+    lacks_fields = not set(fields).issubset(file.schema_arrow.field("hypotheses").type.value_type.names)
+    # Every part has scores, and they tell how long each list is.
+    table = file.read_row_group(group, paths + ["hypotheses.list.element.score"] * lacks_fields, use_threads=False)
+    if lacks_fields:
+        filled = _with_fields(table["hypotheses"].combine_chunks(), fields)
+        table = table.drop_columns("hypotheses").append_column("hypotheses", filled)
     names = list(dict.fromkeys(column.partition(".")[0] for column in columns))
     for name in names:
         if name in SCHEMA.names and name not in table.column_names:
@@ -105,13 +119,28 @@ def read_group(file: pq.ParquetFile, group: int, columns: Sequence[str]) -> pa.T
     return table.select([name for name in names if name in table.column_names])
 
 
+def _with_fields(lists: pa.ListArray, names: Sequence[str]) -> pa.ListArray:
+    stored, fields = lists.values, [HYPOTHESIS.field(name) for name in names]
+    arrays = [
+        stored.field(field.name) if field.name in stored.type.names else pa.nulls(len(stored), field.type)
+        for field in fields
+    ]
+    return pa.ListArray.from_arrays(lists.offsets, pa.StructArray.from_arrays(arrays, fields=fields))
+
+
 def to_row(record: Record) -> dict[str, Any]:
     """A record as it is stored and exported."""
     row = {name: getattr(record, name) for name in SCHEMA.names}
     row["hypotheses"] = [
-        {"text": found.text, "token_ids": found.token_ids, "logprob": found.logprob, "score": found.score}
+        {
+            "text": found.text,
+            "token_ids": found.token_ids,
+            "logprob": found.logprob,
+            "score": found.score,
+            "count": found.count,
+        }
         if found.token_ids
-        else {"text": found.text, "token_ids": None, "logprob": None, "score": None}
+        else dict.fromkeys(HYPOTHESIS.names) | {"text": found.text}
         for found in record.hypotheses
     ]
     row["attention"] = record.attention and {name: getattr(record.attention, name) for name in ATTENTION_TYPE.names}
@@ -128,7 +157,9 @@ def to_records(table: pa.Table) -> Iterator[Record]:
     for batch in table.to_batches(max_chunksize=256):
         for row in batch.to_pylist():
             row["hypotheses"] = tuple(
-                Hypothesis(found.get("text", ""), tuple(found["token_ids"]), found["logprob"], found["score"])
+                Hypothesis(
+                    found.get("text", ""), tuple(found["token_ids"]), found["logprob"], found["score"], found["count"]
+                )
                 if found["token_ids"]
                 else given_output(found.get("text", ""))
                 for found in row["hypotheses"]

@@ -14,7 +14,7 @@ from distsearch.runs.storage import Storage
 
 _WITHOUT_TEXT = [
     *(name for name in SCHEMA.names if name not in ("source", "hypotheses", "attention", "trace")),
-    *(f"hypotheses.{name}" for name in ("token_ids", "logprob", "score")),
+    *(f"hypotheses.{name}" for name in ("token_ids", "logprob", "score", "count")),
 ]
 
 

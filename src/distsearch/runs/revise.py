@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import reduce
+from itertools import zip_longest
 from operator import or_
 from typing import Any
 
@@ -17,6 +18,7 @@ import pyarrow.compute as pc
 from distsearch.corpus import Corpus, read_setup_files
 from distsearch.records import Decoding, Record, UserError
 from distsearch.records.kinds import GIVEN, REFERENCE
+from distsearch.records.options import declared
 from distsearch.records.results import given_output
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 from distsearch.runs.checkpoints import ModelIdentity, joint_identity
@@ -39,6 +41,7 @@ from distsearch.runs.manifest import (
 from distsearch.runs.parts import list_parts, write_part
 from distsearch.runs.plan import SetupPlan, plan_setup
 from distsearch.runs.reader import Run
+from distsearch.runs.references import require_references
 from distsearch.runs.remote import PatientOpener
 from distsearch.runs.storage import Storage
 
@@ -76,15 +79,18 @@ class Revision:
                 if (old.model is None) != (not setup.model):
                     self._refuse(setup, ["a model and an outside system's hypotheses changed places"])
                 old_corpus = read_test_set(storage, old)
-                self._refuse(setup, _decoding_changes(old.decoding, setup.decoding))
+                self._refuse(setup, _decoding_changes(old.decoding, setup.decoding, _asked(setup.name, old, index)))
                 self._refuse(setup, _source_changes(old_corpus.sources, corpora[setup.name].sources))
                 if not corpora[setup.name].metric_references:  # the stored ones stay in place
                     corpora[setup.name] = old_corpus.rescored(setup.scoring)
+                if setup.decoding.needs_references:
+                    self._refuse(setup, _reference_changes(old_corpus, corpora[setup.name]))
                 stale += _stale_references(setup.name, old_corpus, corpora[setup.name])
                 if outputs := self.outside_outputs.get(setup.name):
                     stale += _stale_outputs(Run(storage), setup.name, outputs)
             if setup.reference_logprobs and not corpora[setup.name].references:
                 raise UserError(f"setup {setup.name} asks for reference logprobs but has no references; add them")
+            require_references(setup.name, setup.decoding, corpora[setup.name])
 
         self.models: dict[str, ModelIdentity] = {}  # by setup
         described = {}
@@ -211,12 +217,40 @@ def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-def _decoding_changes(old: Decoding, new: Decoding) -> list[str]:
+def _asked(name: str, old: StoredSetup, index: pa.Table) -> set[str]:
+    """The kinds of search that the latest job asked of a setup, or that an earlier one stored."""
+    stored = pc.unique(index.filter(pc.field("setup") == name)["search"]).to_pylist()
+    return {*stored, *(search for search, _ in old.searches.wanted())}
+
+
+def _decoding_changes(old: Decoding, new: Decoding, asked: set[str]) -> list[str]:
     def values(decoding: Decoding) -> dict[str, Any]:
         return asdict(replace(decoding, max_length=decoding.max_length or DEFAULT_MAX_LENGTH))
 
     was, now = values(old), values(new)
-    return [f"{key} changed from {was[key]!r} to {now[key]!r}" for key in now if was[key] != now[key]]
+    return [
+        _change_of_lines(key, was[key], now[key])
+        if option.holds_lines
+        else f"{key} changed from {was[key]!r} to {now[key]!r}"
+        for key, option in declared(Decoding).items()
+        if was[key] != now[key] and (not option.only_for or asked.intersection(option.only_for))
+    ]
+
+
+def _change_of_lines(key: str, old: tuple[str, ...] | None, new: tuple[str, ...] | None) -> str:
+    """A file may be long, so only its first difference is shown."""
+    if old is None or new is None:
+        return f"{key} was {'added' if old is None else 'left out'}"
+    pair = next(pair for pair in zip_longest(old, new) if pair[0] != pair[1])
+    was, now = ("nothing" if line is None else repr(line[:60]) for line in pair)
+    return f"{key} changed, first from {was} to {now}"
+
+
+def _reference_changes(old: Corpus, new: Corpus) -> list[str]:
+    """For a pattern that names the references: each line's search space is made of them."""
+    lines = range(1, len(old.sources) + 1)
+    changed = (line for line in lines if {*old.references_of(line).values()} != {*new.references_of(line).values()})
+    return [f"the references in its pattern changed, first at line {line}"] if (line := next(changed, None)) else []
 
 
 def _source_changes(old: list[str], new: list[str]) -> list[str]:
