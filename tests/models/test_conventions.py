@@ -139,7 +139,9 @@ def test_an_unusual_checkpoint_falls_back_to_the_generic_path(caplog):
         checkpoint = checkpoint_of(model)
     assert not checkpoint.is_fast
     assert "differs from transformers" in caplog.text
-    for hypothesis in everything(checkpoint)[:5]:
+    best = everything(checkpoint)[:5]
+    assert len(best) == 5
+    for hypothesis in best:
         assert hypothesis.logprob == pytest.approx(forced_logprob(model, [4, 5, EOS], hypothesis.token_ids), abs=1e-4)
 
 

@@ -3,7 +3,7 @@ import torch
 import transformers
 
 from distsearch.models.codec import TextCodec
-from distsearch.models.cross_attention import CrossAttention, require_cross_attention
+from distsearch.models.cross_attention import AttentionReader, require_cross_attention
 from distsearch.models.loading import load_text_side, load_weights
 from distsearch.records import Decoding, Hypothesis, UserError
 from distsearch.runs.checkpoints import fetch_model
@@ -14,7 +14,7 @@ def attend(folder, decoding, source, token_ids=None, text=None):
     codec = TextCodec(*load_text_side(folder), decoding)
     token_ids = token_ids or codec.encode_output(source, text)
     output = Hypothesis(codec.decode(token_ids), token_ids, 0, 0)
-    return output.text, CrossAttention(folder, "float32", torch.device("cpu"))(codec, source, output)
+    return output.text, AttentionReader(folder, "float32", torch.device("cpu"))(codec, source, output)
 
 
 def pieces(text, spans):

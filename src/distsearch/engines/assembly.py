@@ -7,7 +7,7 @@ from pathlib import Path
 
 from distsearch.engines.attending import AttendingEngine
 from distsearch.models.checkpoint import load_checkpoint, preflight_members
-from distsearch.models.cross_attention import CrossAttention
+from distsearch.models.cross_attention import AttentionReader
 from distsearch.models.ensemble import joined
 from distsearch.models.loading import load_text_side
 from distsearch.records import Decoding, Tuning
@@ -33,7 +33,7 @@ class LoadedModel:
         self, folders: Sequence[Path], decoding: Decoding, tuning: Tuning, preflight: Sequence[str] | None = None
     ) -> None:
         self._folders = folders
-        self._attention: CrossAttention | None = None  # a second copy of the model, made once a setup wants attention
+        self._attention: AttentionReader | None = None  # a second copy of the model, made once a setup wants attention
         tokenizers = [None] * len(folders)
         if preflight is not None:
             text_sides = [load_text_side(folder) for folder in folders]
@@ -54,5 +54,5 @@ class LoadedModel:
         """An engine that also serves `Task.attention`."""
         model = self._members[0].bind(decoding)
         # Load this copy first, since the engine sizes its pool from the memory that is left.
-        self._attention = self._attention or CrossAttention(self._folders[0], decoding.dtype, model.device)
+        self._attention = self._attention or AttentionReader(self._folders[0], decoding.dtype, model.device)
         return AttendingEngine(assemble(model, decoding, tuning), partial(self._attention, model.codec))

@@ -25,7 +25,7 @@ def require_cross_attention(config: Any, members: int = 1) -> None:
         raise UserError("a decoder-only model has no cross-attention; leave out attention")
 
 
-class CrossAttention:
+class AttentionReader:
     """A second copy of the model, since the search's fused attention never forms the weights."""
 
     def __init__(self, folder: Path, dtype: str, device: torch.device) -> None:
