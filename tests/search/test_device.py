@@ -9,7 +9,9 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from distsearch.records import Decoding
 from distsearch.search.pruner import Download, Pruner, Questions, top
+from distsearch.search.sampler import DrawQuestions
 from tests.search.synthetic import World, engine_for, run, tasks_for
 
 
@@ -35,7 +37,7 @@ class Traffic(TorchDispatchMode):
 
     def __init__(self, width):
         super().__init__()
-        self.width, self.seen = width, Counter()
+        self.width, self.seen, self.tallest = width, Counter(), 0
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
         if operation is torch.ops.aten._to_copy.default and kwargs.get("device", args[0].device) != args[0].device:
@@ -45,11 +47,12 @@ class Traffic(TorchDispatchMode):
         is_new = not operation.is_view and not operation._schema.is_mutable
         if is_new and isinstance(result, torch.Tensor) and result.dim() == 2 and result.shape[1] >= self.width - 64:
             self.seen["wide rows"] += len(result)
+            self.tallest = max(self.tallest, len(result))
         return result
 
 
 def test_a_step_makes_one_asynchronous_copy_each_way_and_no_second_table_of_logits():
-    pruner, logits = Pruner(World(stops=3, padding=9)), torch.empty(4096, 32128, device="meta")
+    pruner, logits = Pruner(World(stops=3, padding=9), Decoding()), torch.empty(4096, 32128, device="meta")
     wide = [(np.array([3, 8]), 128), (np.array([5]), 1024)]
     questions = Questions(2, 17, wide, np.array([1, 2]), np.array([700, 9]))
     with Traffic(32128):
@@ -61,6 +64,20 @@ def test_a_step_makes_one_asynchronous_copy_each_way_and_no_second_table_of_logi
     assert (shapes, answers.picked.shape) == ([(4096, 2), (4096, 17), (2, 128), (1, 1024)], (2,))
 
 
+def test_draws_travel_in_the_same_copies_and_are_weighed_a_few_rows_at_a_time():
+    pruner, logits = Pruner(World(stops=3, padding=9), Decoding(epsilon=0.02)), torch.empty(4096, 32128, device="meta")
+    draws = DrawQuestions(np.arange(4096), np.arange(4096) % 3, np.arange(9000) % 4096, np.arange(9000))
+    questions = Questions(1, 1, [], np.array([1]), np.array([700]), draws)
+    with Traffic(32128):
+        pruner.launch(logits, questions)  # the first step also sends the masks
+    with Traffic(32128) as traffic:
+        answers = pruner.launch(logits, questions).wait()
+    del traffic.seen["wide rows"]
+    assert traffic.seen == {("to meta", "async"): 1, ("to cpu", "async"): 1}
+    assert traffic.tallest < 4096 / 7
+    assert answers.drawn_token.shape == answers.drawn_logprob.shape == (9000,)
+
+
 def test_the_host_waits_once_a_step_and_only_after_it_has_started_the_next(monkeypatch):
     events, start, wait = [], Download.__init__, Download.wait
     monkeypatch.setattr(Download, "__init__", lambda *arguments: events.append("start") or start(*arguments))
@@ -68,7 +85,7 @@ def test_the_host_waits_once_a_step_and_only_after_it_has_started_the_next(monke
     engine = engine_for(
         World(vocabulary=30, max_length=6, spread=1.0), batch_size=16, slots=5000, window=2, overlap=True
     )
-    tasks = tasks_for(map(str, range(1, 21)), beams=[1, 9], exact=[1, 5], lengths=[3], budget=100)
+    tasks = tasks_for(map(str, range(1, 21)), beams=[1, 9], exact=[1, 5], lengths=[3], draws=[20], budget=100)
     run(engine, [replace(task, references=((1, "7 8 9"),)) for task in tasks])
     assert events.count("start") == events.count("wait") == engine.counters.steps
     under_way = np.cumsum([1 if event == "start" else -1 for event in events])

@@ -25,6 +25,8 @@ class SentenceResult:
     beam: dict[int, Record] = field(default_factory=dict)
     length: dict[int, Record] = field(default_factory=dict)
     reference: dict[int, Record] = field(default_factory=dict)
+    draws: dict[int, Record] = field(default_factory=dict)
+    mbr: dict[int, Record] = field(default_factory=dict)
 
 
 class Searcher:
@@ -61,6 +63,7 @@ class Searcher:
         sources = list(sentences)
         named = {"exact": exact, "beams": beams, "lengths": lengths, "budget": budget}
         searches = given_options(named | options, Searches).build(Searches)
+        searches.require_fit(self._decoding)
         in_pattern = self._decoding.needs_references
         if in_pattern and references is None:
             raise UserError("the pattern holds {reference}; pass references, one list for each sentence")

@@ -22,12 +22,15 @@ class SearchKind:
     judged: bool = False  # metrics measure the quality of its first hypothesis
     gives_seeds: bool = False  # its stored hypotheses may start a later search's γ
     takes_seeds: bool = False
+    sampled: bool = False  # its hypotheses are the distinct outputs of `size` draws, each with its `count`
 
 
 # In the order in which a task lists its records.
 SEARCH_KINDS = {
     GIVEN: SearchKind(by_model=False, single_output=True, judged=True),
     BEAM: SearchKind(option="beams", n_best=True, competes=True, judged=True, gives_seeds=True),
+    DRAWS: SearchKind(option="draws", sampled=True, competes=True),
+    MBR: SearchKind(option="mbr", sizes_of="draws", sampled=True, judged=True),
     REFERENCE: SearchKind(single_output=True),
     EXACT: SearchKind(
         option="exact", n_best=True, provable=True, competes=True, judged=True, gives_seeds=True, takes_seeds=True

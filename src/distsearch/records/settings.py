@@ -16,6 +16,7 @@ MAX_OUTPUT_LENGTH = 1024
 MAX_SOURCE_LENGTH = 2048  # of an encoder
 MAX_PROMPT_LENGTH = 8192  # of a decoder-only model
 MAX_LIST_SIZE = 10_000
+MAX_MBR_DRAWS = 1024  # every pair of draws is compared
 MAX_BUDGET = 100_000_000
 MAX_LENGTH_PENALTY = 10
 REFERENCE_FIELD = "{reference}"
@@ -144,6 +145,13 @@ class Searches:
         int,
         Option("N", "Most states for each sentence and each exact search. Default: 1000000.", low=1, high=MAX_BUDGET),
     ] = 1_000_000
+    draws: Annotated[
+        tuple[int, ...], _sizes("16,256", "Numbers of independent samples.", "a number of draws", MAX_LIST_SIZE)
+    ] = ()
+    mbr: Annotated[
+        tuple[int, ...],
+        Option(help="Also rank the draws by their mean chrF against all draws.", written=Written.SWITCH),
+    ] = ()
 
     def __post_init__(self) -> None:
         holder: type = type(self)
@@ -165,6 +173,16 @@ class Searches:
                 if on and not sizes:
                     raise UserError(f"{kind.option} needs {kind.sizes_of}; add it")
                 object.__setattr__(self, kind.option, sizes if on else ())
+        if (most := max(self.mbr, default=0)) > MAX_MBR_DRAWS:
+            raise UserError(f"mbr compares every pair of draws, so it takes at most {MAX_MBR_DRAWS:,}, not {most:,}")
+
+    def require_fit(self, decoding: Decoding) -> None:
+        """Refuse searches that would be wrong in this search space."""
+        if decoding.constrained and (self.draws or self.mbr):
+            raise UserError(
+                "draws cannot be taken under a constraint, since masking tokens would bias them; "
+                "use probability or exact, or draw in a setup without pattern, choices and json_schema"
+            )
 
     def wanted(self, others: Mapping[str, Iterable[int]] | None = None) -> list[tuple[str, int]]:
         """The (search, size) of each record. `others` has the sizes of the kinds that have no field here."""

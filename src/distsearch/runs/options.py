@@ -46,6 +46,7 @@ class GivenOptions:
     def searches(self) -> Searches:
         """Those given, or else the default ones."""
         searches, decoding = self.build(Searches), self.build(Decoding)
+        searches.require_fit(decoding)
         if self.reference_logprobs:
             # References are compared with the empty output, which is the best output of length 1.
             may_be_empty = decoding.min_length == 1 and not decoding.min_length_ratio

@@ -60,6 +60,7 @@ class Result:
     paths: Paths = field(default_factory=dict)  # of the outputs that led the list at some time
     last_kept: list[float | None] | None = None  # a beam's thresholds, as in `Trace`
     last_finished: list[float | None] | None = None
+    counts: list[int] | None = None  # how many draws gave each output
 
 
 class Method(Protocol):

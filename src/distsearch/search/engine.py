@@ -10,10 +10,11 @@ import torch
 
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
 from distsearch.records.frontier import Cut, ResumableTask
-from distsearch.records.kinds import BEAM, EXACT, LENGTH, REFERENCE
+from distsearch.records.kinds import BEAM, DRAWS, EXACT, LENGTH, MBR, REFERENCE
 from distsearch.search.arrays import Ints
 from distsearch.search.base import EngineParts, Method, Needs, Result, Stage
 from distsearch.search.beam import Beams
+from distsearch.search.draws import Draws
 from distsearch.search.exact import ExactSearches
 from distsearch.search.fetcher import Fetcher
 from distsearch.search.forced import References
@@ -24,6 +25,8 @@ from distsearch.search.sentence import RunningTask, unfinished
 
 METHODS: dict[str, Callable[[EngineParts], Method]] = {
     BEAM: Beams,
+    DRAWS: Draws,
+    MBR: Draws,
     REFERENCE: References,
     EXACT: ExactSearches,
     LENGTH: ExactSearches,
@@ -64,7 +67,7 @@ class Engine:
         # Greedy search needs a sentence for each row, and each sentence at least two slots.
         rows_at_once = self.batch_size * (1 + self._overlap)
         self._seats = max(1, min(rows_at_once + self._group_size, self.counters.slots // 2))
-        self._fetcher = Fetcher(model, self.counters.slots, self._seats, window, self._held)
+        self._fetcher = Fetcher(model, decoding, self.counters.slots, self._seats, window, self._held)
         parts = EngineParts(self._fetcher, model.codec, decoding, self._seats, rows_at_once)
         methods = {make: make(parts) for make in dict.fromkeys(METHODS.values())}
         self._methods = list(methods.values())
@@ -103,6 +106,7 @@ class Engine:
         return max(math.ceil(lacking / self._rows_per_sentence), self._group_size) if lacking > 0 else 0
 
     def add(self, task: Task) -> None:
+        task.searches.require_fit(self._decoding)
         try:
             sentence = RunningTask(task, self._model.codec, self._decoding, self._token_text)
         except Unsearchable as error:

@@ -7,15 +7,37 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from distsearch.search.arrays import NO_INTS, Bools, Ints
+from distsearch.records import Decoding
+from distsearch.search.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, joined, parted
 from distsearch.search.continuations import Continuations
 from distsearch.search.pool import SlotBudget
 from distsearch.search.protocol import Model
 from distsearch.search.pruner import Best, Download, Pruner, Questions
+from distsearch.search.sampler import DrawQuestions
 from distsearch.search.tree import NO_NODE, Tree
 
 IDLE, QUEUED, UNDER_WAY = range(3)
 NARROW = 8  # sentences that want no more rows than this go first: they have many steps ahead, and each costs little
+
+
+class DrawRequests(NamedTuple):
+    """Draws that want their next token."""
+
+    node: Ints
+    number: Ints
+    allowed: Ints  # this and the key are as in `DrawQuestions`
+    key: Ints
+
+
+class Drawn(NamedTuple):
+    node: Ints
+    number: Ints
+    token: Ints
+    logprob: Floats  # of the prefix with that token; -inf if no token was allowed
+
+
+NO_REQUESTS = DrawRequests(NO_INTS, NO_INTS, NO_INTS, NO_INTS)
+NONE_DRAWN = Drawn(NO_INTS, NO_INTS, NO_INTS, NO_FLOATS)
 
 
 class _Batch(NamedTuple):
@@ -23,12 +45,15 @@ class _Batch(NamedTuple):
     asked: Bools  # the other rows only give an ancestor its slot back
     questions: Questions
     download: Download
+    draws: DrawRequests
 
 
 class Fetcher:
     """Holds what all kinds of search share: the tree, what is known of its nodes, and the queue for the decoder."""
 
-    def __init__(self, model: Model, slots: int, seats: int, window: int, held: Callable[[], Ints]) -> None:
+    def __init__(
+        self, model: Model, decoding: Decoding, slots: int, seats: int, window: int, held: Callable[[], Ints]
+    ) -> None:
         self.tree = Tree()
         self.known = Continuations(self.tree)
         self.pool = SlotBudget(model, self.tree, slots, seats)
@@ -38,8 +63,10 @@ class Fetcher:
         self.usual_stops = np.ones(seats, np.int64)
         self.queue = NO_INTS
         self.under_way: deque[_Batch] = deque()
+        self.drawn = NONE_DRAWN
+        self._to_draw = NO_REQUESTS  # their nodes are in the queue
         self._model = model
-        self._pruner = Pruner(model.codec)
+        self._pruner = Pruner(model.codec, decoding)
         self._held = held
 
     def ask(self, nodes: Ints, children: Ints | None = None) -> None:
@@ -58,6 +85,15 @@ class Fetcher:
         self.tree.picked_token[nodes], self.tree.picked_logprob[nodes] = tokens, np.nan
         self._enqueue(nodes)
 
+    def ask_for_draws(self, requests: DrawRequests) -> None:
+        """For nodes that are not awaited. A draw needs all of a row's logits, so even a known node is computed."""
+        self._to_draw = joined(self._to_draw, requests)
+        self._enqueue(requests.node)
+
+    def take_drawn(self) -> Drawn:
+        drawn, self.drawn = self.drawn, NONE_DRAWN
+        return drawn
+
     def awaited(self, nodes: Ints) -> Bools:
         awaited: Bools = self.tree.state[nodes] != IDLE
         return awaited
@@ -66,6 +102,8 @@ class Fetcher:
         tree = self.tree
         tree.state[tree.seat == seat] = IDLE
         self.queue = self.queue[tree.seat[self.queue] != seat]
+        _, self._to_draw = parted(self._to_draw, tree.seat[self._to_draw.node] == seat)
+        _, self.drawn = parted(self.drawn, tree.seat[self.drawn.node] == seat)
         for batch in self.under_way:
             batch.asked[tree.seat[batch.nodes] == seat] = False
 
@@ -77,6 +115,9 @@ class Fetcher:
         """After the model has lost what it held. Nodes get slots again as they are needed, so no search goes back."""
         self.queue = np.concatenate([*(batch.nodes[batch.asked] for batch in self.under_way), self.queue])
         self.tree.state[self.queue] = QUEUED
+        for batch in self.under_way:
+            again, _ = parted(batch.draws, np.isin(batch.draws.node, batch.nodes[batch.asked]))
+            self._to_draw = joined(self._to_draw, again)
         self.under_way.clear()
         self.pool.take_back_all_nodes()
 
@@ -100,15 +141,19 @@ class Fetcher:
         )
         logits = self._model.step(torch.from_numpy(np.stack(columns)))
         is_asked = tree.state[nodes] == QUEUED
-        questions = self._questions(nodes, is_asked)
-        self.under_way.append(_Batch(nodes, is_asked, questions, self._pruner.launch(logits, questions)))
+        questions, draws, later_draws = self._questions(nodes, is_asked), NO_REQUESTS, self._to_draw
+        if len(later_draws.node):
+            draws, later_draws = parted(later_draws, np.isin(later_draws.node, nodes))
+            questions = questions._replace(draws=_draw_questions(nodes, draws))
+        self.under_way.append(_Batch(nodes, is_asked, questions, self._pruner.launch(logits, questions), draws))
+        self._to_draw = later_draws  # not before the launch, which may run out of memory
         tree.state[nodes[is_asked]] = UNDER_WAY
         self.queue = self.queue[tree.state[self.queue] == QUEUED]
         return len(nodes)
 
     def land(self) -> list[int]:
         """Wait for the oldest batch, and store what it brought. Returns the seats whose scores were not finite."""
-        tree, (nodes, asked, questions, download) = self.tree, self.under_way[0]
+        tree, (nodes, asked, questions, download, draws) = self.tree, self.under_way[0]
         answers = download.wait()
         self.under_way.popleft()
         tree.state[nodes[asked]] = IDLE
@@ -117,6 +162,10 @@ class Fetcher:
         usable = asked & ~broken
         picked = usable[questions.picked_rows]
         tree.picked_logprob[nodes[questions.picked_rows[picked]]] = answers.picked[picked]
+        if len(draws.node):
+            logprobs = tree.logprob[draws.node] + answers.drawn_logprob
+            drawn = Drawn(draws.node, draws.number, answers.drawn_token.astype(np.int64), logprobs)
+            self.drawn = joined(self.drawn, parted(drawn, usable[questions.draws.rows[questions.draws.places]])[0])
         for (rows, _), children in zip(questions.more_children, answers.more_children, strict=True):
             self._store(nodes[rows], usable[rows], _rows(answers.stops, rows), children)
             usable[rows] = False
@@ -187,6 +236,12 @@ class Fetcher:
         self.known.store(nodes[new], _rows(stops, new), _rows(children, new))
         if (more := usable & ~new & (known < children.token.shape[1])).any():
             self.known.extend(nodes[more], _rows(children, more))
+
+
+def _draw_questions(nodes: Ints, draws: DrawRequests) -> DrawQuestions:
+    drawing, firsts, places = np.unique(draws.node, return_index=True, return_inverse=True)
+    order = nodes.argsort()
+    return DrawQuestions(order[nodes.searchsorted(drawing, sorter=order)], draws.allowed[firsts], places, draws.key)
 
 
 def _rows(best: Best, rows: Ints | Bools) -> Best:

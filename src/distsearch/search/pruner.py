@@ -12,8 +12,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from distsearch.records import Decoding
 from distsearch.search.arrays import Ints
 from distsearch.search.protocol import Codec
+from distsearch.search.sampler import DrawQuestions, Sampler
 
 BLOCK = 64
 FEW = 4
@@ -30,6 +32,7 @@ class Questions(NamedTuple):
     more_children: Sequence[tuple[Ints, int]]  # rows that want more, and how many
     picked_rows: Ints  # rows that want the logprob of one given token
     picked_tokens: Ints
+    draws: DrawQuestions = DrawQuestions()
 
 
 class Best(NamedTuple):
@@ -44,6 +47,8 @@ class Answers(NamedTuple):
     children: Best
     more_children: list[Best]
     picked: NDArray[np.float32]
+    drawn_logprob: NDArray[np.float32]
+    drawn_token: NDArray[np.int32]
 
 
 class Download:
@@ -63,23 +68,26 @@ class Download:
         for shape, dtype in self._layout:
             tables.append(buffer[: shape.numel()].view(dtype).reshape(shape))
             buffer = buffer[shape.numel() :]
-        stops, children, *more = map(Best, tables[1::2], tables[2::2])
-        return Answers(stops, children, more, tables[0])
+        stops, children, *more = map(Best, tables[3::2], tables[4::2])
+        return Answers(stops, children, more, *tables[:3])
 
 
 class Pruner:
-    def __init__(self, codec: Codec) -> None:
+    def __init__(self, codec: Codec, decoding: Decoding) -> None:
         self._codec = codec
+        self._sampler = Sampler(codec, decoding)
         self._ids: tuple[Tensor, Tensor] | None = None
 
     def launch(self, logits: Tensor, questions: Questions) -> Download:
         """Overwrites the logits."""
         stop_ids, not_children = self._ids = self._ids or self._special_ids(logits)
         indices = [questions.picked_rows, questions.picked_tokens, *(rows for rows, _ in questions.more_children)]
-        picked_rows, picked_tokens, *wide_rows = _upload(indices, logits.device)
+        uploaded = _upload([*questions.draws, *indices], logits.device)
+        draws, (picked_rows, picked_tokens, *wide_rows) = uploaded[: -len(indices)], uploaded[-len(indices) :]
         logprobs = torch.log_softmax(logits, 1, out=logits)
         stop_logprob, stop_place = _top(logprobs.index_select(1, stop_ids), min(questions.stops, len(stop_ids)))
-        tables = [logprobs[picked_rows, picked_tokens], stop_logprob, stop_ids[stop_place]]
+        drawn = self._sampler.draw(logprobs, *draws) if len(questions.draws.rows) else (logprobs[0, :0], stop_ids[:0])
+        tables = [logprobs[picked_rows, picked_tokens], *drawn, stop_logprob, stop_ids[stop_place]]
         tables += top(logprobs.index_fill_(1, not_children, -torch.inf), questions.children)
         for rows, (_, count) in zip(wide_rows, questions.more_children, strict=True):
             tables += top(logprobs.index_select(0, rows), count)
@@ -123,8 +131,8 @@ def _top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
     if logprobs.shape[1] == 1:
         return logprobs, torch.zeros_like(logprobs, dtype=torch.long)
     if not logprobs.is_cpu:
-        values, places = logprobs.topk(count)
-        return values, places
+        best = logprobs.topk(count)
+        return best.values, best.indices
     # On a CPU, NumPy's integer routines are several times as fast as `topk`. No logprob is positive, so without the
     # sign its bits are a cost: the lower, the better.
     bits, rows = logprobs.numpy().view(np.uint32), max(1, COSTS_IN_CACHE // logprobs.shape[1])

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable
+from itertools import zip_longest
 
 from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Trace, Unsearchable
 from distsearch.records.kinds import search_kind
@@ -73,7 +74,8 @@ class RunningTask:
             capped=result.capped,
             mass=math.fsum(math.exp(output.logprob) for output in result.outputs) if is_list else None,
             hypotheses=tuple(
-                Hypothesis(self._text(ids), ids, logprob, score) for score, ids, logprob in result.outputs
+                Hypothesis(self._text(ids), ids, logprob, score, count)
+                for (score, ids, logprob), count in zip_longest(result.outputs, result.counts or ())
             ),
             trace=self._trace(result) if is_list else None,
         )

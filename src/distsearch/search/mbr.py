@@ -1,0 +1,44 @@
+"""Minimum Bayes risk: ranking draws by their mean chrF against all draws (Eikema and Aziz, 2020).
+
+It compares every pair of distinct texts, so its time and memory grow with the square of their number.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from distsearch.search.arrays import Floats
+from distsearch.search.base import Result
+from distsearch.search.protocol import Codec
+
+TIE_DECIMALS = 10  # so that the order in which a sum was taken breaks no tie
+TEXTS_PER_CALL = 128  # between calls, the process's other threads can run and it can be interrupted
+
+
+def rank_by_chrf(results: Sequence[Result], codec: Codec) -> None:
+    """Give one sentence's lists of draws their mean chrF as scores, and sort them by it. Ties keep their order."""
+    outputs = dict.fromkeys(output.token_ids for result in results for output in result.outputs)
+    texts: dict[str, int] = {}
+    place_of = {ids: texts.setdefault(codec.decode(ids), len(texts)) for ids in outputs}
+    chrf = pairwise_chrf(list(texts))
+    for result in results:
+        assert result.counts is not None
+        places = [place_of[output.token_ids] for output in result.outputs]
+        scores = (chrf @ np.bincount(places, result.counts, len(texts)))[places] / result.size
+        scores = scores.round(TIE_DECIMALS)
+        ranked = np.argsort(-scores, kind="stable").tolist()
+        result.outputs = [result.outputs[place]._replace(score=float(scores[place])) for place in ranked]
+        result.counts = [result.counts[place] for place in ranked]
+
+
+def pairwise_chrf(texts: Sequence[str]) -> Floats:
+    """[hypothesis, reference]: sacreBLEU's sentence chrF with its default settings, on 0 to 100."""
+    import fastchrf  # only here, so that a host without it can run all other searches
+
+    # Python and Rust disagree on what white space is, and sacreBLEU follows Python.
+    packed = ["".join(text.split()) for text in texts]
+    chrf = np.empty((len(texts), len(texts)))
+    for start in range(0, len(texts), TEXTS_PER_CALL):
+        some = slice(start, start + TEXTS_PER_CALL)
+        (chrf[some],) = fastchrf.pairwise_chrf([packed[some]], [packed], remove_whitespace=False)
+    return chrf
