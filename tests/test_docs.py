@@ -52,7 +52,7 @@ def test_every_key_that_holds_a_value_is_a_flag():
     keys = {key for level in (JobKeys, SearchKeys, SetupKeys) for key in level.model_fields}
     flags = {flag for parameter in typer.main.get_command(app).commands["run"].params for flag in parameter.opts}
     without = {key for key in keys if "--" + key.replace("_", "-").replace("references", "reference") not in flags}
-    assert without == {"setups", "systems", "test_sets", "search"}
+    assert without == {"setups", "systems", "test_sets", "search", "examples"}
 
 
 def test_every_link_leads_somewhere():

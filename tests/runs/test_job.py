@@ -48,10 +48,10 @@ def test_setups_inherit_from_search_and_paths_from_the_file(load, tmp_path):
     job = load(JOB)
     news, short = job.setups
     assert (job.output, job.tuning) == (f"{tmp_path}/out", Tuning(threads=3))
-    assert (news.name, news.model, news.references) == ("2019", "org/name", (f"{tmp_path}/data/ref",))
+    assert (news.name, news.model, news.references) == ("2019", ("org/name",), (f"{tmp_path}/data/ref",))
     assert news.searches == Searches(beams=(1, 4), exact=(1, 10), lengths=(2, 3), budget=10_000)
     assert (news.decoding, news.selection) == (Decoding(target_lang="no"), Selection(first=200))
-    assert (short.model, short.source) == (f"{tmp_path}/tuned", "s3://bucket/src")
+    assert (short.model, short.source) == ((f"{tmp_path}/tuned",), "s3://bucket/src")
     assert (short.searches.beams, short.searches.exact, short.decoding.max_length) == ((2,), (1, 10), 9)
     assert short.selection.choose(20) == [3, 10, 11]
 
@@ -143,11 +143,11 @@ def test_every_system_runs_on_every_test_set(load, tmp_path):
     setups = {setup.name: setup for setup in load(GRID).setups}
     assert list(setups) == ["small@news", "small@law", "large@news", "large@law", "rules@news"]
     assert [(s.model, s.selection.first, s.searches.beams) for s in setups.values()] == [
-        ("org/small", 9, (4,)),
-        ("org/small", 9, (4,)),
-        ("org/large", 5, (4,)),
-        ("org/large", None, (7,)),
-        (None, 5, ()),
+        (("org/small",), 9, (4,)),
+        (("org/small",), 9, (4,)),
+        (("org/large",), 5, (4,)),
+        (("org/large",), None, (7,)),
+        ((), 5, ()),
     ]
     rules = setups["rules@news"]
     assert (rules.hypotheses, rules.source, rules.decoding) == (
@@ -155,7 +155,7 @@ def test_every_system_runs_on_every_test_set(load, tmp_path):
         f"{tmp_path}/news.en",
         Decoding(),
     )
-    assert [setup.model for setup in load(GRID, model="org/other").setups] == ["org/other"] * 4 + [None]
+    assert [setup.model for setup in load(GRID, model="org/other").setups] == [("org/other",)] * 4 + [()]
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_every_ready_job_is_valid(path):
 def test_the_papers_searches_use_the_models_that_its_training_files_write():
     trained = {load_recipe(path).output for path in ROOT.glob("jobs/paper/train-*.yaml")}
     setups = [setup for path in ROOT.glob("jobs/paper/search-*.yaml") for setup in load_job(path).setups]
-    assert len(setups) == 6 and {setup.model for setup in setups} == trained
+    assert len(setups) == 6 and {name for setup in setups for name in setup.model} == trained
     assert {(s.searches.beams[-1], s.searches.exact[-1], s.searches.budget) for s in setups} == {(1000, 100, 10**6)}
 
 
