@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from distsearch.analysis.sentence import SentenceOutcomes
-from distsearch.records import Hypothesis, Record
+from distsearch.cli import distribution
+from distsearch.cli.hypothesis_table import output_table, shown_output, visible
+from distsearch.records import Record
 from distsearch.records.kinds import BEAM, EXACT
 
 ROWS_WITHOUT_EXACT = 10
@@ -19,33 +20,18 @@ def print_comparison(records: Sequence[Record], numbered: bool) -> None:
     if not console.is_terminal:
         console.width = 10_000  # one line for each output
     first = records[0]
-    console.print(f"Line {first.line}: " * numbered + _visible(first.source), style="bold", soft_wrap=True)
+    console.print(f"Line {first.line}: " * numbered + visible(first.source), style="bold", soft_wrap=True)
     searched = [record for record in records if record.status not in ("skipped", "failed")]
     exact, beams = ([record for record in searched if record.search == kind] for kind in (EXACT, BEAM))
-    if exact or beams:
+    if any(record.hypotheses for record in exact + beams):
         console.print(_lists(exact, beams))
-    if others := [record for record in searched if record.search not in (EXACT, BEAM)]:
+    for table in distribution.distribution_tables(searched):
+        console.print(table)
+    if others := [record for record in searched if record.search not in (EXACT, BEAM, *distribution.KINDS)]:
         console.print(_single_outputs(others))
     for note in _notes(records):
         console.print(note, soft_wrap=True)
     console.print()
-
-
-def _visible(text: str) -> str:
-    """Control characters as escapes, so that a sentence cannot drive the terminal or break a row."""
-    return "".join(c if c.isprintable() or c == "\xa0" else c.encode("unicode_escape").decode() for c in text)
-
-
-def _output(hypothesis: Hypothesis) -> Text:
-    return Text(_visible(hypothesis.text)) if hypothesis.text else Text("(empty)", style="italic")
-
-
-def _table(*headers: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for header in headers:
-        table.add_column(header, justify="right", no_wrap=True)
-    table.add_column("output", overflow="fold")
-    return table
 
 
 def _lists(exact: list[Record], beams: list[Record]) -> Table:
@@ -56,7 +42,7 @@ def _lists(exact: list[Record], beams: list[Record]) -> Table:
     rows = {hypothesis.token_ids: hypothesis for hypothesis in (*bests, *shown)}
     ranks = [{hypothesis.token_ids: rank for rank, hypothesis in enumerate(record.hypotheses, 1)} for record in lists]
     penalised = any(hypothesis.score != hypothesis.logprob for hypothesis in rows.values())
-    table = _table(*(f"{record.search} {record.size}" for record in lists), *["score"] * penalised, "logprob")
+    table = output_table(*(f"{record.search} {record.size}" for record in lists), *["score"] * penalised, "logprob")
     for hypothesis in sorted(rows.values(), key=lambda hypothesis: -hypothesis.score):
         exact_rank = ranks[0].get(hypothesis.token_ids) if exact else None
         cells = [
@@ -64,7 +50,7 @@ def _lists(exact: list[Record], beams: list[Record]) -> Table:
             for record, known in zip(lists, ranks, strict=True)
         ]
         scores = [f"{hypothesis.score:.4f}"] * penalised
-        table.add_row(*cells, *scores, f"{hypothesis.logprob:.4f}", _output(hypothesis))
+        table.add_row(*cells, *scores, f"{hypothesis.logprob:.4f}", shown_output(hypothesis))
     return table
 
 
@@ -75,11 +61,11 @@ def _rank(record: Record, rank: int | None, exact_rank: int | None) -> Text:
 
 
 def _single_outputs(records: list[Record]) -> Table:
-    table = _table("search", "status", "logprob")
+    table = output_table("search", "status", "logprob")
     for record in records:
         for hypothesis in record.hypotheses:
             name = f"{record.search} {record.size}"
-            table.add_row(name, record.status, f"{hypothesis.logprob:.4f}", _output(hypothesis))
+            table.add_row(name, record.status, f"{hypothesis.logprob:.4f}", shown_output(hypothesis))
     return table
 
 
@@ -92,6 +78,14 @@ def _notes(records: Sequence[Record]) -> Iterator[str]:
     for record in records:
         if record.reason:
             facts = [f"{record.status}, as {record.reason}"]
+        elif record.search in distribution.KINDS:
+            yield distribution.distribution_note(record)
+            continue
+        elif record.status == "proven" and not record.hypotheses:
+            yield f"{record.search} {record.size}: proven that the search space holds no such output"
+            continue
+        elif record.search == BEAM and not record.hypotheses:
+            facts = ["found no output", f"{record.states:,} states"]
         elif record.search == BEAM:
             facts = [verdicts[errors[record.size]], f"{record.states:,} states"]
         elif record.search == EXACT and record.status == "proven":

@@ -7,7 +7,7 @@ import typer
 from distsearch.cli.flags import option
 from distsearch.cli.output import print_lines
 from distsearch.records import UserError
-from distsearch.records.kinds import BEAM, EXACT
+from distsearch.records.kinds import BEAM, DRAWS, EXACT, MBR, PROBABILITY
 
 
 def command(
@@ -16,15 +16,20 @@ def command(
     setup: Annotated[str | None, option("NAME", "Only this setup.")] = None,
     beam: Annotated[int | None, option("K", "Only the lists of this beam size.")] = None,
     exact: Annotated[int | None, option("N", "Only the exact lists of this size.")] = None,
+    draws: Annotated[int | None, option("N", "Only the lists of this many draws.")] = None,
+    mbr: Annotated[int | None, option("N", "Only the MBR lists of this many draws.")] = None,
+    probability: Annotated[bool, option(None, "Only the probability records.", "--probability")] = False,
     to: Annotated[str | None, option("DIR", "The folder for aligned, or for csv in place of standard output.")] = None,
 ) -> None:
     """Print a run's records, finished or not."""
     from distsearch.runs.export import export, export_to_folder
     from distsearch.runs.reader import Run
 
-    if beam is not None and exact is not None:
-        raise UserError("give --beam or --exact, not both")
-    search, size = (BEAM, beam) if beam is not None else (EXACT, exact) if exact is not None else (None, None)
+    sizes = {BEAM: beam, EXACT: exact, DRAWS: draws, MBR: mbr, PROBABILITY: 1 if probability else None}
+    chosen = [(search, size) for search, size in sizes.items() if size is not None]
+    if len(chosen) > 1:
+        raise UserError(f"give --{chosen[0][0]} or --{chosen[1][0]}, not both")
+    search, size = chosen[0] if chosen else (None, None)
     if to is None:
         print_lines(export(Run(uri), form, setup, search, size))
     else:

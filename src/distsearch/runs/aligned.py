@@ -52,7 +52,7 @@ def write_aligned(run: Run, folder: Path, setups: Sequence[str], search: str | N
     for name in setups:
         outputs: defaultdict[SearchKey, dict[int, str]] = defaultdict(dict)
         for record in run.records(name, search, size, top=1):
-            if search_kind(record.search).judged:
+            if search or search_kind(record.search).judged:
                 outputs[record.search, record.size][record.line] = best_text(record)
         for path, lines in _files(setup_folder(folder, name), name, run.test_set(name), outputs).items():
             files[path] = "".join(f"{one_line(line)}\n" for line in lines).encode()

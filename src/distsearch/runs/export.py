@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from distsearch.corpus.names import local_folder
 from distsearch.records import Record, UserError
-from distsearch.records.kinds import searches_where
+from distsearch.records.kinds import PROBABILITY, searches_where
 from distsearch.runs.aligned import one_line, write_aligned, write_whole
 from distsearch.runs.manifest import format_ranges
 from distsearch.runs.parts import HYPOTHESIS, SCALARS, to_row
@@ -81,17 +81,21 @@ def _chosen_setups(run: Run, form: str, setup: str | None, search: str | None, s
         run.setup(setup)
     names = list(run.manifest.setups) if setup is None else [setup]
     if search is not None and (search, size) not in (lists := _lists(run, names)):
-        raise UserError(f"the run has no --{search} {size}; it has {_flags(lists)}")
+        raise UserError(f"the run has no {_flag(search, size)}; it has {_flags(lists)}")
     return names
 
 
+def _flag(search: str, size: int | None) -> str:
+    return f"--{search}" if search == PROBABILITY else f"--{search} {size}"
+
+
 def _flags(lists: list[tuple[str, int]]) -> str:
-    return ", ".join(f"--{kind} {number}" for kind, number in lists) or "no beam or exact list"
+    return ", ".join(_flag(*each) for each in lists) or "no beam or exact list"
 
 
 def _lists(run: Run, names: list[str]) -> list[tuple[str, int]]:
     """Those stored, and those asked for that have no record yet."""
-    kinds = searches_where(lambda kind: kind.n_best)
+    kinds = searches_where(lambda kind: not kind.single_output)
     lists = {want for name in names for want in run.setup(name).searches.wanted() if want[0] in kinds}
     stored = run.index().filter(pc.field("setup").isin(names) & pc.field("search").isin(kinds))
     lists |= {(row["search"], row["size"]) for row in stored.group_by(["search", "size"]).aggregate([]).to_pylist()}
@@ -106,7 +110,7 @@ def _text(run: Run, name: str, records: Iterator[Record]) -> Iterator[str]:
     if lacking:
         where = format_ranges(lacking)
         log.warning(
-            "%s of %s lines have no output (not searched, skipped or failed) and are left empty: %s",
+            "%s of %s lines have no output (not searched, skipped, failed or none found) and are left empty: %s",
             *(f"{len(lacking):,}", f"{len(sources):,}", where if len(where) <= 60 else where[:60] + "..."),
         )
     return (one_line(outputs.get(line, "")) for line in range(1, len(sources) + 1))
@@ -118,6 +122,7 @@ def _moses(records: Iterator[Record]) -> Iterator[str]:
         for found in record.hypotheses:
             text = one_line(found.text).replace("|", "&#124;")
             features = f"logprob= {found.logprob:.6f} length= {len(found.token_ids)}"
+            features += f" count= {found.count}" if found.count else ""
             yield f"{record.line - 1} ||| {text} ||| {features} ||| {found.score:.6f}"
 
 

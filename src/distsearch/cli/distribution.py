@@ -1,0 +1,51 @@
+"""One sentence's draws, MBR list and probability, for the terminal."""
+
+import math
+from collections.abc import Iterator, Sequence
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
+from rich.table import Table
+
+from distsearch.cli.hypothesis_table import output_table, shown_output
+from distsearch.records import Record
+from distsearch.records.kinds import DRAWS, MBR, PROBABILITY
+
+KINDS = (DRAWS, MBR, PROBABILITY)
+ROWS = 10
+
+
+def distribution_tables(records: Sequence[Record]) -> Iterator[Table]:
+    """The first rows of each kind's largest list."""
+    largest = {record.search: record for record in sorted(records, key=lambda record: record.size)}
+    for record in (largest[kind] for kind in KINDS if kind in largest and largest[kind].hypotheses):
+        best = record.hypotheses[:ROWS]
+        columns: dict[str, Sequence[object]] = {}
+        if record.search == PROBABILITY:
+            columns["probability"] = [f"{math.exp(output.logprob):#.4g}" for output in best]
+        else:
+            columns[f"{record.search} {record.size}"] = range(1, len(best) + 1)
+            if record.search == MBR:
+                columns["mean chrF"] = [f"{output.score:.2f}" for output in best]
+            columns["count"] = [output.count for output in best]
+        columns["logprob"] = [f"{output.logprob:.4f}" for output in best]
+        table = output_table(*columns)
+        for output, *cells in zip(best, *columns.values(), strict=True):
+            table.add_row(*map(str, cells), shown_output(output))
+        yield table
+
+
+def distribution_note(record: Record) -> str:
+    more = f"; --json lists all {len(record.hypotheses):,}" if len(record.hypotheses) > ROWS else ""
+    if record.search == PROBABILITY:
+        assert record.mass is not None and record.mass_bound is not None
+        state = "proven within the tolerance" if record.status == "proven" else "out of budget"
+        return f"probability: {outer_range(record.mass, record.mass_bound)}, {state}, {record.states:,} states{more}"
+    facts = [f"{len(record.hypotheses):,} distinct", f"{record.states:,} states", f"mass {record.mass:#.3g}"]
+    facts += ["some cut short by the maximum length"] if record.capped else []
+    return f"{record.search} {record.size}: {', '.join(facts)}{more}"
+
+
+def outer_range(low: float, high: float) -> str:
+    """Rounded outward, so that what is printed still holds the truth."""
+    ends = Context(4, ROUND_FLOOR).create_decimal(repr(low)), Context(4, ROUND_CEILING).create_decimal(repr(high))
+    return " to ".join(f"{float(end):.4g}" for end in ends)
