@@ -70,6 +70,18 @@ def test_backends_join_the_shared_prompt_within_a_window(name, window, cap):
         torch.testing.assert_close(found[row], (scores.softmax(1)[:, None] @ values).flatten(), atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("seats", [[2, 0, 2, 1, 2, 0, 0, 2, 0, 2], [1] * 4, [0, 1, 2]])
+def test_rows_that_share_a_long_source_attend_as_they_would_alone(seats):
+    torch.manual_seed(0)
+    seats, (keys, values) = torch.tensor(seats), torch.randn(2, 2, 200, 12)
+    keys[:, 199] = values[:, 199] = torch.nan
+    slots, lengths = torch.randint(1, 199, (3, 60), dtype=torch.int32), torch.tensor([60, 17, 41])
+    slots[torch.arange(60) >= lengths[:, None]] = 199
+    spans, query = attention.Spans(slots[seats], lengths[seats], keys.shape, 4, 0.3), torch.randn(len(seats), 4, 12)
+    found = attention.by_source(spans, seats, attention.in_place)(query, keys, values)
+    torch.testing.assert_close(found, attention.gathered(spans)(query, keys, values), atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize("family", ["t5", "bart", "qwen3", "gemma2"])
 @torch.inference_mode()
 def test_the_step_that_a_graph_captures_equals_transformers(family):

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from distsearch.models.layers import soft_capped
+
+DENSE_ROWS = 4  # from so many rows of one source on, a copy of its keys and values pays
 
 
 class Attention(Protocol):
@@ -111,6 +113,26 @@ def along_one_prompt(spans: Spans) -> Attention:
     def attend(query: Tensor, keys: Tensor, values: Tensor, shared: Tensor | None = None) -> Tensor:
         weights, from_shared = spans.weigh(spans.scores(query, keys[:, slots]).add_(bias), query, shared)
         return _output(_mix(weights, values[:, slots]), from_shared)
+
+    return attend
+
+
+def by_source(spans: Spans, seats: Tensor, backend: Backend) -> Attention:
+    """For long sources on a CPU. The rows of one seat read the same slots, so they can do it in two dense products."""
+    _, group_of, counts = seats.unique(return_inverse=True, return_counts=True)
+    groups = [rows for rows in group_of.argsort().split(counts.tolist()) if len(rows) >= DENSE_ROWS]
+    few = (counts[group_of] < DENSE_ROWS).nonzero()[:, 0]
+    attend_few = backend(replace(spans, slots=spans.slots[few], lengths=spans.lengths[few])) if len(few) else None
+
+    def attend(query: Tensor, keys: Tensor, values: Tensor, shared: Tensor | None = None) -> Tensor:
+        output = query.new_empty(query.flatten(1).shape)
+        for rows in groups:
+            slots = spans.slots[rows[0], : spans.lengths[rows[0]]]
+            weights = spans.scores(query[rows], keys.index_select(1, slots)).softmax(-1)
+            output[rows] = _output(_mix(weights, values.index_select(1, slots)), None)
+        if attend_few:
+            output[few] = attend_few(query[few], keys, values)
+        return output
 
     return attend
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distsearch.models.attention import Attention, Backend, Spans, along_one_prompt
+from distsearch.models.attention import Attention, Backend, Spans, along_one_prompt, by_source
 from distsearch.models.decoder import Decoder
 from distsearch.models.encoder import Encoder
 from distsearch.models.graphs import Graphs
@@ -21,6 +21,7 @@ from distsearch.records import Context
 CPU_ENCODER_TOKENS, GPU_ENCODER_TOKENS = 768, 16_384  # in one call, padding included
 PROMPT_ROWS = 256
 LONG_PROMPT = 96  # from so many tokens on, dense attention pays for reading a prompt on its own
+LONG_SOURCE = 512  # likewise for the rows that attend to one source, such as a clip's 1,500 positions
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,8 @@ class KVCache:
 
         source = None
         if decoder.encoder:
-            source_slots = self._sources.slots[seats, :source_width]
-            source = self._network.attention(Spans(source_slots, self._sources.lengths[seats], *sizes))
+            sources = Spans(self._sources.slots[seats, :source_width], self._sources.lengths[seats], *sizes)
+            is_long = self._cache.is_cpu and source_width >= LONG_SOURCE
+            source = by_source(sources, seats, self._network.attention) if is_long else self._network.attention(sources)
         positions = self._first_positions[seats] + places
         return decoder.hidden(self._cache, shared, slots, tokens, positions, within, source)
