@@ -43,6 +43,18 @@ def test_json_has_a_record_for_each_line_search_and_size_in_order(search, tmp_pa
     assert err.count("\n") == 1 and "1 of 3 sources" in err
 
 
+def test_draws_and_mbr_are_shown_with_their_counts(search):
+    _, out, _ = search("--draws=4,30", "--mbr", "--json", "a b")
+    stored = {(record["search"], record["size"]): record["hypotheses"] for record in map(json.loads, out.splitlines())}
+    status, out, _ = search("--draws=4,30", "--mbr", "a b")
+    rows = [line.split() for line in out.splitlines()]
+    drawn, chosen = stored["draws", 30][0], stored["mbr", 30][0]
+    assert status == 0 and len(stored) == 4
+    assert ["1", str(drawn["count"]), f"{drawn['logprob']:.4f}"] in [row[:3] for row in rows]
+    assert ["1", f"{chosen['score']:.2f}", str(chosen["count"]), f"{chosen['logprob']:.4f}"] in [r[:4] for r in rows]
+    assert f"mbr 30: {len(stored['mbr', 30])} distinct" in out and "draws 4: " in out
+
+
 def test_references_are_scored(search, tmp_path):
     (tmp_path / "in").write_text("a\nb\n")
     (tmp_path / "ref").write_text("c\nd e\n")

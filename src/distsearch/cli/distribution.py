@@ -40,7 +40,8 @@ def distribution_note(record: Record) -> str:
         assert record.mass is not None and record.mass_bound is not None
         state = "proven within the tolerance" if record.status == "proven" else "out of budget"
         return f"probability: {outer_range(record.mass, record.mass_bound)}, {state}, {record.states:,} states{more}"
-    facts = [f"{len(record.hypotheses):,} distinct", f"{record.states:,} states", f"mass {record.mass:#.3g}"]
+    facts = [f"{len(record.hypotheses):,} distinct", f"{record.states:,} states"]
+    facts += [f"mass {record.mass:#.3g}"] if record.mass is not None else []
     facts += ["some cut short by the maximum length"] if record.capped else []
     return f"{record.search} {record.size}: {', '.join(facts)}{more}"
 
