@@ -56,15 +56,15 @@ class SetupForecast:
     budgets: list[BudgetForecast]
 
 
-def run_pilot(engine: Engine, tasks: Sequence[Task]) -> list[Record]:
+def run_pilot(engine: Engine, tasks: Sequence[Task], may_copy: bool = True) -> list[Record]:
     """The tasks' exact records after a few states: the easiest are proven, and the others have a `floor_estimate`.
 
     A floor depends on γ, which a beam finds cheaply. Beams miss an output that starts badly and goes on well, and the
-    commonest such output is a copy of the source, so that is scored too.
+    commonest such output is a copy of the source, so that is scored too. Under a constraint, a copy may be no output.
     """
     copying = (replace(task, searches=Searches(), references=((1, task.source),)) for task in tasks)
-    copies = {record.line: record.hypotheses for record in engine.run(copying)}
-    short = (replace(task, searches=_shortened(task.searches), seeds=copies[task.line]) for task in tasks)
+    copies = {record.line: record.hypotheses for record in engine.run(copying)} if may_copy else {}
+    short = (replace(task, searches=_shortened(task.searches), seeds=copies.get(task.line, ())) for task in tasks)
     return sorted((record for record in engine.run(short) if record.search == EXACT), key=lambda record: record.key)
 
 
@@ -117,7 +117,7 @@ def _choose_tasks(setup: Setup, pilot: int) -> tuple[list[Task], int]:
 
 def _forecast(engine: Engine, setup: Setup, tasks: list[Task], lines: int) -> SetupForecast:
     began = time.perf_counter()
-    records = run_pilot(engine, tasks)
+    records = run_pilot(engine, tasks, may_copy=not setup.decoding.constrained)
     pace = engine.counters.states / (time.perf_counter() - began)
     sentences = [
         PilotSentence(record.line, record.size, floor, record.status == "proven")
