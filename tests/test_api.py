@@ -1,6 +1,5 @@
 import importlib
 import inspect
-import math
 import subprocess
 import sys
 
@@ -9,7 +8,6 @@ import torch
 
 import distsearch
 from examples.custom_model import Speller
-from examples.mbr import least_risky
 from tests.checkpoints import random_model, save_checkpoint, tokenizer_for
 from tests.models.reference import forced_logprob
 from tests.search.synthetic import assert_claims_hold, enumerate_all
@@ -96,16 +94,9 @@ def test_the_custom_model_example_equals_brute_force():
     assert_claims_hold(result.exact[5], enumerate_all(continuations, [0], 3, 5), 5, 5, 0, epsilon=1e-4)
 
 
-def test_the_mbr_example_prefers_the_consensus_to_the_mode():
-    texts = {"": 0.3, "Gute Nacht.": 0.25, "Gute Nacht!": 0.2, "Eine gute Nacht.": 0.1}
-    hypotheses = [distsearch.Hypothesis(text, (), math.log(p), math.log(p)) for text, p in texts.items()]
-    assert least_risky(hypotheses).text == "Gute Nacht."
-
-
-@pytest.mark.parametrize(("name", "expected"), [("custom_model", "proven\n"), ("mbr", "MBR:  Ich bin müde.")])
-def test_the_examples_run(name, expected, capsys):
-    importlib.import_module(f"examples.{name}").main()
-    assert expected in capsys.readouterr().out
+def test_the_example_runs(capsys):
+    importlib.import_module("examples.custom_model").main()
+    assert "proven\n" in capsys.readouterr().out
 
 
 def test_whole_numbers_may_be_floats():

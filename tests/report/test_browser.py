@@ -157,3 +157,21 @@ def test_text_in_the_address_stays_text_and_nonsense_does_no_harm(page):
     assert find(page, "#sentences img, #sentences b") == []
     open_afresh(page, filter="constructor", order="-", page=99, line="x")
     assert find(page, "#count")[0].text == "26–35 of 35" and find(page, "#not-found")[0].is_displayed()
+
+
+def test_a_sentence_shows_its_draws_and_its_probability(chromium, distribution):
+    def opened(view):
+        chromium.get(f"{(distribution / 'index.html').as_uri()}#{view}")
+        return [[cell.text for cell in find(row, "td")] for row in find(chromium, ".detail tr")]
+
+    chromium.get_log("browser")
+    shown = opened("line=2&of=all")
+    assert ["12", "g h i j k", "70.00"] in shown and ["4", MARKUP, "-3.0000"] in shown
+    assert ["2", MARKUP, "0.1000"] in opened("setup=labels&order=-probability&line=2")
+    assert [[cell.text for cell in find(row, "td")][4::4] for row in find(chromium, ".sentence")] == [
+        ["proven", "0.5 to 1"],
+        ["proven", "0.1234 to 0.1241"],
+        ["no output exists", "0"],
+    ]
+    opened("filter=wide-bounds")
+    assert lines(chromium) == [2, 2] and find(chromium, "#sentences img") == [] == chromium.get_log("browser")

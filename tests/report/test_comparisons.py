@@ -13,7 +13,7 @@ import sacrebleu
 from pytest import approx
 from sacrebleu.significance import PairedTest
 
-from distsearch.analysis import comparisons, oracle
+from distsearch.analysis import comparisons, judges
 from distsearch.corpus import Corpus, Scoring
 from distsearch.records import Searches
 from distsearch.report.choice import choose_setups
@@ -161,8 +161,8 @@ def test_the_oracle_reaches_the_end_of_a_long_list_or_is_left_out(tmp_path, monk
         tmp_path, {"mt": Corpus(sources=[source], references=[[right]], m2=m2)}, [record(1, "beam", 30, *outputs)]
     )
     (setup,) = load_setups([str(tmp_path)], MetricChoice([metric]))
-    monkeypatch.setattr(oracle, "MAX_ENTRIES", 29)
-    monkeypatch.setattr(oracle, "MAX_ENTRIES_OF_SLOW_METRICS", {})
+    monkeypatch.setattr(judges, "MAX_ENTRIES", 29)
+    monkeypatch.setattr(judges, "MAX_ENTRIES_OF_SLOW_METRICS", {})
     limited, whole = (with_oracles(setup, unlimited).oracles[metric] for unlimited in (False, True))
     assert limited.scores == {} and "--all-oracles" in limited.lacking
     assert whole.scores == {("beam", 30): approx(perfect)} and setup.quality.rows[0]["score"] != perfect

@@ -201,7 +201,7 @@ def test_mbr_ranks_the_draws_by_sacrebleus_mean_chrf():
 
 
 def test_chrf_equals_sacrebleus(monkeypatch):
-    monkeypatch.setattr("distsearch.search.mbr.TEXTS_PER_CALL", 7)
+    monkeypatch.setattr("distsearch.search.mbr.CHARACTERS_PER_CALL", 2000)
     draw, letters = random.Random(0), "aaabb Ää\u0308ß猫😀\t\n\x1c\x85\xa0\u200b\u3000"
     texts = ["", " ", "a", "Gute Nacht.", "Gute Nacht!", "aaaaaaaaaaaa"]
     texts += ("".join(draw.choices(letters, k=draw.randrange(30))) for _ in range(30))

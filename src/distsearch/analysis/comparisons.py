@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import Quality
 from distsearch.analysis.results import Key
+from distsearch.records.kinds import DRAWS
 from distsearch.scoring.significance import interval, p_value
 
 MIN_SENTENCES = 20  # on fewer, a bootstrap's intervals are far too narrow to call a winner
@@ -35,6 +36,7 @@ def _verdict(row: Row, sign: int) -> str:
 
 
 def within(quality: Quality) -> Iterator[Row]:
-    """Each search against the narrowest beam."""
-    first, *others = sorted(quality.lines)
+    """Each search against the narrowest beam, or else against the first. Of the numbers of draws, the largest."""
+    fewer_draws = sorted(key for key in quality.lines if key[0] == DRAWS)[:-1]
+    first, *others = sorted(quality.lines.keys() - fewer_draws)
     return filter(None, (compare(quality, key, quality, first) for key in others))

@@ -45,6 +45,6 @@ def _rivals(sentence: SentenceOutcomes) -> dict[str, Best]:
     rivals = {}
     if references := [outcome.best for _, outcome in sentence.of_kind(REFERENCE) if outcome.best]:
         rivals["reference"] = max(references)
-    if (empty := sentence.get(LENGTH, 1)) and empty.best:
+    if (empty := sentence.get(LENGTH, 1)) and empty.best and empty.best.empty:
         rivals["empty"] = empty.best
     return rivals

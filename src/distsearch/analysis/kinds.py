@@ -49,7 +49,7 @@ def kind_of(results: Results, key: Key, line: int) -> str | None:
     if not (outcome and outcome.best):
         return None
     text, source = results.outputs[key][line], results.corpus.sources[line - 1]
-    if outcome.best.length == 1:
+    if outcome.best.empty:
         return "empty"
     if is_copy(text, source):
         return "copy"

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from distsearch.analysis import SetupSummary, Tally
@@ -21,6 +21,15 @@ class Snapshot:
     state_buckets: dict[tuple[str, str, int, int], int] = field(default_factory=dict)  # setup, search, size, bucket
 
 
+def tallied_records(run: Run) -> Iterator[Record]:
+    """A run's records with all that a tally needs. Texts are slow to read, and matter only if a last token has one."""
+    decodings = {name: setup.decoding for name, setup in run.manifest.setups.items()}
+    with_text = [name for name, decoding in decodings.items() if decoding.open_ended or decoding.stop_at_newline]
+    yield from (record for record in run.records(top=1, text=False) if record.setup not in with_text)
+    for name in with_text:
+        yield from run.records(name, top=1)
+
+
 class Statistics:
     """Adding a record twice changes nothing, so it can be rebuilt from the store while records keep coming."""
 
@@ -28,7 +37,7 @@ class Statistics:
         self._tally = Tally()
         self._sentences: Counter[tuple[str, str]] = Counter()
         self._buckets: Counter[tuple[str, str, int, int]] = Counter()
-        self.add(run.records(top=1, text=False))
+        self.add(tallied_records(run))
 
     def add(self, records: Iterable[Record]) -> None:
         for record in records:

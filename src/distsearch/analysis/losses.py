@@ -36,7 +36,8 @@ def find_losses(records: Sequence[Record], mode: Hypothesis, erring: Iterable[in
             tied = [step for step, margin in margins.items() if size == 1 or margin >= -SEARCH_ERROR_TOLERANCE]
             if steps := tied if size == 1 else below or tied:
                 step, length = steps[0], len(mode.token_ids)
-                token = trace.tokens[step - 1] if step < length else None
+                token = trace.tokens[step - 1]
+                token = token if token or step < length else None  # an open-ended output's last token is no stop
                 losses[size] = Loss(step, token, max(0.0, round(margins[step], 5)), length)
     return losses
 

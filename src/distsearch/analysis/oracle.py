@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from distsearch.analysis.judges import most_entries
 from distsearch.analysis.quality import Quality
 from distsearch.analysis.results import Key
 from distsearch.records import Record, UserError
-
-# How many entries of one setup are scored unasked. Each limit takes up to a minute or so.
-MAX_ENTRIES = 100_000
-MAX_ENTRIES_OF_SLOW_METRICS = {"ter": 5_000, "errant": 5_000, "m2": 25_000}
 
 
 @dataclass
@@ -29,7 +26,7 @@ def find_oracle(quality: Quality, read: Callable[[int], Iterable[Record]], unlim
         oracle.lacking = f"{quality.metric} has no oracle for longer lists, since only their best outputs were scored"
     if scorer is None:
         return oracle
-    limit = MAX_ENTRIES_OF_SLOW_METRICS.get(quality.name, MAX_ENTRIES)
+    limit = most_entries(quality.name)
     while not unlimited and sum(key[1] * len(quality.lines[key]) for key in keys) > limit:
         longest = keys.pop()[1]
         oracle.lacking = f"the {quality.metric} oracle of lists of {longest:,} or more takes long; add --all-oracles"

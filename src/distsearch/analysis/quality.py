@@ -1,12 +1,13 @@
-"""The quality of each search's best output, with 95% bootstrap intervals."""
+"""The quality of each search's best output, or the mean quality of its draws, with 95% bootstrap intervals."""
 
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from statistics import fmean
 from typing import Self
 
-from distsearch.analysis.judges import Judge, MetricJudge, OutsideJudge, SentenceScores
+from distsearch.analysis.judges import Judge, MetricJudge, OutsideJudge, SentenceScores, most_entries
 from distsearch.analysis.kinds import is_copy
 from distsearch.analysis.measures import Row
 from distsearch.analysis.results import Key, Missing, Results
@@ -30,7 +31,7 @@ class Quality:
     """One metric's verdict on one setup. With `outside` scores, `name` is the user's own for them."""
 
     def __init__(self, results: Results, name: str, outside: SentenceScores | None = None) -> None:
-        if not results.outputs:
+        if not (results.outputs or results.samples):
             raise Missing("no search has results; run with --beams 1,4,10")
         self._judge: Judge = MetricJudge(results, name) if outside is None else OutsideJudge(results, name, outside)
         self._results, self.name, self.metric = results, name, metric_title(name)
@@ -84,7 +85,7 @@ class Quality:
             row["low"], row["high"] = interval(samples)
             row |= self._counts(key, lines)
             row |= {name: details.get(name) for name in ("precision", "recall")}
-            row["length_ratio"] = self._length_ratio(key, lines)
+            row["length_ratio"] = self.length_ratio(key, lines)
             # In an unfinished run, lists cover different lines: compare only those that both have.
             shared = lines & self.lines.get(GREEDY, frozenset())
             if shared and (greedy := scores(GREEDY, shared))[0] > 0 and (usable := greedy[1] > 0).any():
@@ -96,12 +97,14 @@ class Quality:
     def _counts(self, key: Key, lines: Collection[int]) -> Row:
         """Of the scored lines. The shares of empty outputs and copies leave out skipped and failed lines."""
         outcomes = {line: outcome for line, outcome in self._results.outcomes(*key) if line in lines}
-        texts, sources = self._results.outputs[key], self._results.corpus.sources
-        if not search_kind(key[0]).by_model:
-            empty = sum(not texts[line].strip() for line in lines)
+        systems, sources = self._results.systems(key, most_entries(self.name)), self._results.corpus.sources
+        if key in self._results.samples:
+            empty = sum(self._results.samples[key][line].empty for line in outcomes)
+        elif not search_kind(key[0]).by_model:
+            empty = sum(not systems[0][line].strip() for line in lines)
         else:
-            empty = sum(outcome.best is not None and outcome.best.length == 1 for outcome in outcomes.values())
-        copies = sum(is_copy(texts[line], sources[line - 1]) for line in outcomes)
+            empty = sum(outcome.best is not None and outcome.best.empty for outcome in outcomes.values())
+        copies = fmean(sum(is_copy(texts[line], sources[line - 1]) for line in outcomes) for texts in systems)
         shares = {"empty": share(empty, len(outcomes)), "copies": share(copies, len(outcomes))}
         return {"sentences": len(lines), "unproven": len(self.unproven(key).intersection(lines)), **shares}
 
@@ -116,10 +119,11 @@ class Quality:
             row: Row = {"min_length": max(1, start), "max_length": start + 9 if start < LAST_BUCKET else None}
             row |= {"sentences": len(lines), "metric": self.name, "score": measurement.score}
             row["low"], row["high"] = interval(measurement.resample())
-            yield row | {"length_ratio": self._length_ratio(key, lines)}
+            yield row | {"length_ratio": self.length_ratio(key, lines)}
 
-    def _length_ratio(self, key: Key, lines: Collection[int]) -> float | None:
+    def length_ratio(self, key: Key, lines: Collection[int]) -> float | None:
         """In words, against the references' mean."""
-        outputs, references = self._results.outputs[key], map(self._results.corpus.metric_references_of, sorted(lines))
-        words = sum(len(self._as_scored(line, outputs[line]).split()) for line in lines)
+        systems = self._results.systems(key, most_entries(self.name))
+        references = map(self._results.corpus.metric_references_of, sorted(lines))
+        words = fmean(sum(len(self._as_scored(line, texts[line]).split()) for line in lines) for texts in systems)
         return share(words, sum(sum(len(text.split()) for text in texts) / len(texts) for texts in references if texts))

@@ -1,10 +1,11 @@
 """One setup's results, as the report's statistics take them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
 
+from distsearch.analysis.samples import Sample
 from distsearch.analysis.sentence import SearchOutcome, SentenceOutcomes
 from distsearch.analysis.summary import SetupSummary
 from distsearch.corpus import Corpus
@@ -26,6 +27,7 @@ class Results:
     summary: SetupSummary
     sentences: dict[int, SentenceOutcomes]  # by line
     outputs: dict[Key, dict[int, str]]  # the best text by (search, size) and line; "" if skipped or failed
+    samples: dict[Key, dict[int, Sample]] = field(default_factory=dict, kw_only=True)  # of the draws that count
 
     def sizes(self, search: str) -> list[int]:
         return [each.size for each in self.summary.lists if each.search == search and each.sentences]
@@ -35,6 +37,15 @@ class Results:
         for line, sentence in self.sentences.items():
             if outcome := sentence.get(search, size):
                 yield line, outcome
+
+    def systems(self, key: Key, most_texts: int) -> list[dict[int, str]]:
+        """The texts by line that stand for a search. Draws give several such sets, and their mean is what counts."""
+        if key not in self.samples:
+            return [self.outputs[key]]
+        samples = self.samples[key]
+        lines = [line for line, sentence in self.sentences.items() if key in sentence.outcomes]
+        count = max(1, min(most_texts // len(lines), *(len(sample.texts) for sample in samples.values())))
+        return [{line: samples[line].texts[n] if line in samples else "" for line in lines} for n in range(count)]
 
     def require(self, search: str, sizes: Iterable[int] = (), example: str = "1") -> None:
         """Raise Missing unless the search has results at these sizes, or at some size."""

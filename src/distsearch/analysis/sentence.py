@@ -3,11 +3,16 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple, Self
 
-from distsearch.records import SEARCH_ERROR_TOLERANCE, Record, Status
+from distsearch.records import SEARCH_ERROR_TOLERANCE, Hypothesis, Record, Status
 from distsearch.records.kinds import BEAM, EXACT, search_kind, searches_where
 from distsearch.records.results import precedence
 
 _RIVALS = searches_where(lambda kind: kind.competes)  # those that can show that a beam erred
+
+
+def is_empty(output: Hypothesis) -> bool:
+    """Whether it is a stop token alone. An open-ended output may be one token that has a text."""
+    return len(output.token_ids) == 1 and not output.text
 
 
 class Best(NamedTuple):
@@ -16,6 +21,8 @@ class Best(NamedTuple):
     score: float
     identity: int  # hash of the token ids
     length: int
+    logprob: float
+    empty: bool
 
     def beats(self, other: "Best") -> bool:
         return self.identity != other.identity and self.score - other.score > SEARCH_ERROR_TOLERANCE
@@ -33,15 +40,18 @@ class SearchOutcome(NamedTuple):
     mass: float | None
     best: Best | None
     floor_estimate: int | None = None
+    mass_bound: float | None = None
 
     @classmethod
     def of(cls, record: Record) -> Self:
         best = None
         if record.hypotheses and search_kind(record.search).by_model:
             first = record.hypotheses[0]
-            best = Best(first.score, hash(tuple(first.token_ids)), len(first.token_ids))
+            best = Best(first.score, hash(tuple(first.token_ids)), len(first.token_ids), first.logprob, is_empty(first))
         counts = record.budget or 0, record.states or 0, record.floor, record.proven or 0
-        return cls(record.status, *counts, bool(record.capped), record.mass, best, record.floor_estimate)
+        return cls(
+            record.status, *counts, bool(record.capped), record.mass, best, record.floor_estimate, record.mass_bound
+        )
 
     @property
     def counted(self) -> bool:
@@ -87,6 +97,11 @@ class SentenceOutcomes:
                 return outcome.best
         return None
 
+    @property
+    def has_no_output(self) -> bool:
+        """Whether the search space is proven to be empty, as under a constraint that nothing can match."""
+        return any(outcome.status == "proven" and not outcome.best for _, outcome in self.of_kind(EXACT))
+
     def search_errors(self) -> dict[int, bool | None]:
         """For each beam size: whether it made a search error, or None where that is unknown."""
         mode = self.mode
@@ -94,7 +109,7 @@ class SentenceOutcomes:
         verdicts: dict[int, bool | None] = {}
         for size, beam in self.of_kind(BEAM):
             beaten = any(beam.best is None or rival.beats(beam.best) for rival in rivals)
-            verdicts[size] = beaten if beaten or mode else None
+            verdicts[size] = beaten if beaten or mode or self.has_no_output else None
         return verdicts
 
 

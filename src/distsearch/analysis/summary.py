@@ -55,6 +55,7 @@ class ListSummary:
     floor: int
     capped: int
     empty: int  # sentences whose best output is the empty one
+    mean_mass_bound: float | None = None  # of probabilities: their true mean lies from `mean_mass` to this
 
     @property
     def proven(self) -> int:
@@ -74,6 +75,7 @@ class ModeSummary:
     sentences: int  # with an exact search of any size
     proven: int
     empty: int  # of the proven
+    without_output: int = 0  # of the proven: the search space holds nothing, so there is no mode
 
     @property
     def proven_share(self) -> float | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, get_args
 
 from distsearch.analysis.sentence import SentenceOutcomes
-from distsearch.analysis.summary import ListSummary, ModeSummary, SearchErrors, SetupSummary
+from distsearch.analysis.summary import ListSummary, ModeSummary, SearchErrors, SetupSummary, share
 from distsearch.records import Record, Status
 from distsearch.records.kinds import BEAM, EXACT
 
@@ -18,7 +18,7 @@ _Key = tuple[Any, ...]
 
 
 class Tally:
-    """Only a record's first hypothesis is read, so callers may cut the others off."""
+    """Only a record's first hypothesis is read, so callers may cut the others off. `live.tallied_records` does."""
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
         self.sentences: defaultdict[str, dict[int, SentenceOutcomes]] = defaultdict(dict)  # by setup and line
@@ -68,8 +68,9 @@ def _contribution(sentence: SentenceOutcomes) -> Iterator[tuple[_Key, int]]:
     yield ("failed lines",), "failed" in statuses
     mode = sentence.mode
     yield ("exact lines",), any(sentence.of_kind(EXACT))
-    yield ("modes",), mode is not None
-    yield ("empty modes",), mode is not None and mode.length == 1
+    yield ("modes",), mode is not None or sentence.has_no_output
+    yield ("no output",), sentence.has_no_output
+    yield ("empty modes",), mode is not None and mode.empty
     for beam, verdict in sentence.search_errors().items():
         yield ("errors", beam), verdict is True
         yield ("unknown", beam), verdict is None
@@ -80,14 +81,15 @@ def _contribution(sentence: SentenceOutcomes) -> Iterator[tuple[_Key, int]]:
         yield ("sentences", key), 1
         yield ("states", key), outcome.states
         yield ("capped", key), outcome.capped
-        yield ("empty", key), outcome.best is not None and outcome.best.length == 1
+        yield ("empty", key), outcome.best is not None and outcome.best.empty
         if outcome.floor is not None:
             yield ("floor", key), outcome.floor
             yield ("proven states", key), outcome.states
-        if outcome.mass is not None:
-            numerator, denominator = outcome.mass.as_integer_ratio()
-            yield ("masses", key), 1
-            yield ("mass", key), numerator << (_UNIT.bit_length() - denominator.bit_length())
+        for name, mass in (("mass", outcome.mass), ("mass bound", outcome.mass_bound)):
+            if mass is not None:
+                numerator, denominator = mass.as_integer_ratio()
+                yield (f"with {name}", key), 1
+                yield (name, key), numerator << (_UNIT.bit_length() - denominator.bit_length())
 
 
 def _summary(setup: str, totals: Counter[_Key]) -> SetupSummary:
@@ -98,7 +100,7 @@ def _summary(setup: str, totals: Counter[_Key]) -> SetupSummary:
         skipped_lines=totals["skipped lines",],
         failed_lines=totals["failed lines",],
         statuses=dict(sum((Counter(summary.statuses) for summary in lists), Counter[str]())),
-        modes=ModeSummary(totals["exact lines",], totals["modes",], totals["empty modes",]),
+        modes=ModeSummary(totals["exact lines",], totals["modes",], totals["empty modes",], totals["no output",]),
         search_errors=tuple(
             SearchErrors(beam.size, beam.sentences, totals["errors", beam.size], totals["unknown", beam.size])
             for beam in lists
@@ -109,15 +111,19 @@ def _summary(setup: str, totals: Counter[_Key]) -> SetupSummary:
 
 
 def _list_summary(key: tuple[str, int], totals: Counter[_Key]) -> ListSummary:
+    def mean(name: str) -> float | None:
+        return share(totals[name, key], totals[f"with {name}", key] * _UNIT)
+
     return ListSummary(
         search=key[0],
         size=key[1],
         sentences=totals["sentences", key],
         statuses={status: totals[status, key] for status in get_args(Status) if totals[status, key]},
-        mean_mass=totals["mass", key] / (totals["masses", key] * _UNIT) if totals["masses", key] else None,
+        mean_mass=mean("mass"),
         states=totals["states", key],
         proven_states=totals["proven states", key],
         floor=totals["floor", key],
         capped=totals["capped", key],
         empty=totals["empty", key],
+        mean_mass_bound=mean("mass bound"),
     )

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from distsearch.analysis import SentenceOutcomes
@@ -10,11 +10,14 @@ from distsearch.analysis.kinds import KINDS, mode_kind
 from distsearch.analysis.losses import Loss
 from distsearch.analysis.results import Results
 from distsearch.records import Hypothesis, Record
-from distsearch.records.kinds import BEAM, EXACT, GIVEN, REFERENCE, searches_where
+from distsearch.records.kinds import BEAM, DRAWS, EXACT, GIVEN, MBR, PROBABILITY, REFERENCE, searches_where
+from distsearch.report.formats import bounds
 from distsearch.report.setup import Entry
 
 LIST_DEPTH = 10
 MAX_BYTES = 15_000_000
+_WITHOUT_PROOF = {BEAM: "beams", DRAWS: "draws", PROBABILITY: "probability"}
+_LISTS = ("list", DRAWS, MBR, "probable")  # an entry's tables whose rows start with a text
 _FINDERS = searches_where(lambda kind: kind.competes or not kind.by_model)
 
 
@@ -28,23 +31,48 @@ def best_known(records: Sequence[Record]) -> Hypothesis | None:
 def browser_entry(records: Sequence[Record], sentence: SentenceOutcomes, losses: Mapping[int, Loss | None]) -> Entry:
     """One line's records, each cut to LIST_DEPTH hypotheses."""
     counted = [record for record in records if record.status not in ("skipped", "failed")]
-    searched = "outside system" if records[0].search == GIVEN else "beams only"
     beams = [record for record in counted if record.search == BEAM]
     lists = [record for record in counted if record.search == EXACT]
     ranked, proven = _exact_list(lists)
-    mode, target = sentence.mode, best_known(records)
+    target = best_known(records)
     verdicts, cost = sentence.search_errors(), sentence.get(EXACT, 1)
     held = {beam.size: {each.token_ids for each in beam.hypotheses} for beam in beams}
+    largest = {record.search: record for record in counted}  # records come in order of size
+    probable = largest[PROBABILITY].hypotheses if PROBABILITY in largest else ()
     return {
         "line": records[0].line,
-        "status": "proven" if mode else "unproven" if lists else searched if counted else records[0].status,
+        "status": _status(sentence, largest) if counted else records[0].status,
         "reasons": sorted({f"{record.status}: {record.reason}" for record in records if record.reason}),
         "states": cost and (cost.states if cost.floor is None else cost.floor),
-        "best": target and target.text,
+        "best": target.text if target else next((each.text for each in probable), None),
         "scores": {r.size: _score(r.hypotheses[0]) for r in counted if r.search == REFERENCE and r.hypotheses},
         "beams": [[*_beam(record, verdicts[record.size], target), losses.get(record.size)] for record in beams],
         "list": [[each.text, _score(each), [size for size in held if each.token_ids in held[size]]] for each in ranked],
         "proven": proven,
+        **{search: _drawn(largest[search]) for search in (DRAWS, MBR) if search in largest},
+        **(_probability(largest[PROBABILITY]) if PROBABILITY in largest else {}),
+    }
+
+
+def _status(sentence: SentenceOutcomes, searches: Collection[str]) -> str:
+    if EXACT in searches:
+        return "proven" if sentence.mode else "no output exists" if sentence.has_no_output else "unproven"
+    if GIVEN in searches:
+        return "outside system"
+    names = [name for search, name in _WITHOUT_PROOF.items() if search in searches]
+    return f"{' and '.join(names)} only" if names else "no exact search"
+
+
+def _drawn(record: Record) -> list[list[Any]]:
+    """[text, score, count, the number of draws]."""
+    return [[each.text, _score(each), each.count, record.size] for each in record.hypotheses]
+
+
+def _probability(record: Record) -> Entry:
+    assert record.mass is not None and record.mass_bound is not None
+    return {
+        "probability": [record.mass, bounds(record.mass, record.mass_bound), record.status == "proven"],
+        "probable": [[each.text, math.exp(each.logprob)] for each in record.hypotheses],
     }
 
 
@@ -104,7 +132,7 @@ def _encode(results: Results, entry: Entry, depth: int) -> str:
         "kind": KINDS.get(mode_kind(results, line) or ""),
         "u": None if u is None else round(u, 3),
         "best": numbered(entry["best"]),
-        "list": [[numbered(text), *rest] for text, *rest in entry["list"][:depth]],
+        **{name: [[numbered(text), *rest] for text, *rest in entry[name][:depth]] for name in _LISTS if name in entry},
         "beams": [[size, numbered(text), *rest] for size, text, *rest in entry["beams"]],
         "texts": list(texts),
     }

@@ -29,7 +29,7 @@ def lines_cautions(setups: Sequence[ReportedSetup]) -> Iterator[str]:
 def _modes_without_text(setup: ReportedSetup) -> set[int]:
     exact = (texts for (search, _), texts in setup.outputs.items() if search == EXACT)
     modes = {line: setup.sentences[line].mode for texts in exact for line, text in texts.items() if not text}
-    return {line for line, mode in modes.items() if mode and mode.length > 1}
+    return {line for line, mode in modes.items() if mode and not mode.empty}
 
 
 def cautions(setup: ReportedSetup) -> Iterator[str]:
@@ -51,6 +51,14 @@ def cautions(setup: ReportedSetup) -> Iterator[str]:
     searched = (each.of_kind(*lists) for each in setup.sentences.values())
     if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in searched):
         yield f"Lines where the maximum length cut off a prefix that could have entered a list: {capped:,}."
+    drawn = (each.of_kind(*searches_where(lambda kind: kind.sampled)) for each in setup.sentences.values())
+    if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in drawn):
+        yield f"Lines where a draw reached the maximum length, and had to end there: {capped:,}."
+    if impossible := setup.summary.modes.without_output:
+        yield (
+            f"Lines that are proven to have no output within the constraint and the length rules: {impossible:,}. "
+            "They count as proven and as no search error, and are scored as empty outputs."
+        )
     if blank := len(_modes_without_text(setup)):
         yield (
             f"Lines whose mode has tokens but no text, such as a start token alone: {blank:,}. "

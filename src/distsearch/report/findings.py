@@ -10,9 +10,10 @@ from distsearch.analysis.comparisons import MIN_SENTENCES
 from distsearch.analysis.kinds import KINDS
 from distsearch.analysis.measures import Row, reference_uncertainty
 from distsearch.analysis.quality import metric_title
-from distsearch.records.kinds import BEAM, EXACT, GIVEN
+from distsearch.records.kinds import BEAM, DRAWS, EXACT, GIVEN, MBR
 from distsearch.report.exhibit import Filled
 from distsearch.report.formats import (
+    bounds,
     count_of,
     difference_and_interval,
     fixed,
@@ -64,13 +65,18 @@ def overall_findings(setups: Sequence[ReportedSetup], exhibits: Exhibits) -> Ite
 def findings(setup: ReportedSetup, exhibits: Exhibits) -> Iterator[Finding]:
     """Of one setup, the most important first."""
     main = setup.stored.main_search or ("", 0)
+    for row in _rows(exhibits, "probability", setup):
+        yield _probability(row, setup)
     if beams := _judged_beams(setup):
         yield _search_errors(beams.get(main[1]) or beams[max(beams)], beams)
     if rows := _rows(exhibits, "modes", setup):
         yield _modes(rows, setup)
     for quality in setup.qualities:
         tests = [row for row in _rows(exhibits, "search-comparisons", setup) if row["metric"] == quality.name]
-        yield _better_search(tests) if tests else _score(quality.rows[0])
+        searches = [row for row in tests if row["search"] in (BEAM, EXACT)]
+        yield _better_search(searches) if searches else _score(quality.rows[0])
+        for row in [row for row in tests if row["search"] == MBR][-1:]:
+            yield _better_search([row])
     if losses := [row for row in _rows(exhibits, "beam-losses", setup) if row["sentences"] >= _TYPICAL_OF]:
         yield _losses(max(losses, key=lambda row: ((BEAM, row["beam"]) == main, row["beam"])))
     for row in [row for row in _rows(exhibits, "mass", setup) if row["search"] == BEAM][-1:]:
@@ -88,6 +94,8 @@ def _name(search: str, size: int) -> str:
         return "the given output"
     if search == EXACT:
         return "exact search"
+    if search in (DRAWS, MBR):
+        return f"{'MBR over' if search == MBR else 'the mean of'} {count_of(size, 'draw')}"
     return "greedy search" if (search, size) == (BEAM, 1) else f"{search} {size:,}"
 
 
@@ -131,7 +139,16 @@ def _modes(rows: Sequence[Row], setup: ReportedSetup) -> Finding:
         f"Among those, it is {kinds(row)}." if row["proven"] else f"On the unproven, the best found is {kinds(row)}."
         for row in rows
     ]
+    details += [f"No output exists on {modes.without_output:,} of the proven."] * bool(modes.without_output)
     return Finding(claim, " ".join(details), "modes")
+
+
+def _probability(row: Row, setup: ReportedSetup) -> Finding:
+    event = "satisfies the constraint" if setup.stored.decoding.constrained else "lies in the search space"
+    claim = f"The probability that an output {event} is {bounds(row['mass'], row['mass_bound'])}, on average."
+    proven = row["sentences"] - row["unproven"]
+    detail = f"The bounds are within the tolerance on {proven:,} of {count_of(row['sentences'], 'sentence')}."
+    return Finding(claim, detail, "probability")
 
 
 def _losses(row: Row) -> Finding:

@@ -1,7 +1,7 @@
 """Reading the chosen setups' records, and keeping only what the report shows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -9,9 +9,10 @@ from distsearch.analysis import SentenceOutcomes
 from distsearch.analysis.attention import Agreement
 from distsearch.analysis.losses import find_losses
 from distsearch.analysis.oracle import find_oracle
+from distsearch.analysis.samples import Sample
 from distsearch.analysis.tally import summarise_sentences
 from distsearch.records import Record
-from distsearch.records.kinds import ATTENTION, search_kind
+from distsearch.records.kinds import ATTENTION, DRAWS, search_kind
 from distsearch.report.browser import LIST_DEPTH, best_known, browser_entry
 from distsearch.report.choice import Choice, choose_setups
 from distsearch.report.metrics import MetricChoice
@@ -43,6 +44,18 @@ def with_oracles(setup: ReportedSetup, unlimited: bool) -> ReportedSetup:
     return replace(setup, oracles={each.name: find_oracle(each, read, unlimited) for each in setup.qualities})
 
 
+def _samples(
+    run: Run, name: str, sentences: Mapping[int, SentenceOutcomes]
+) -> dict[tuple[str, int], dict[int, Sample]]:
+    """Draws are read apart from the rest, since their means need whole lists."""
+    samples: defaultdict[tuple[str, int], dict[int, Sample]] = defaultdict(dict)
+    lines = [line for line, sentence in sentences.items() if any(sentence.of_kind(DRAWS))]
+    for record in run.records(name, DRAWS, lines=lines) if lines else ():
+        if sentences[record.line].get(DRAWS, record.size):  # a running job may have stored others since
+            samples[DRAWS, record.size][record.line] = Sample.of(record)
+    return dict(samples)
+
+
 def _read(choice: Choice) -> ReportedSetup:
     run, name = choice.run, choice.stored_name
     corpus, stored, annotations = run.test_set(name), run.setup(name), read_annotations(run.storage, name)
@@ -69,6 +82,7 @@ def _read(choice: Choice) -> ReportedSetup:
         summary=summarise_sentences(name, sentences.values()),
         sentences=sentences,
         outputs=dict(outputs),
+        samples=_samples(run, name, sentences),
         run=run,
         stored_name=name,
         full_name=choice.full_name,

@@ -75,7 +75,7 @@ class ReportedSetup(Results):
     def doubts(self) -> list[str]:
         """Why a score or u may not be what was meant, or is absent though there are outputs and references."""
         found = [warning for quality in self.qualities for warning in quality.warnings]
-        if self.outputs and self.references:
+        if (self.outputs or self.samples) and self.references:
             found += [str(verdict) for verdict in self.verdicts.values() if isinstance(verdict, Missing)]
         if len(self.references) > 1:
             found += uncertainty_doubts(self.references, self.lines)

@@ -45,7 +45,7 @@ def _cut_group(group: list[ReportedSetup], test_set: str) -> list[ReportedSetup]
         return group
     note = f"On the {count_of(len(shared), 'line')} of {test_set} that all its setups have"
     for key, lines in sorted(searched.items()):
-        if search_kind(key[0]).judged and lines != shared:
+        if (search_kind(key[0]).judged or search_kind(key[0]).sampled) and lines != shared:
             note += f"; {search_name(*key)} on {len(lines):,} of them"
     return [_cut(setup, searched, scored, f"{note}.") for setup in group]
 

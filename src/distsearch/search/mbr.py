@@ -12,7 +12,7 @@ from distsearch.search.base import Result
 from distsearch.search.protocol import Codec
 
 TIE_DECIMALS = 10  # so that the order in which a sum was taken breaks no tie
-TEXTS_PER_CALL = 128  # between calls, the process's other threads can run and it can be interrupted
+CHARACTERS_PER_CALL = 10_000_000  # compared in about two seconds; between calls, a worker can show that it is alive
 
 
 def rank_by_chrf(results: Sequence[Result], codec: Codec) -> None:
@@ -38,7 +38,8 @@ def pairwise_chrf(texts: Sequence[str]) -> Floats:
     # Python and Rust disagree on what white space is, and sacreBLEU follows Python.
     packed = ["".join(text.split()) for text in texts]
     chrf = np.empty((len(texts), len(texts)))
-    for start in range(0, len(texts), TEXTS_PER_CALL):
-        some = slice(start, start + TEXTS_PER_CALL)
+    count = max(1, CHARACTERS_PER_CALL // (1 + sum(map(len, packed))))
+    for start in range(0, len(texts), count):
+        some = slice(start, start + count)
         (chrf[some],) = fastchrf.pairwise_chrf([packed[some]], [packed], remove_whitespace=False)
     return chrf

@@ -5,17 +5,19 @@ from distsearch.report.sections import (
     beam_size,
     comparisons,
     cost,
+    decoders,
     domains,
     errors,
     long_sentences,
     mass,
     modes,
+    probability,
     quality,
     rare_words,
     training_size,
     uncertainty,
 )
 
-_UNCERTAINTY_PAPER = (errors, modes, quality, comparisons, cost, mass, uncertainty)
+_UNCERTAINTY_PAPER = (errors, modes, quality, decoders, comparisons, cost, mass, probability, uncertainty)
 _SIX_CHALLENGES = (training_size, domains, rare_words, long_sentences, alignment, beam_size)
 SECTIONS = tuple(module.SECTION for module in (*_UNCERTAINTY_PAPER, *_SIX_CHALLENGES))

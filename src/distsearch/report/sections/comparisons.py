@@ -96,7 +96,8 @@ SECTION = Section(
             title="Each search against the narrowest beam",
             paper=None,
             reading="Whether searching harder changes the quality by more than chance, by a paired bootstrap on the "
-            "lines that both searches have. Where the mode is unproven, the best output found stands in for it.",
+            "lines that both searches have. Where the mode is unproven, the best output found stands in for it. "
+            "A setup without beams is held against its draws or its first search.",
             columns=_COLUMNS,
             rows=_within,
             table=_printed,

@@ -101,7 +101,8 @@ SECTION = Section(
             paper="Tables 3, 4",
             reading="Scores are percentages, with intervals from 1,000 bootstrap resamples of the sentences. TER and "
             "WER count errors, so lower is better. An outside metric keeps its own scale. Skipped and failed lines "
-            "are scored as empty outputs. The oracle takes from each list the entry with the best sentence score: "
+            "are scored as empty outputs. For draws, the score is a mean over the draws. "
+            "The oracle takes from each list the entry with the best sentence score: "
             "far above the score, it means that the list holds good outputs which the model ranks too low.",
             columns=f"{_COLUMNS} oracle",
             rows=_every_metric,

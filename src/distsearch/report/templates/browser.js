@@ -10,6 +10,9 @@ const sentences = JSON.parse(byId("data").textContent).map((entry) => ({
   list: entry.list.map(([text, score, beams]) => ({ text: entry.texts[text], score, beams })),
   beams: entry.beams.map(([size, text, score, mass, error, fork, loss]) => (
     { size, text: entry.texts[text], score, mass, error, fork, loss })),
+  ...Object.fromEntries(["draws", "mbr", "probable"].map((name) => (
+    [name, (entry[name] ?? []).map(([text, ...numbers]) => [entry.texts[text], ...numbers])]))),
+  probability: entry.probability && { low: entry.probability[0], range: entry.probability[1], proven: entry.probability[2] },
   searchable: [entry.source, ...entry.references, ...entry.texts].join("\n").toLowerCase(),
 }));
 const errors = (sentence) => sentence.beams.filter((beam) => beam.error).length;
@@ -24,6 +27,8 @@ const FILTERS = new Map(Object.entries({
   repeating: ["Mode is repeating", (s) => s.status === "proven" && s.kind === "repeating"],
   short: ["Mode is cut short", (s) => s.status === "proven" && s.kind === "cut short"],
   unproven: ["Mode unproven", (s) => s.status === "unproven"],
+  impossible: ["No output exists", (s) => s.status === "no output exists"],
+  "wide-bounds": ["Probability unproven", (s) => s.probability?.proven === false],
   skipped: ["Skipped or failed", (s) => s.reasons.length > 0],
 }));
 const COLUMNS = [
@@ -36,6 +41,11 @@ const COLUMNS = [
   { key: "states", name: "States", value: (s) => s.states, show: (s) => s.states?.toLocaleString("en"), style: "number" },
   { key: "errors", name: "Beams that err", value: errors, show: (s) => `${errors(s)} of ${s.beams.length}`, style: "number" },
 ];
+if (sentences.some((s) => s.probability)) {
+  COLUMNS.push({
+    key: "probability", name: "Probability", value: (s) => s.probability?.low ?? null, show: (s) => s.probability?.range, style: "number",
+  });
+}
 
 // The address is the only place that holds the view: controls change the address, and `render` reads it.
 // `line` and `of` name the open sentence and its setup, and `at` is the part of the page to scroll to.
@@ -87,6 +97,7 @@ function forked(beam, best) {
 
 function verdict(beam, sentence) {
   const target = sentence.status === "proven" ? "the mode" : "the best found";
+  if (sentence.status === "no output exists") return sentence.status;
   if (beam.error === null) return "unknown";
   if (beam.loss) {
     const [step, token, margin] = beam.loss;
@@ -108,7 +119,14 @@ function detail(s) {
         place < s.proven ? place + 1 : `${place + 1}?`, shown(entry.text), entry.score.toFixed(4),
         entry.beams.join(", ") || "none"])),
     table("Beams", { Size: "number", "Best output": "text", Score: "number", Mass: "number", Result: "" },
-      s.beams.map((beam) => [beam.size, forked(beam, s.best), beam.score?.toFixed(4), beam.mass, verdict(beam, s)])));
+      s.beams.map((beam) => [beam.size, forked(beam, s.best), beam.score?.toFixed(4), beam.mass, verdict(beam, s)])),
+    table(`MBR over ${s.mbr[0]?.[3]} draws`, { Count: "number", Text: "text", "Mean chrF": "number" },
+      s.mbr.map(([text, score, count]) => [count, shown(text), score.toFixed(2)])),
+    table(`The best-scoring of ${s.draws[0]?.[3]} draws`, { Count: "number", Text: "text", Score: "number" },
+      s.draws.map(([text, score, count]) => [count, shown(text), score.toFixed(4)])),
+    table(`Likeliest texts found, of a total probability of ${s.probability?.range}`,
+      { "#": "number", Text: "text", "Probability found": "number" },
+      s.probable.map(([text, probability], place) => [place + 1, shown(text), probability.toPrecision(4)])));
   cell.colSpan = COLUMNS.length;
   return element("tr", "detail", cell);
 }
