@@ -30,26 +30,26 @@ def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start,
         command = [sys.executable, "-m", "distsearch", *map(str, arguments)]
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
 
-    small = start(environment, job, "--first=4", "--exact=1,5", "--budget=2", "--workers=1", module="distsearch")
-    finish(small)
+    small = ["--first=4", "--exact=1,5", "--draws=4", "--budget=2", "--workers=1"]
+    finish(start(environment, job, *small, module="distsearch"))
     assert "budget" in Run(str(tmp_path / "run")).index()["status"].to_pylist()
-    wider = ["--beams=1,2,3", "--exact=1,5", "--workers=2"]
-    output = finish(start(environment, job, *wider, module="distsearch"))
+    wider = ["--beams=1,2,3", "--exact=1,5", "--draws=4,20", "--mbr"]
+    output = finish(start(environment, job, *wider, "--workers=2", module="distsearch"))
     assert "Modes proven: 5 of 5 (100.0%)" in output and "1 skipped" in output
     assert output.count("searching on the CPU of") == 1
 
-    flags = ["--beams=1,2,3", "--exact=1,5", "--max-length=6", "--pool-mb=8", "--json"]
+    flags = [*wider, "--max-length=6", "--pool-mb=8", "--json"]
     alone = distsearch("search", "--model", tmp_path / "model", "--source", tmp_path / "source.txt", *flags)
 
     def reproducible(text):
         return [
             [row[name] for name in ("line", "source", "search", "size", "status", "floor", "capped")]
-            + [found["token_ids"] for found in row["hypotheses"]]
+            + [(found["token_ids"], found["count"]) for found in row["hypotheses"]]
             for row in map(json.loads, text.splitlines())
         ]
 
     assert reproducible(distsearch("export", tmp_path / "run")) == reproducible(alone)
-    assert len(plainly_read(tmp_path / "run")) == 6 * 5
+    assert len(plainly_read(tmp_path / "run")) == 6 * 9
     assert "Nothing to search" in finish(start(environment, job, module="distsearch"))
 
     finish(start(environment, job, "--attention", "--workers=1", module="distsearch"))

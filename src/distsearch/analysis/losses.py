@@ -37,8 +37,8 @@ def find_losses(records: Sequence[Record], mode: Hypothesis, erring: Iterable[in
             if steps := tied if size == 1 else below or tied:
                 step, length = steps[0], len(mode.token_ids)
                 token = trace.tokens[step - 1]
-                token = token if token or step < length else None  # an open-ended output's last token is no stop
-                losses[size] = Loss(step, token, max(0.0, round(margins[step], 5)), length)
+                at_end = step == length and not token  # an open-ended output's last token may be a word
+                losses[size] = Loss(step, None if at_end else token, max(0.0, round(margins[step], 5)), length)
     return losses
 
 

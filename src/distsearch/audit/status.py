@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from distsearch.analysis import SetupSummary, Tally
 from distsearch.analysis.budgets import LargerBudget, larger_budgets
+from distsearch.analysis.live import tallied_records
 from distsearch.audit.outdated import outdated_warning
 from distsearch.runs.index import lines_of
 from distsearch.runs.lease import live_driver
@@ -40,7 +41,7 @@ class RunStatus:
 def read_status(run: Run) -> RunStatus:
     lease = live_driver(run.storage)  # first, so that a run that ends meanwhile never shows as stopped
     index = run.index()
-    tally = Tally(run.records(top=1, text=False))
+    tally = Tally(tallied_records(run))
     summaries = tally.snapshot()
     setups, failed = {}, False
     for name, setup in run.manifest.setups.items():
