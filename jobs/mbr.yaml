@@ -15,7 +15,7 @@ test_sets:
     source: ../data/wmt19/en-de.src
     references: [../data/wmt19/en-de.ref]
 search:
-  sample: 100
+  sample: 45
   budget: 1000
   draws: [8, 32]
   mbr: true

@@ -148,7 +148,7 @@ def test_sections_without_data_are_left_out_and_say_what_they_need(report):
 def test_given_outputs_are_exported_without_scores(report):
     run = Run(str(report.parent / "run"))
     assert list(export(run, "text", "rules@news", None, None)) == FILES["news.hyp"]
-    expected = [{"text": "a b c d x", "token_ids": None, "logprob": None, "score": None}]
+    expected = [{"text": "a b c d x", "token_ids": None, "logprob": None, "score": None, "count": None}]
     (line,) = map(json.loads, export(run, "jsonl", "rules@law", None, None))
     assert (line["search"], line["size"], line["status"], line["hypotheses"]) == ("given", 1, "done", expected)
     assert read_run(run.uri, setup="rules@law")["hypotheses"].to_pylist() == [expected]
