@@ -54,6 +54,7 @@ class SleepingTree:
         nodes, zeros = np.arange(len(starts), dtype=np.int32), np.zeros(len(starts), np.int32)
         tree = OpenTree.empty()._replace(parent=zeros, token=starts.astype(np.int32), logprob=ends.astype(float))
         tree = tree._replace(depth=np.minimum(nodes, 1), node=nodes[1:], taken=zeros[1:], listed=zeros[1:])
+        tree = tree._replace(unexplored=np.zeros(len(subtrees)))
         counts = dict.fromkeys(self._sizes, len(states))
         return Frontier("exact", counts, tree=tree, state_logprobs=np.array(states, np.float32))
 

@@ -21,8 +21,8 @@ from distsearch.runs.frontiers import FrontierStore, delete_frontiers, list_fron
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.plan import SetupPlan, stream_tasks
 from distsearch.runs.storage import Storage
-from distsearch.search import transfers
-from tests.search.synthetic import SlotReader, World, assert_claims_hold, engine_for
+from distsearch.search import probability, transfers
+from tests.search.synthetic import SlotReader, World, assert_bounds_hold, assert_claims_hold, engine_for
 from tests.search.test_against_brute_force import cases, truth_of
 
 
@@ -165,6 +165,7 @@ class Simulation:
 def _share_and_store_tiny_searches():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(transfers, "MIN_STATES_PER_PIECE", 2)
+        patch.setattr(probability, "MIN_STATES_PER_PIECE", 2)
         patch.setattr(split, "MIN_ALLOWANCE", 2)
         patch.setattr(shifts, "MIN_STATES_TO_SAVE", 1)
         patch.setattr(shifts, "SAVE_SECONDS", 40)
@@ -181,7 +182,10 @@ def assert_true(simulation):
             assert_claims_hold(record, truth, size, world.max_length, decoding.length_penalty)
         elif search == "length" and decoding.min_length <= size <= world.max_length:
             assert_claims_hold(record, truth_of(world, str(line), size, size), 1, size, decoding.length_penalty)
-        assert (record.floor_estimate is not None) == (record.status == "budget")
+        elif search == "probability":
+            truth = truth_of(world, str(line), decoding.min_length, world.max_length)
+            assert_bounds_hold(record, truth, world.decode, decoding.tolerance)
+        assert (record.floor_estimate is not None) == (record.status == "budget" and search != "probability")
         assert record.status != "budget" or record.budget == searches.budget
 
 
@@ -212,6 +216,31 @@ def test_a_search_that_is_cut_often_counts_each_state_once(seed):
     record = simulation.run(10_000)[1, "exact", 2000]
     assert_true(simulation)
     assert record.states == record.floor == sum(3**depth for depth in range(7))
+    assert simulation.events["cut"] >= 3 and simulation.events["death of a piece"]
+
+
+@settings(max_examples=25)
+@given(cases(), st.sampled_from([0.0, 0.001, 0.1]), st.booleans(), st.integers(0, 999))
+def test_whatever_happens_the_bounds_hold(case, tolerance, with_lists, seed):
+    case = case[0], replace(case[1], tolerance=tolerance), case[2]
+    simulation = Simulation(case, Searches(probability=True, exact=(5,) * with_lists), [1], seed)
+    for budget in (7, 90, 10_000):
+        simulation.run(budget)
+        assert_true(simulation)
+    assert simulation.records[1, "probability", 1].status == "proven"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_probability_that_is_cut_often_adds_each_output_once(seed):
+    world = World(seed=seed, vocabulary=4, max_length=7)
+    machine = {"batch_size": 5, "slots": 3000, "window": 2, "overlap": bool(seed % 2)}
+    case = world, Decoding(tolerance=0), machine
+    simulation = Simulation(case, Searches(probability=True), [1], seed, deaths=0.02)
+    assert simulation.run(500)[1, "probability", 1].states == 500
+    assert_true(simulation)
+    record = simulation.run(10_000)[1, "probability", 1]
+    assert_true(simulation)
+    assert (record.states, record.mass) == (sum(3**depth for depth in range(7)), record.mass_bound)
     assert simulation.events["cut"] >= 3 and simulation.events["death of a piece"]
 
 

@@ -2,11 +2,13 @@
 
 import math
 import random
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
 import torch
 
+from distsearch.constraints.spelling import Spelling
 from distsearch.models.model import BoundModel
 from distsearch.records import Context, Decoding, Searches, Task, Tuning
 from distsearch.search import Engine
@@ -40,7 +42,12 @@ class World:
         return (*map(int, text.split()), 0)
 
     def decode(self, token_ids):
-        return " ".join(map(str, token_ids[:-1]))
+        return " ".join(str(token) for token in token_ids if token >= self.stops)
+
+    def spelling(self, context):
+        names = {token: "" for token in range(self.stops, self.vocabulary) if token != self.padding}
+        texts = [{token: f"{space}{token}".encode() for token in names} for space in ("", " ")]
+        return Spelling(*(each | dict.fromkeys(self.stop_ids, b"") for each in texts), self.stop_ids)
 
 
 @cache
@@ -127,14 +134,14 @@ class Enumeration:
     cut_off: list  # and of each that is one token too long
 
 
-def enumerate_all(continue_prefix, stop_ids, shortest, longest):
+def enumerate_all(continue_prefix, stop_ids, shortest, longest, open_ended=False):
     found = Enumeration({}, [], [])
     stack = [((), 0.0)]
     while stack:
         prefix, logprob = stack.pop()
         found.prefixes.append(logprob)
         for tokens, value in continue_prefix(prefix, logprob):
-            if tokens[-1] not in stop_ids:
+            if tokens[-1] not in stop_ids and not (open_ended and len(tokens) == longest):
                 stack.append((tokens, value)) if len(tokens) < longest else found.cut_off.append(value)
             elif len(tokens) >= shortest:
                 found.outputs[tokens] = value
@@ -174,6 +181,39 @@ def assert_claims_hold(record, truth, size, longest, penalty, epsilon=EPSILON):
     assert sum(p > surely for p in truth.prefixes) <= record.floor <= sum(p > perhaps for p in truth.prefixes)
     assert record.floor <= record.states
     assert any(p > surely for p in truth.cut_off) <= record.capped <= any(p > perhaps for p in truth.cut_off)
+
+
+def narrowed(truth, matches, continue_prefix):
+    """The part of a search space with no minimum length that a constraint leaves. It says nothing of `cut_off`."""
+    outputs = {tokens: logprob for tokens, logprob in truth.outputs.items() if matches(tokens)}
+    prefixes = {(): 0.0}
+    for prefix in sorted({tokens[:end] for tokens in outputs for end in range(1, len(tokens))}, key=len):
+        prefixes[prefix] = dict(continue_prefix(prefix[:-1], prefixes[prefix[:-1]]))[prefix]
+    return Enumeration(outputs, list(prefixes.values()), [])
+
+
+def assert_bounds_hold(record, truth, decode, tolerance, rounding=1e-4):
+    """Everything that a probability record says, against the whole search space."""
+    by_text = defaultdict(dict)
+    for tokens, logprob in truth.outputs.items():
+        by_text[decode(tokens).strip()][tokens] = math.exp(logprob)
+    sums = {text: math.fsum(each.values()) for text, each in by_text.items()}
+    total, gap = math.fsum(sums.values()), record.mass_bound - record.mass
+    assert 0 <= record.mass <= total * (1 + rounding) and total * (1 - rounding) <= record.mass_bound <= 1
+    assert record.status == ("proven" if gap <= tolerance else "budget")
+    assert record.states <= record.budget
+    listed = {hypothesis.text: math.exp(hypothesis.logprob) for hypothesis in record.hypotheses}
+    assert list(listed.values()) == sorted(listed.values(), reverse=True)
+    assert len(listed) == len(record.hypotheses) <= 100
+    assert listed or not sums or record.states == record.budget
+    for text, true in sums.items():
+        found = listed.get(text, min(listed.values()) if len(listed) == 100 else 0)
+        assert true * (1 - rounding) <= found + gap
+    for hypothesis in record.hypotheses:
+        own = by_text[hypothesis.text]
+        assert own[hypothesis.token_ids] * (1 - rounding) <= listed[hypothesis.text]
+        assert listed[hypothesis.text] <= sums[hypothesis.text] * (1 + rounding)
+        assert max(own.values()) * (1 - rounding) <= max(own[hypothesis.token_ids], gap)
 
 
 def plain_beam(continue_prefix, stop_ids, size, shortest, longest, penalty):

@@ -10,6 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from distsearch.records import Decoding
+from distsearch.search.masks import Masks
 from distsearch.search.pruner import Download, Pruner, Questions, top
 from distsearch.search.sampler import DrawQuestions
 from tests.search.synthetic import World, engine_for, run, tasks_for
@@ -67,7 +68,7 @@ def test_a_step_makes_one_asynchronous_copy_each_way_and_no_second_table_of_logi
 def test_draws_travel_in_the_same_copies_and_are_weighed_a_few_rows_at_a_time():
     pruner, logits = Pruner(World(stops=3, padding=9), Decoding(epsilon=0.02)), torch.empty(4096, 32128, device="meta")
     draws = DrawQuestions(np.arange(4096), np.arange(4096) % 3, np.arange(9000) % 4096, np.arange(9000))
-    questions = Questions(1, 1, [], np.array([1]), np.array([700]), draws)
+    questions = Questions(1, 1, [], np.array([1]), np.array([700]), draws=draws)
     with Traffic(32128):
         pruner.launch(logits, questions)  # the first step also sends the masks
     with Traffic(32128) as traffic:
@@ -76,6 +77,20 @@ def test_draws_travel_in_the_same_copies_and_are_weighed_a_few_rows_at_a_time():
     assert traffic.seen == {("to meta", "async"): 1, ("to cpu", "async"): 1}
     assert traffic.tallest < 4096 / 7
     assert answers.drawn_token.shape == answers.drawn_logprob.shape == (9000,)
+
+
+def test_masks_and_sums_travel_in_the_same_copies_and_make_no_second_table_of_logits():
+    pruner, logits = Pruner(World(stops=3, padding=9), Decoding()), torch.empty(4096, 32128, device="meta")
+    table = torch.empty(9, 32128, dtype=torch.bool, device="meta")
+    masks = Masks(table, np.arange(4096) % 9, np.array([5, 6]), np.array([0, 1]))
+    questions = Questions(2, 17, [], np.array([1]), np.array([700]), np.array([7]), sums=True, masks=masks)
+    with Traffic(32128):
+        pruner.launch(logits, questions)
+    with Traffic(32128) as traffic:
+        answers = pruner.launch(logits, questions).wait()
+    assert 4096 < traffic.seen.pop("wide rows") < 4096 + 20  # one byte for each logit: the rows' masks
+    assert traffic.seen == {("to meta", "async"): 1, ("to cpu", "async"): 1}
+    assert (answers.sums.shape, answers.cut_off.shape, answers.last_tokens.token.shape) == ((2, 4096), (2,), (1, 2))
 
 
 def test_the_host_waits_once_a_step_and_only_after_it_has_started_the_next(monkeypatch):

@@ -27,6 +27,7 @@ class SentenceResult:
     reference: dict[int, Record] = field(default_factory=dict)
     draws: dict[int, Record] = field(default_factory=dict)
     mbr: dict[int, Record] = field(default_factory=dict)
+    probability: dict[int, Record] = field(default_factory=dict)
 
 
 class Searcher:

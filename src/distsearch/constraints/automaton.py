@@ -71,7 +71,8 @@ def _compiled(regex: str) -> NDArray[np.int32]:
     done = subprocess.run(command, input=regex.encode(errors="surrogatepass"), capture_output=True, check=False)
     if done.returncode == compiler.UNSUPPORTED:
         raise UserError(
-            r"the pattern is not supported: it can have no lookaround, backreference or \b, and a literal { needs a backslash"
+            r"the pattern is not supported: it can have no lookaround, backreference or \b, "
+            "and a literal { needs a backslash"
         )
     if done.returncode == compiler.NO_LIBRARY:
         raise UserError("constraints need outlines-core: pip install outlines-core")

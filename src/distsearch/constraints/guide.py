@@ -1,5 +1,6 @@
 """Which tokens keep a prefix on its way to a match, in any tokenisation, and how many more it then needs."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from distsearch.records.settings import MAX_OUTPUT_LENGTH
 NEVER = 2**14  # as a number of tokens; no output has so many
 MAX_STEPS = 500_000_000  # stems read from all the states of an automaton
 STATES_AT_ONCE = 32
+REMEMBERED_MOVES = 2**16
 
 
 class Place(NamedTuple):
@@ -31,8 +33,9 @@ class Guide:
         self._spelling = spelling
         self._needed = self._tokens_needed(open_ended)
         self.start = Place(self.automaton.start, True, 0 if spelling.opening else -1)
+        self.after = lru_cache(REMEMBERED_MOVES)(self._after)
 
-    def after(self, place: Place, token: int) -> Place:
+    def _after(self, place: Place, token: int) -> Place:
         spelling = self._spelling
         opens = place.opened >= 0 and token == spelling.opening[place.opened]
         if opens and place.opened + 1 == len(spelling.opening):
@@ -75,7 +78,7 @@ class Guide:
                 steps += len(stem)
             if steps > MAX_STEPS:
                 raise UserError("the constraint is too large for this model's vocabulary: use smaller counts")
-            edges.append(np.stack(np.divmod(np.flatnonzero(reaches), count)) + [[start], [0]])
+            edges.append(np.stack(np.divmod(np.flatnonzero(reaches) + start * count, count)))
         if open_ended:
             needed[automaton.accepts] = 0
         origin, target = np.concatenate(edges, axis=1)

@@ -9,11 +9,14 @@ from typing import Any
 
 import torch
 
+from distsearch.constraints.notices import constraint_notices
+from distsearch.constraints.spelling import Spelling
 from distsearch.models import sizes
 from distsearch.models.chat import Chat
 from distsearch.models.framing import Frame, frame_of
 from distsearch.models.generation import banned_everywhere, ignored_rules, listed_ids
 from distsearch.models.languages import Languages, choose_languages
+from distsearch.models.spelling import spelling_of
 from distsearch.models.vocabulary import Ids, output_vocabulary
 from distsearch.records import Context, Decoding, Unsearchable, UserError
 from distsearch.records.settings import DEFAULT_MAX_LENGTH, MAX_OUTPUT_LENGTH, MAX_PROMPT_LENGTH, MAX_SOURCE_LENGTH
@@ -75,6 +78,8 @@ class TextCodec:
         if (longest := max(self.max_length, decoding.min_length)) > limit:
             raise UserError(f"this model's outputs have at most {limit} tokens, not {longest}: lower the length limits")
         self._check_labels()
+        if decoding.constrained:
+            self.notices += constraint_notices(decoding, self.own_spelling)
 
     def proposable(self, width: int) -> torch.Tensor:
         return torch.isin(torch.arange(width), torch.tensor(list(self.output_ids)))
@@ -153,9 +158,20 @@ class TextCodec:
     def decode(self, token_ids: Sequence[int]) -> str:
         opening = self.frame.opening
         shown = token_ids[len(opening) :] if tuple(token_ids[: len(opening)]) == opening else token_ids
-        if shown[-1] in self.eos_ids:
+        if shown and shown[-1] in self.eos_ids:
             return self.vocabulary.decode(shown[:-1])
-        return self.vocabulary.decode(shown).partition("\n")[0].removesuffix("\r")
+        text = self.vocabulary.decode(shown)
+        return text.partition("\n")[0].removesuffix("\r") if self._newline_ids else text
+
+    def spelling(self, context: Context) -> Spelling:
+        return self.own_spelling
+
+    @cached_property
+    def own_spelling(self) -> Spelling:
+        vocabulary = self.vocabulary
+        plain = sorted(self.output_ids - vocabulary.marker_ids - set(self.eos_ids))
+        names = {token: vocabulary.tokens[token] for token in plain}
+        return spelling_of(vocabulary.decode, names, self.eos_ids, self._newline_ids, self.frame.opening)
 
     def _choose_languages(self, tokenizer: Any, generation: Any) -> Languages:
         return choose_languages(tokenizer, generation, self._decoding)

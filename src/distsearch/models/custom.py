@@ -5,9 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from distsearch.constraints.spelling import Spelling
 from distsearch.models.codec import with_prompt
 from distsearch.models.model import BoundModel
 from distsearch.models.prefixes import Prefix, PrefixPool
+from distsearch.models.spelling import spelling_of
 from distsearch.records import Context, CustomModel, Decoding, UserError
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 
@@ -22,6 +24,7 @@ class CustomCodec:
         self.stop_ids = list(dict.fromkeys(model.stop_ids))
         self._model = model
         self._prompt = decoding.prompt
+        self._spelling: Spelling | None = None
 
     def proposable(self, width: int) -> Tensor:
         return torch.ones(width, dtype=torch.bool)
@@ -37,7 +40,14 @@ class CustomCodec:
         return (*self._model.tokenize(text), self.stop_ids[0])
 
     def decode(self, token_ids: Sequence[int]) -> str:
-        return self._model.detokenize(token_ids[:-1])
+        return self._model.detokenize(token_ids[:-1] if token_ids[-1] in self.stop_ids else token_ids)
+
+    def spelling(self, context: Context) -> Spelling:
+        if self._spelling is None:
+            width = len(self._model.next_logits([context.encoder_ids], [()])[0])
+            names = {token: "" for token in range(width) if token not in self.stop_ids}
+            self._spelling = spelling_of(self._model.detokenize, names, self.stop_ids)
+        return self._spelling
 
 
 def bind_custom(model: CustomModel, decoding: Decoding) -> BoundModel[CustomCodec]:

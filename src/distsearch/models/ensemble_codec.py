@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 
+from distsearch.constraints.spelling import Spelling
 from distsearch.models.codec import TextCodec
 from distsearch.models.generation import listed_ids
 from distsearch.models.vocabulary import Ids
@@ -39,6 +41,19 @@ class EnsembleCodec:
     def decode(self, token_ids: Sequence[int]) -> str:
         ended = (member for member in self.members if token_ids[-1] in member.stop_ids)
         return next(ended, self.members[0]).decode(token_ids)
+
+    def spelling(self, context: Context) -> Spelling:
+        return self._spelling
+
+    @cached_property
+    def _spelling(self) -> Spelling:
+        """As in `decode`, a token is a stop as the first member that stops at it has it."""
+        own = [member.own_spelling for member in self.members]
+        first, later = dict(own[0].first), dict(own[0].later)
+        for each in reversed(own):
+            first |= {token: each.first[token] for token in each.stop_ids}
+            later |= {token: each.later[token] for token in each.stop_ids}
+        return Spelling(first, later, set(self.stop_ids), own[0].opening)
 
 
 def joint_codec(members: Sequence[TextCodec]) -> TextCodec | EnsembleCodec:

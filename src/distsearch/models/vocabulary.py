@@ -68,6 +68,13 @@ class OutputVocabulary:
     def special_ids(self) -> set[int | None]:
         return {self.own_id(token) for token in (*self.tokenizer.all_special_ids, *self.tokenizer.added_tokens_decoder)}
 
+    @cached_property
+    def marker_ids(self) -> set[int | None]:
+        """The special tokens, without the added ones that are plain text, such as a run of spaces."""
+        added = self.tokenizer.added_tokens_decoder.items()
+        words = {self.own_id(i) for i, token in added if not token.special and i not in self.tokenizer.all_special_ids}
+        return self.special_ids - words
+
     def is_padding(self, token: int | None) -> bool:
         """Whether an id that is named as padding is a mere marker. Many configs name a word, such as "!", instead."""
         text = self.tokens.get(token, "") if token is not None else ""

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from distsearch.records.kinds import search_kind
 from distsearch.records.open_tree import OpenTree, united
 from distsearch.records.settings import Task
+from distsearch.records.sums import Sums, added
 
 Tokens = tuple[int, ...]
 Paths = dict[Tokens, NDArray[np.float64]]  # by an output's token ids: its logprob up to and including each token
@@ -46,14 +47,16 @@ class Frontier:
     best_dropped: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     best_seen: NDArray[np.float64] = field(default_factory=lambda: np.zeros(0))
     next_dive: int = 0  # in states
+    sums: Sums | None = None  # a search for a probability has these, and of the above only its states and tree
 
     @property
     def expanded(self) -> int:
-        return len(self.state_logprobs)
+        return len(self.state_logprobs) if self.sums is None else self.states[1]
 
     def blank(self, outputs: Iterable[Output] = ()) -> "Frontier":
         """A part of the same search, with no states and nothing to explore."""
-        return Frontier(self.search, dict.fromkeys(self.states, 0), tuple(outputs), next_dive=self.next_dive)
+        states = dict.fromkeys(self.states, 0)
+        return Frontier(self.search, states, tuple(outputs), next_dive=self.next_dive, sums=self.sums and Sums())
 
     def to_arrays(self) -> dict[str, Any]:
         paths = [(tokens, path.tolist()) for tokens, path in self.paths.items()]
@@ -64,13 +67,14 @@ class Frontier:
             list(self.left_out.items()),
             paths,
             self.next_dive,
+            self.sums and vars(self.sums),
         ]
         arrays = {name: getattr(self, name) for name in _ARRAYS} | self.tree._asdict()
         return arrays | {"json": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
-        search, states, outputs, left_out, paths, next_dive = json.loads(arrays["json"].tobytes())
+        search, states, outputs, left_out, paths, next_dive, sums = json.loads(arrays["json"].tobytes())
         return cls(
             search,
             dict(states),
@@ -79,6 +83,7 @@ class Frontier:
             {tuple(tokens): np.array(path) for tokens, path in paths},
             OpenTree._make(arrays[name] for name in OpenTree._fields),
             next_dive=next_dive,
+            sums=sums and Sums.from_json(sums),
             **{name: arrays[name] for name in _ARRAYS},
         )
 
@@ -113,6 +118,7 @@ def merge(parts: Sequence[Frontier]) -> Frontier:
         _highest([part.best_dropped for part in parts]),
         _highest([part.best_seen for part in parts]),
         max(part.next_dive for part in parts),
+        first.sums and added([part.sums for part in parts if part.sums]),
     )
 
 

@@ -23,6 +23,7 @@ class SearchKind:
     gives_seeds: bool = False  # its stored hypotheses may start a later search's γ
     takes_seeds: bool = False
     sampled: bool = False  # its hypotheses are the distinct outputs of `size` draws, each with its `count`
+    bounds_mass: bool = False  # it has a `mass_bound`, and its hypotheses are texts with their tokenisations summed
 
 
 # In the order in which a task lists its records.
@@ -36,6 +37,7 @@ SEARCH_KINDS = {
         option="exact", n_best=True, provable=True, competes=True, judged=True, gives_seeds=True, takes_seeds=True
     ),
     LENGTH: SearchKind(option="lengths", single_output=True, provable=True, competes=True),
+    PROBABILITY: SearchKind(option="probability", provable=True, bounds_mass=True),
     ATTENTION: SearchKind(summarised=False, single_output=True),
 }
 _UNKNOWN = SearchKind()

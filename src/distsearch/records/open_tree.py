@@ -24,6 +24,7 @@ class OpenTree(NamedTuple):
     node: Int32s
     taken: Int32s
     listed: Int32s  # children in the tables below: the taken, then the next best. 0 if its row has yet to be computed
+    unexplored: NDArray[np.float64]  # in a search for a probability, a bound on that of all that it stands for
     # By entry and child. An entry's last child bounds all that are not listed.
     child_token: Int32s
     child_logprob: NDArray[np.float32]  # of that token alone
@@ -31,7 +32,7 @@ class OpenTree(NamedTuple):
     @classmethod
     def empty(cls) -> Self:
         root, none = np.zeros(1, np.int32), np.zeros(0, np.int32)
-        return cls(root, root, root, np.zeros(1), none, none, none, none, np.zeros(0, np.float32))
+        return cls(root, root, root, np.zeros(1), none, none, none, np.zeros(0), none, np.zeros(0, np.float32))
 
     def levels(self) -> Iterator[slice]:
         """The nodes of each depth from 1."""
@@ -52,7 +53,7 @@ class OpenTree(NamedTuple):
             kept[self.parent[level][kept[level]]] = True
         place, children = (kept.cumsum() - 1).astype(np.int32), chosen.repeat(self.listed)
         nodes = place[self.parent[kept]], self.token[kept], self.depth[kept], self.logprob[kept]
-        entries = place[self.node[chosen]], self.taken[chosen], self.listed[chosen]
+        entries = place[self.node[chosen]], self.taken[chosen], self.listed[chosen], self.unexplored[chosen]
         return OpenTree(*nodes, *entries, self.child_token[children], self.child_logprob[children])
 
     def positions(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -152,6 +152,10 @@ class Searches:
         tuple[int, ...],
         Option(help="Also rank the draws by their mean chrF against all draws.", written=Written.SWITCH),
     ] = ()
+    probability: Annotated[
+        tuple[int, ...],
+        Option(help="Bound the chance that the output matches the constraint.", written=Written.SWITCH),
+    ] = ()
 
     def __post_init__(self) -> None:
         holder: type = type(self)

@@ -54,7 +54,12 @@ class GivenOptions:
         return searches if searches.wanted() else replace(searches, beams=DEFAULT_BEAMS, exact=DEFAULT_EXACT)
 
     def build(self, settings: type[Settings]) -> Settings:
-        return settings(**self.values_for(settings))
+        built = settings(**self.values_for(settings))
+        if isinstance(built, Decoding) and built.constrained:
+            from distsearch.constraints.automaton import check_constraint
+
+            check_constraint(built)
+        return built
 
     def values_for(self, settings: type) -> dict[str, Any]:
         """The given values of a dataclass's fields. Files whose lines a field holds are read here."""

@@ -1,10 +1,11 @@
 """What the engine and a kind of search say to each other."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from distsearch.records import Decoding, Status, Task
+from distsearch.records.frontier import Cut, Frontier, Outlook
 from distsearch.search.arrays import Ints
 from distsearch.search.fetcher import Fetcher
 from distsearch.search.lengths import Lengths
@@ -41,6 +42,7 @@ class Needs(NamedTuple):
     rows: int  # in a step; it decides how many sentences run at once
     children: int  # of each row
     stops: int
+    sums: bool = False  # also the summed probability of all a row's stops, and of all its children
 
 
 @dataclass(slots=True)
@@ -61,6 +63,8 @@ class Result:
     last_kept: list[float | None] | None = None  # a beam's thresholds, as in `Trace`
     last_finished: list[float | None] | None = None
     counts: list[int] | None = None  # how many draws gave each output
+    mass: float | None = None  # if it is not the sum of the outputs
+    mass_bound: float | None = None
 
 
 class Method(Protocol):
@@ -81,3 +85,20 @@ class Method(Protocol):
 
     def drop(self, seat: int) -> None:
         """Give up a sentence's stage."""
+
+
+@runtime_checkable
+class Resumable(Protocol):
+    """A method whose searches can be stored, continued and split. `records.frontier.Handover` explains the calls."""
+
+    ended: list[tuple[int, Frontier | Cut]]  # by seat; the engine takes them from here
+
+    def runs(self, seat: int) -> bool: ...
+    def expanded(self, seat: int) -> int: ...
+    def frontier(self, seat: int) -> Frontier: ...
+    def cut(self, seat: int, pieces: int) -> Cut | None: ...
+    def outputs(self, seat: int) -> Sequence[Output]: ...
+    def offer(self, seat: int, outputs: Iterable[Output]) -> None: ...
+
+    def outlooks(self) -> dict[int, Outlook]:
+        """By seat."""

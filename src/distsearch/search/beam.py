@@ -62,6 +62,8 @@ class Beams:
         self._free: list[int] = []
         self._rules = np.zeros((0, 4), np.int64)  # the size, the shortest and longest length, and the seat
         self._penalty, self._cutoff, self._states = NO_FLOATS, NO_FLOATS, NO_INTS
+        self._constrained = parts.decoding.constrained
+        self._cut_off = NO_FLOATS  # the best prefix that could not have become a match within the length limit
         self._thresholds = np.zeros((0, 2, parts.codec.max_length))  # `last_kept` and `last_finished` by step
 
     def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
@@ -73,7 +75,7 @@ class Beams:
         beams, roots = np.array([self._free.pop() for _ in new]), np.array([stage.root for stage, _ in new])
         self._rules[beams] = [(size, stage.lengths.shortest, stage.lengths.longest, stage.seat) for stage, size in new]
         self._penalty[beams] = [stage.lengths.penalty for stage, _ in new]
-        self._states[beams], self._cutoff[beams] = 0, -np.inf
+        self._states[beams], self._cutoff[beams], self._cut_off[beams] = 0, -np.inf, -np.inf
         self._live = joined(self._live, _Live(beams, roots))
         self._fetcher.ask(roots, self._rules[beams, 0])
 
@@ -118,7 +120,11 @@ class Beams:
         ends = at_cap | ~has_children
         ends[finished.group] |= size[finished.group] == 1
         over = ends & goes
-        self._end(beams[over], length[over], (at_cap & has_children)[over])
+        capped = at_cap & has_children
+        if self._constrained:
+            np.maximum.at(self._cut_off, ready.beam, self._tree.cut_off[ready.node])
+            capped |= self._cut_off[beams] > self._cutoff[beams]
+        self._end(beams[over], length[over], capped[over])
         children = rows_of(children, (goes & ~ends)[children.group].nonzero()[0])
         next_level = _Live(beams[children.group], self._ask(children, size))
         self._live = joined(waiting, rows_of(ready, (~goes[group]).nonzero()[0]), next_level)
@@ -205,4 +211,4 @@ class Beams:
             self._free += range(len(self._states), count)
             self._rules, self._states = lengthened(self._rules, count), lengthened(self._states, count)
             self._penalty, self._cutoff = lengthened(self._penalty, count), lengthened(self._cutoff, count)
-            self._thresholds = lengthened(self._thresholds, count)
+            self._thresholds, self._cut_off = lengthened(self._thresholds, count), lengthened(self._cut_off, count)

@@ -6,8 +6,9 @@ A dive expands the best `width` open prefixes of each depth in turn. It only ord
 import numpy as np
 
 from distsearch.search.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints
-from distsearch.search.frontier import FrontierTable, OpenNodes
+from distsearch.search.frontier import FrontierTable
 from distsearch.search.ledger import Ledger
+from distsearch.search.open_nodes import OpenNodes
 
 # A dive may cost a sixth of the states spent so far. The next one comes when those states have tripled.
 DIVE_SHARE = 6

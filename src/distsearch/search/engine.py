@@ -9,17 +9,19 @@ import numpy as np
 import torch
 
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
-from distsearch.records.frontier import Cut, ResumableTask
-from distsearch.records.kinds import BEAM, DRAWS, EXACT, LENGTH, MBR, REFERENCE
+from distsearch.records.frontier import Cut, Frontier, ResumableTask
+from distsearch.records.kinds import BEAM, DRAWS, EXACT, LENGTH, MBR, PROBABILITY, REFERENCE
 from distsearch.search.arrays import Ints
-from distsearch.search.base import EngineParts, Method, Needs, Result, Stage
+from distsearch.search.base import EngineParts, Method, Needs, Result, Resumable, Stage
 from distsearch.search.beam import Beams
 from distsearch.search.draws import Draws
 from distsearch.search.exact import ExactSearches
 from distsearch.search.fetcher import Fetcher
 from distsearch.search.forced import References
 from distsearch.search.handover import EngineHandover
+from distsearch.search.masks import Guides
 from distsearch.search.pool import pool_slots
+from distsearch.search.probability import Probabilities
 from distsearch.search.protocol import Model
 from distsearch.search.sentence import RunningTask, unfinished
 
@@ -30,6 +32,7 @@ METHODS: dict[str, Callable[[EngineParts], Method]] = {
     REFERENCE: References,
     EXACT: ExactSearches,
     LENGTH: ExactSearches,
+    PROBABILITY: Probabilities,
 }
 
 CPU_BATCH_SIZE = 192
@@ -83,8 +86,11 @@ class Engine:
         self._rows_per_sentence = FIRST_ROWS_PER_SENTENCE
         self._records: list[Record] = []
         self._resumable: dict[int, RunningTask] = {}  # by line
-        self._exact = next(method for method in self._methods if isinstance(method, ExactSearches))
-        self.handover = EngineHandover(self._exact, self._resumable, self._drop)
+        self._guides = Guides(codec, decoding)
+        with_frontiers = [method for method in self._methods if isinstance(method, Resumable)]
+        self._ended: dict[Method, list[tuple[int, Frontier | Cut]]]
+        self._ended = {method: method.ended for method in self._methods if isinstance(method, Resumable)}
+        self.handover = EngineHandover(with_frontiers, self._resumable, self._drop)
 
     @property
     def busy(self) -> bool:
@@ -109,6 +115,7 @@ class Engine:
         task.searches.require_fit(self._decoding)
         try:
             sentence = RunningTask(task, self._model.codec, self._decoding, self._token_text)
+            sentence.guide = self._guides.of_sentence(task, sentence.context)
         except Unsearchable as error:
             self._records += unfinished(task, task.wanted, "skipped", str(error))
             return
@@ -116,7 +123,7 @@ class Engine:
             each = [self._method_of[kind].needs(kind, sizes) for kind, sizes in sentence.stages]
             if isinstance(task, ResumableTask):
                 self._resumable[task.line] = sentence
-                each += (self._exact.needs(frontier.search, list(frontier.states)) for frontier in task.frontiers)
+                each += (self._method_of[old.search].needs(old.search, list(old.states)) for old in task.frontiers)
             needs = Needs._make(map(max, zip(*each, strict=True)))
             self._rows_per_sentence = needs.rows
             self._waiting.append((sentence, needs))
@@ -185,7 +192,10 @@ class Engine:
             fetcher.sweep(int(context_slots.sum()))
         seats = np.array([self._free_seats.pop() for _ in sentences])
         roots = fetcher.tree.roots(seats, np.array([sentence.context.decoder_ids[-1] for sentence in sentences]))
-        _, fetcher.usual_children[seats], fetcher.usual_stops[seats] = np.array([needs for _, needs in joining]).T
+        _, children, stops, sums = np.array([needs for _, needs in joining]).T
+        fetcher.usual_children[seats], fetcher.usual_stops[seats], fetcher.wants_sums[seats] = children, stops, sums
+        fetcher.longest[seats] = [sentence.lengths.longest for sentence in sentences]
+        fetcher.guides[seats] = [sentence.guide for sentence in sentences]
         slots_of = pool.seat(seats, context_slots, roots * [len(sentence.stages) > 1 for sentence in sentences])
         for sentence, seat, root, own_slots in zip(sentences, seats.tolist(), roots.tolist(), slots_of, strict=True):
             sentence.seat, sentence.root, sentence.context_slots = seat, root, own_slots
@@ -213,7 +223,7 @@ class Engine:
     def _take_results(self, method: Method) -> list[RunningTask]:
         """Returns the sentences whose stage is over."""
         results, method.results = method.results, []
-        over = self._take_ended() if method is self._exact else []
+        over = self._take_ended(self._ended[method]) if self._ended.get(method) else []
         for result in results:
             sentence = self._seated[result.seat]
             self._records.append(sentence.record(result))
@@ -221,10 +231,10 @@ class Engine:
                 over.append(sentence)
         return over
 
-    def _take_ended(self) -> list[RunningTask]:
+    def _take_ended(self, by_seat: list[tuple[int, Frontier | Cut]]) -> list[RunningTask]:
         """Returns the sentences that were pieces, and so end without a record."""
-        ended = [(self._seated[seat], last) for seat, last in self._exact.ended]
-        self._exact.ended.clear()
+        ended = [(self._seated[seat], last) for seat, last in by_seat]
+        by_seat.clear()
         self.handover.ended += ((sentence.task.line, last) for sentence, last in ended)
         return [sentence for sentence, last in ended if isinstance(last, Cut)]
 

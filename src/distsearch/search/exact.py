@@ -14,10 +14,11 @@ from distsearch.search.arrays import Bools, Ints, joined, parted
 from distsearch.search.base import EngineParts, Needs, Result, Stage
 from distsearch.search.dive import Dives
 from distsearch.search.estimates import Estimates
-from distsearch.search.frontier import FrontierTable, OpenNodes
+from distsearch.search.frontier import FrontierTable
 from distsearch.search.goals import Pass
 from distsearch.search.ledger import Ledger
 from distsearch.search.nbest import spell
+from distsearch.search.open_nodes import WIDENING, OpenNodes
 from distsearch.search.transfers import NONE_ASKED, Asked, Transfers
 
 # Rows that are chosen together cannot profit from each other's rise in γ, so some are wasted. To keep that waste a
@@ -28,7 +29,6 @@ USUAL_WIDTH = 8
 OPEN_NODES_PER_ROW = 64  # beyond this, scanning a frontier costs more than best-first order saves
 SPARE_SLOTS_PER_ROW = 8  # in a crowded pool
 DEPTH_BONUS = 256.0  # outweighs any usual difference in logprob
-WIDENING = 7  # a node that runs out of known children asks for this many times as many
 
 
 class ExactSearches:
@@ -39,6 +39,7 @@ class ExactSearches:
         self.ended: list[tuple[int, Frontier | Cut]] = []  # by seat; the engine takes these too
         self._fetcher, self._seats, self._max_width = parts.fetcher, parts.seats, parts.rows_at_once
         self._tree, self._known = parts.fetcher.tree, parts.fetcher.known
+        self._constrained = parts.decoding.constrained
         self._max_open = OPEN_NODES_PER_ROW * parts.rows_at_once
         self._ledger = Ledger(parts.seats, parts.codec.max_length)
         self.passes = self._ledger.passes
@@ -83,6 +84,15 @@ class ExactSearches:
             served = self._conclude(served & (np.bincount(self._asked.seat, minlength=self._seats) == 0))
         return True
 
+    def runs(self, seat: int) -> bool:
+        return seat in self.passes
+
+    def expanded(self, seat: int) -> int:
+        return len(self.passes[seat].state_logprobs)
+
+    def outputs(self, seat: int) -> Sequence[Output]:
+        return self.passes[seat].outputs()
+
     def frontier(self, seat: int) -> Frontier:
         return self._transfers.frontier(seat, self._asked)
 
@@ -120,6 +130,9 @@ class ExactSearches:
         ledger, length = self._ledger, self._tree.depth[come.node] + 1
         cell, best = come.seat * ledger.depths + length, self._known.child_logprob(come.node, come.taken)
         np.maximum.at(ledger.best_seen, cell, best)
+        if self._constrained:
+            at_limit = come.seat * ledger.depths + self._fetcher.longest[come.seat]
+            np.maximum.at(ledger.best_seen, at_limit, self._tree.cut_off[come.node])
         np.maximum.at(self._dives.deepest, come.seat, length)
 
         places, token, logprob = self._known.stops(come.node)

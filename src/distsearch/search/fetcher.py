@@ -10,9 +10,10 @@ import torch
 from distsearch.records import Decoding
 from distsearch.search.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, joined, parted
 from distsearch.search.continuations import Continuations
+from distsearch.search.masks import Masks, MaskTable
 from distsearch.search.pool import SlotBudget
 from distsearch.search.protocol import Model
-from distsearch.search.pruner import Best, Download, Pruner, Questions
+from distsearch.search.pruner import Answers, Best, Download, Pruner, Questions
 from distsearch.search.sampler import DrawQuestions
 from distsearch.search.tree import NO_NODE, Tree
 
@@ -61,12 +62,17 @@ class Fetcher:
         # By seat, what a row brings unless more is asked. It suits all of a sentence's searches, which may share it.
         self.usual_children = np.ones(seats, np.int64)
         self.usual_stops = np.ones(seats, np.int64)
+        self.wants_sums = np.zeros(seats, bool)
+        self.longest = np.ones(seats, np.int64)  # the most tokens that an output may have
+        self.guides = np.zeros(seats, object)  # under a constraint
         self.queue = NO_INTS
         self.under_way: deque[_Batch] = deque()
         self.drawn = NONE_DRAWN
         self._to_draw = NO_REQUESTS  # their nodes are in the queue
         self._model = model
         self._pruner = Pruner(model.codec, decoding)
+        self._mask_table = MaskTable(model.device) if decoding.constrained else None
+        self._open_ended = decoding.open_ended
         self._held = held
 
     def ask(self, nodes: Ints, children: Ints | None = None) -> None:
@@ -142,6 +148,8 @@ class Fetcher:
         logits = self._model.step(torch.from_numpy(np.stack(columns)))
         is_asked = tree.state[nodes] == QUEUED
         questions, draws, later_draws = self._questions(nodes, is_asked), NO_REQUESTS, self._to_draw
+        if self._mask_table:
+            questions = questions._replace(masks=self._masks(self._mask_table, nodes, logits.shape[1]))
         if len(later_draws.node):
             draws, later_draws = parted(later_draws, np.isin(later_draws.node, nodes))
             questions = questions._replace(draws=_draw_questions(nodes, draws))
@@ -157,15 +165,18 @@ class Fetcher:
         answers = download.wait()
         self.under_way.popleft()
         tree.state[nodes[asked]] = IDLE
-        # A NaN or +inf anywhere in a row's logits makes all of its logprobs NaN.
-        broken = np.isnan(answers.stops.logprob[:, 0]) & asked
+        broken = np.isnan(answers.any_logprob) & asked
         usable = asked & ~broken
+        self._store_totals(nodes, usable & (tree.known[nodes] == 0), questions, answers)
         picked = usable[questions.picked_rows]
         tree.picked_logprob[nodes[questions.picked_rows[picked]]] = answers.picked[picked]
         if len(draws.node):
             logprobs = tree.logprob[draws.node] + answers.drawn_logprob
             drawn = Drawn(draws.node, draws.number, answers.drawn_token.astype(np.int64), logprobs)
             self.drawn = joined(self.drawn, parted(drawn, usable[questions.draws.rows[questions.draws.places]])[0])
+        if len(last := questions.last_rows):
+            self._store(nodes[last], usable[last], answers.last_tokens, _rows(answers.children, last))
+            usable[last] = False
         for (rows, _), children in zip(questions.more_children, answers.more_children, strict=True):
             self._store(nodes[rows], usable[rows], _rows(answers.stops, rows), children)
             usable[rows] = False
@@ -226,7 +237,27 @@ class Fetcher:
         counts = 1 << np.frexp(wanted[wide] - 1)[1].astype(np.int64)
         more = [(wide[counts == count], count) for count in sorted(set(counts.tolist()))]
         picked = ((tree.picked_token[nodes] >= 0) & is_asked).nonzero()[0]
-        return Questions(int(self.usual_stops[seats].max()), children, more, picked, tree.picked_token[nodes[picked]])
+        last = (tree.depth[nodes] + 1 == self.longest[seats]).nonzero()[0] if self._open_ended else NO_INTS
+        stops, sums = int(self.usual_stops[seats].max()), bool(self.wants_sums[seats].any())
+        return Questions(stops, children, more, picked, tree.picked_token[nodes[picked]], last, sums)
+
+    def _masks(self, table: MaskTable, nodes: Ints, width: int) -> Masks:
+        """A parent's row is always computed before its child's, so its place is known."""
+        tree, seats = self.tree, self.tree.seat[nodes]
+        guides, depths = self.guides[seats].tolist(), tree.depth[nodes]
+        moves = zip(guides, depths.tolist(), tree.place[tree.parent[nodes]], tree.token[nodes].tolist(), strict=True)
+        places = [guide.after(place, token) if depth else guide.start for guide, depth, place, token in moves]
+        tree.place[nodes] = np.fromiter(places, object, len(places))
+        return table.masks(guides, places, (self.longest[seats] - depths).tolist(), width)
+
+    def _store_totals(self, nodes: Ints, new: Bools, questions: Questions, answers: Answers) -> None:
+        tree = self.tree
+        if questions.masks and not self._open_ended:
+            cramped = nodes[rows := questions.masks.cramped_rows][new[rows]]
+            tree.cut_off[cramped] = tree.logprob[cramped] + answers.cut_off[new[rows]]
+        if questions.sums:
+            nodes = nodes[new]
+            tree.ending[nodes], tree.unexplored[nodes] = np.exp(tree.logprob[nodes] + answers.sums[:, new])
 
     def _store(self, nodes: Ints, usable: Bools, stops: Best, children: Best) -> None:
         known = self.tree.known[nodes]

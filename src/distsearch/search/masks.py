@@ -7,11 +7,37 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from distsearch.constraints import regex_of
 from distsearch.constraints.guide import NEVER, Guide, Place
+from distsearch.records import Context, Decoding, Task, Unsearchable, UserError
 from distsearch.search.arrays import Ints
+from distsearch.search.protocol import Codec
 
 TABLE_BYTES = 128 * 2**20
-MAX_PLACES = 4096  # that a seat remembers; any other is worked out again
+
+
+class Guides:
+    """A setup's constraint is compiled once, unless it names each line's references."""
+
+    def __init__(self, codec: Codec, decoding: Decoding) -> None:
+        self._codec, self._decoding = codec, decoding
+        self._shared: Guide | None = None
+
+    def of_sentence(self, task: Task, context: Context) -> Guide | None:
+        decoding = self._decoding
+        if self._shared or not decoding.constrained:
+            return self._shared
+        spelling = self._codec.spelling(context)
+        try:
+            regex = regex_of(decoding, task.reference_texts)
+            assert regex is not None
+            guide = Guide(regex, spelling, open_ended=decoding.open_ended)
+        except UserError as error:
+            if decoding.needs_references:
+                raise Unsearchable(str(error)) from error
+            raise
+        self._shared = None if decoding.needs_references else guide
+        return guide
 
 
 class Masks(NamedTuple):

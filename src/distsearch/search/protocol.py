@@ -5,6 +5,7 @@ from typing import Protocol
 
 import torch
 
+from distsearch.constraints.spelling import Spelling
 from distsearch.records import Context
 
 
@@ -28,7 +29,11 @@ class Codec(Protocol):
 
     def encode_output(self, source: str, text: str) -> tuple[int, ...]: ...
 
-    def decode(self, token_ids: Sequence[int]) -> str: ...
+    def decode(self, token_ids: Sequence[int]) -> str:
+        """The text of an output. An open-ended one may lack its stop token."""
+
+    def spelling(self, context: Context) -> Spelling:
+        """The same for all sentences; one is given for a model that must be run to learn its vocabulary's size."""
 
 
 class Model(Protocol):

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from distsearch.records import Decoding
-from distsearch.search.arrays import Ints
+from distsearch.search.arrays import NO_INTS, Ints
+from distsearch.search.masks import Masks
 from distsearch.search.protocol import Codec
 from distsearch.search.sampler import DrawQuestions, Sampler
 
@@ -32,7 +33,10 @@ class Questions(NamedTuple):
     more_children: Sequence[tuple[Ints, int]]  # rows that want more, and how many
     picked_rows: Ints  # rows that want the logprob of one given token
     picked_tokens: Ints
+    last_rows: Ints = NO_INTS  # of open-ended outputs at their limit, where every token is a stop
+    sums: bool = False
     draws: DrawQuestions = DrawQuestions()
+    masks: Masks | None = None
 
 
 class Best(NamedTuple):
@@ -43,12 +47,16 @@ class Best(NamedTuple):
 
 
 class Answers(NamedTuple):
-    stops: Best
-    children: Best
-    more_children: list[Best]
+    any_logprob: NDArray[np.float32]  # of each row; a NaN or +inf anywhere in its logits makes all of them NaN
     picked: NDArray[np.float32]
     drawn_logprob: NDArray[np.float32]
     drawn_token: NDArray[np.int32]
+    cut_off: NDArray[np.float32]  # for each cramped row, the best token that only the length limit rules out
+    sums: NDArray[np.float32]  # [2, rows]: the log of the summed probability of all stops, and of all children
+    stops: Best
+    last_tokens: Best
+    children: Best
+    more_children: list[Best]
 
 
 class Download:
@@ -68,42 +76,78 @@ class Download:
         for shape, dtype in self._layout:
             tables.append(buffer[: shape.numel()].view(dtype).reshape(shape))
             buffer = buffer[shape.numel() :]
-        stops, children, *more = map(Best, tables[3::2], tables[4::2])
-        return Answers(stops, children, more, *tables[:3])
+        single = Answers._fields.index("stops")
+        stops, last_tokens, children, *more = map(Best, tables[single::2], tables[single + 1 :: 2])
+        return Answers._make([*tables[:single], stops, last_tokens, children, more])
 
 
 class Pruner:
     def __init__(self, codec: Codec, decoding: Decoding) -> None:
         self._codec = codec
         self._sampler = Sampler(codec, decoding)
-        self._ids: tuple[Tensor, Tensor] | None = None
+        self._ids: tuple[Tensor, Tensor, Tensor] | None = None
 
     def launch(self, logits: Tensor, questions: Questions) -> Download:
         """Overwrites the logits."""
-        stop_ids, not_children = self._ids = self._ids or self._special_ids(logits)
-        indices = [questions.picked_rows, questions.picked_tokens, *(rows for rows, _ in questions.more_children)]
-        uploaded = _upload([*questions.draws, *indices], logits.device)
-        draws, (picked_rows, picked_tokens, *wide_rows) = uploaded[: -len(indices)], uploaded[-len(indices) :]
+        stop_ids, never, not_children = self._ids = self._ids or self._special_ids(logits)
+        draws, (picked_rows, picked_tokens, last_rows), masking, wide_rows = _upload(
+            logits.device,
+            questions.draws,
+            (questions.picked_rows, questions.picked_tokens, questions.last_rows),
+            questions.masks[1:] if questions.masks else (),
+            [rows for rows, _ in questions.more_children],
+        )
         logprobs = torch.log_softmax(logits, 1, out=logits)
-        stop_logprob, stop_place = _top(logprobs.index_select(1, stop_ids), min(questions.stops, len(stop_ids)))
-        drawn = self._sampler.draw(logprobs, *draws) if len(questions.draws.rows) else (logprobs[0, :0], stop_ids[:0])
-        tables = [logprobs[picked_rows, picked_tokens], *drawn, stop_logprob, stop_ids[stop_place]]
-        tables += top(logprobs.index_fill_(1, not_children, -torch.inf), questions.children)
+        nothing = logprobs[0, :0], stop_ids[:0]
+        drawn = self._sampler.draw(logprobs, *draws) if len(questions.draws.rows) else nothing
+        tables = [logprobs[:, 0].clone(), logprobs[picked_rows, picked_tokens], *drawn]
+        # From here on, only what the search space holds. Nothing is renormalised.
+        tables.append(_mask(logprobs, questions.masks.table, *masking) if questions.masks else nothing[0])
+        stops = logprobs.index_select(1, stop_ids)
+        stop_sums = stops.logsumexp(1) if questions.sums else nothing[0]
+        stop_logprob, stop_place = _top(stops, min(questions.stops, len(stop_ids)))
+        lists = [stop_logprob, stop_ids[stop_place], *nothing]
+        if len(last_rows):
+            last = logprobs.index_select(0, last_rows).index_fill_(1, never, -torch.inf)
+            logprobs.index_fill_(0, last_rows, -torch.inf)
+            lists[2:] = top(last, questions.stops)
+            if questions.sums:
+                stop_sums[last_rows] = _sum_in_place(last, lists[2][:, :1])
+        lists += (children := top(logprobs.index_fill_(1, not_children, -torch.inf), questions.children))
         for rows, (_, count) in zip(wide_rows, questions.more_children, strict=True):
-            tables += top(logprobs.index_select(0, rows), count)
-        return Download(tables)
+            lists += top(logprobs.index_select(0, rows), count)
+        sums = torch.stack([stop_sums, _sum_in_place(logprobs, children[0][:, :1])]) if questions.sums else nothing[0]
+        return Download([*tables, sums, *lists])
 
-    def _special_ids(self, logits: Tensor) -> tuple[Tensor, Tensor]:
+    def _special_ids(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The stop tokens, those that no output may hold, and both together."""
         stop_ids = torch.tensor(self._codec.stop_ids)
-        is_child = self._codec.proposable(logits.shape[1]).index_fill(0, stop_ids, False)
-        return stop_ids.to(logits.device), (~is_child).nonzero()[:, 0].to(logits.device)
+        never = (~self._codec.proposable(logits.shape[1]).index_fill(0, stop_ids, True)).nonzero()[:, 0]
+        return stop_ids.to(logits.device), never.to(logits.device), torch.cat([stop_ids, never]).to(logits.device)
 
 
-def _upload(arrays: Sequence[Ints], device: torch.device) -> Sequence[Tensor]:
+def _mask(logprobs: Tensor, table: Tensor, of_rows: Tensor, cramped_rows: Tensor, of_cramped_rows: Tensor) -> Tensor:
+    """Returns `Answers.cut_off`."""
+    ruled_out = table.index_select(0, of_rows)
+    for_other_reasons = table.index_select(0, of_cramped_rows) | ~ruled_out.index_select(0, cramped_rows)
+    cut_off = logprobs.index_select(0, cramped_rows).masked_fill_(for_other_reasons, -torch.inf).amax(1)
+    logprobs.masked_fill_(ruled_out, -torch.inf)
+    return cut_off
+
+
+def _sum_in_place(logprobs: Tensor, best: Tensor) -> Tensor:
+    """`logsumexp` of each row, without a second buffer."""
+    best = best.nan_to_num(neginf=0.0)
+    return logprobs.sub_(best).exp_().sum(1).log_() + best[:, 0]
+
+
+def _upload(device: torch.device, *groups: Sequence[Ints]) -> list[list[Tensor]]:
+    """All in one copy."""
+    arrays = [array for group in groups for array in group]
     packed = torch.from_numpy(np.concatenate(arrays))
     packed = packed.pin_memory() if device.type == "cuda" else packed
-    parts: Sequence[Tensor] = packed.to(device, non_blocking=True).split(list(map(len, arrays)))
-    return parts
+    parts = iter(packed.to(device, non_blocking=True).split(list(map(len, arrays))))
+    return [[next(parts) for _ in group] for group in groups]
 
 
 def top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -129,7 +173,7 @@ def top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 def _top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
     if logprobs.shape[1] == 1:
-        return logprobs, torch.zeros_like(logprobs, dtype=torch.long)
+        return logprobs.clone(), torch.zeros_like(logprobs, dtype=torch.long)
     if not logprobs.is_cpu:
         best = logprobs.topk(count)
         return best.values, best.indices
@@ -140,7 +184,7 @@ def _top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
     costs, places = np.empty((len(bits), count), np.uint32), np.empty((len(bits), count), np.int64)
     for start in range(0, len(bits), rows):
         part = slice(start, start + rows)
-        cheapest(bits[part] & 0x7FFFFFFF, costs[part], places[part])
+        cheapest(bits[part] & np.uint32(0x7FFFFFFF), costs[part], places[part])
     return torch.from_numpy(0 - costs.view(np.float32)), torch.from_numpy(places)
 
 

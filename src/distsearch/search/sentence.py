@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import zip_longest
 
+from distsearch.constraints.guide import Guide
 from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Trace, Unsearchable
 from distsearch.records.kinds import search_kind
 from distsearch.search.arrays import NO_INTS
@@ -14,6 +15,7 @@ from distsearch.search.nbest import TRACE_DECIMALS, Output, Paths
 from distsearch.search.protocol import Codec
 
 Name = tuple[str, int]
+MISSPELT = "the tokenizer decodes an output to other text than its tokens spell, so the constraint cannot be kept"
 
 
 def unfinished(task: Task, names: Iterable[Name], status: Status, reason: str | None) -> list[Record]:
@@ -28,6 +30,7 @@ class RunningTask:
             raise Unsearchable("the line is blank")
         self.task = task
         self.context = codec.encode_source(task.source)
+        self.guide: Guide | None = None
         self.seat = self.root = -1
         self.context_slots = NO_INTS
         sizes: dict[str, list[int]] = {}
@@ -39,7 +42,7 @@ class RunningTask:
 
         self._codec = codec
         self._token_text = token_text
-        self._lengths = Lengths.of_sentence(decoding, self.context)
+        self.lengths = Lengths.of_sentence(decoding, self.context)
         self._found = {seed.token_ids: Output(seed.score, seed.token_ids, seed.logprob) for seed in task.seeds}
         self._texts: dict[tuple[int, ...], str] = {}
         self._paths: Paths = {}
@@ -48,14 +51,17 @@ class RunningTask:
         self.kind, sizes = self.stages.popleft()
         self.lacking = sizes.copy()
         seeds = self._found.values()
-        return Stage(self.seat, self.root, self.task, self.kind, sizes, self._lengths, self.context.max_length, seeds)
+        return Stage(self.seat, self.root, self.task, self.kind, sizes, self.lengths, self.context.max_length, seeds)
 
     def record(self, result: Result) -> Record:
         task = self.task
         self.lacking.remove(result.size)
         if result.reason:
             return unfinished(task, [(self.kind, result.size)], result.status, result.reason)[0]
-        is_list = search_kind(self.kind).competes
+        kind = search_kind(self.kind)
+        is_list, texts = kind.competes, [self._text(output.token_ids) for output in result.outputs]
+        if self.guide and (is_list or kind.bounds_mass) and not all(map(self.guide.automaton.matches, texts)):
+            return unfinished(task, [(self.kind, result.size)], "failed", MISSPELT)[0]
         if is_list and self.stages:
             self._found |= {output.token_ids: output for output in result.outputs}
         return Record(
@@ -72,10 +78,11 @@ class RunningTask:
             proven=result.proven,
             bound=result.bound,
             capped=result.capped,
-            mass=math.fsum(math.exp(output.logprob) for output in result.outputs) if is_list else None,
+            mass=math.fsum(math.exp(output.logprob) for output in result.outputs) if is_list else result.mass,
+            mass_bound=result.mass_bound,
             hypotheses=tuple(
-                Hypothesis(self._text(ids), ids, logprob, score, count)
-                for (score, ids, logprob), count in zip_longest(result.outputs, result.counts or ())
+                Hypothesis(text.strip() if kind.bounds_mass else text, ids, logprob, score, count)
+                for text, (score, ids, logprob), count in zip_longest(texts, result.outputs, result.counts or ())
             ),
             trace=self._trace(result) if is_list else None,
         )
@@ -92,7 +99,10 @@ class RunningTask:
         best = result.outputs[0].token_ids if result.outputs else ()
         tokens = logprobs = None
         if best in self._paths:
-            tokens = [*map(self._token_text, best[:-1]), ""]
+            tokens = [
+                *map(self._token_text, best[:-1]),
+                "" if best[-1] in self._codec.stop_ids else self._token_text(best[-1]),
+            ]
             logprobs = self._paths[best].round(TRACE_DECIMALS).tolist()
         if logprobs is None and result.last_kept is None:
             return None

@@ -9,9 +9,10 @@ from distsearch.records.frontier import Cut, Frontier, Piece, ResumableTask
 from distsearch.search.arrays import NO_INTS, Ints, parted, rows_of
 from distsearch.search.dive import Dives
 from distsearch.search.fetcher import Fetcher
-from distsearch.search.frontier import FrontierTable, OpenNodes
+from distsearch.search.frontier import FrontierTable
 from distsearch.search.goals import Pass
 from distsearch.search.ledger import Ledger
+from distsearch.search.open_nodes import OpenNodes
 from distsearch.search.transplant import divide, lift, plant
 
 MIN_STATES_PER_PIECE = 200  # a search is not cut before it has spent this many, nor into smaller allowances

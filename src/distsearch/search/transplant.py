@@ -31,6 +31,7 @@ def lift(fetcher: Fetcher, nodes: Ints, taken: Ints, cutoffs: Floats, unread: In
         place[entries],
         np.pad(taken, (0, len(unread))).astype(np.int32),
         np.pad(listed, (0, len(unread))).astype(np.int32),
+        tree.unexplored[entries],
         *fetcher.known.copy_children(nodes, listed),
     )
 
@@ -47,6 +48,7 @@ def plant(fetcher: Fetcher, lifted: OpenTree, like_root: int) -> Ints:
         nodes[level] = tree.children(nodes[lifted.parent[level]], tokens, lifted.logprob[level])
     entries, known = nodes[lifted.node], lifted.listed > 0
     fetcher.known.restore_children(entries[known], lifted.listed[known], lifted.child_token, lifted.child_logprob)
+    tree.unexplored[entries] = lifted.unexplored
     return entries
 
 

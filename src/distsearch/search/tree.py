@@ -28,6 +28,11 @@ class Tree:
         # For `Fetcher`: whether its row is awaited, how many children are wanted, and one other token's logprob.
         self.state, self.wanted, self.picked_token = column(), column(), column()
         self.picked_logprob: Floats = np.zeros(1)
+        # Under a constraint: the prefix's place in it, and the best child that only the length limit rules out.
+        self.place = np.zeros(1, object)
+        self.cut_off: Floats = np.zeros(1)
+        # If a probability is wanted: that of the outputs that end it, and a bound on that of its unexpanded children.
+        self.ending, self.unexplored = np.zeros(1), np.zeros(1)
         self._key, self._scratch = column(), column()
         self._alive = np.ones(1, bool)
         self._columns = list(vars(self))
@@ -96,7 +101,7 @@ class Tree:
     def _set(self, nodes: Ints, parents: Ints | int, tokens: Ints, logprobs: Floats | float) -> None:
         self._alive[nodes] = True
         self.parent[nodes], self.token[nodes], self.logprob[nodes] = parents, tokens, logprobs
-        self.picked_token[nodes] = -1
+        self.picked_token[nodes], self.cut_off[nodes] = -1, -np.inf
 
     def _take(self, count: int) -> Ints:
         while self._free_count < count:
