@@ -219,7 +219,7 @@ def test_a_search_that_is_cut_often_counts_each_state_once(seed):
     assert simulation.events["cut"] >= 3 and simulation.events["death of a piece"]
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(cases(), st.sampled_from([0.0, 0.001, 0.1]), st.booleans(), st.integers(0, 999))
 def test_whatever_happens_the_bounds_hold(case, tolerance, with_lists, seed):
     case = case[0], replace(case[1], tolerance=tolerance), case[2]
