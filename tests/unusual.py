@@ -142,3 +142,16 @@ def tone(path, pitch=440, seconds=0.6, rate=16_000, channels=1):
     wave = 0.4 * np.sin(2 * np.pi * pitch * time) * np.sin(np.pi * time / seconds)
     soundfile.write(path, np.stack([wave] * channels, axis=1), rate)
     return str(path)
+
+
+def split_characters(folder, family="llama"):
+    """Byte-level BPE with several tokenisations of most texts. Ã and © are the two bytes of é, and Ġ is a space."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+    tokens = [*TOKENS[:4], "a", "b", "c", "Ġ", "Ã", "©", "ab", "Ã©", "aÃ", "Ġa"]
+    merges = [("a", "b"), ("Ã", "©"), ("a", "Ã"), ("Ġ", "a")]
+    core = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, merges))
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    names = dict(pad_token="<pad>", eos_token="</s>", unk_token="<unk>", bos_token="<s>")
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=core, **names)
+    return _save(folder, random_model(family, vocab_size=len(tokens)), tokenizer)

@@ -1,8 +1,5 @@
 """`verify` passes honest runs, and finds each fault that is planted in a copy of one."""
 
-import json
-import math
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -11,11 +8,10 @@ import fsspec
 import pytest
 import torch
 
-from distsearch.runs.parts import write_part
 from distsearch.runs.reader import Run
-from distsearch.runs.storage import Storage
 from tests import unusual
 from tests.architectures import tiny_model
+from tests.audit.forgery import changed, copy_with, relisted, verify, with_results
 from tests.checkpoints import random_model, save_checkpoint, word_tokenizer
 from tests.program import distsearch
 from tests.searched import searched_run
@@ -28,17 +24,6 @@ EVERYTHING = dict(exact=[1, 5, 6], lengths=[3], reference_logprobs=True, attenti
 def honest(tmp_path_factory):
     folder = tmp_path_factory.mktemp("honest")
     return searched_run(folder, save_checkpoint(folder / "model"), **EVERYTHING)
-
-
-def verify(uri, *flags):
-    status, output, _ = distsearch("verify", uri, "--json", *flags)
-    verdict = json.loads(output)
-    assert status == bool(verdict["mismatches"])
-    return verdict
-
-
-def with_results(uri):
-    return sum(record.status != "skipped" for record in Run(uri).records())
 
 
 def test_an_honest_run_passes_whole(honest):
@@ -92,18 +77,6 @@ def test_honest_runs_raise_no_alarm(save, keys, tmp_path):
     assert verdict["checked"] == with_results(uri) >= 12
 
 
-def relisted(record, outputs, **more):
-    """With all the figures that a careful forger would mend."""
-    mass = math.fsum(math.exp(output.logprob) for output in outputs)
-    return replace(record, hypotheses=tuple(outputs), mass=mass, **more)
-
-
-def changed(record, rank, **fields):
-    outputs = list(record.hypotheses)
-    outputs[rank] = replace(outputs[rank], **fields)
-    return relisted(record, outputs)
-
-
 def shifted(record, _):
     logprob = record.hypotheses[0].logprob + 0.002
     return changed(record, 0, logprob=logprob, score=logprob)
@@ -154,12 +127,6 @@ def test_a_planted_fault_is_found_with_its_line(key, plant, reason, honest, tmp_
     (mismatch,) = verify(copy_with(honest, tmp_path, [plant(records[key], records["exact", 6])]))["mismatches"]
     assert (mismatch["setup"], mismatch["line"], mismatch["search"], mismatch["size"]) == ("default", 3, *key)
     assert reason in mismatch["reason"]
-
-
-def copy_with(uri, folder, records):
-    shutil.copytree(uri, folder / "copy", ignore=shutil.ignore_patterns("records"))
-    write_part(Storage(str(folder / "copy")), records)
-    return folder / "copy"
 
 
 def test_another_search_contradicts_a_proof_without_any_walk(honest, tmp_path):

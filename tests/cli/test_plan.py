@@ -82,3 +82,12 @@ def test_status_and_the_report_keep_estimates_apart_from_proofs(tmp_path):
     assert distsearch("report", tmp_path / "run", "--to", tmp_path / "report").status == 0
     assert len((tmp_path / "report/data/larger-budget.csv").read_text().splitlines()) == 1 + 3
     assert "Would prove (estimate)" in (tmp_path / "report/index.html").read_text()
+
+
+def test_a_constrained_pilot_counts_only_matches_of_each_lines_references(workplace):
+    write("ref", *["h g", "g", "f h a"] * 4, "")
+    flags = "--model=. --source=in --max-length=6 --pool-mb=8 --pattern={reference} --exact=1 --json"
+    (answer,) = distsearch(f"plan {flags} --reference=ref").objects
+    floors = [record["floor"] for record in distsearch(f"search {flags} --reference=ref").objects[:12]]
+    assert [each["floor_estimate"] for each in answer["setups"]["default"]["sentences"]] == floors == [3, 2, 4] * 4
+    assert "has no references" in distsearch(f"plan {flags}").err

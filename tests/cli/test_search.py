@@ -1,4 +1,6 @@
 import json
+import math
+import re
 import sys
 
 import pytest
@@ -102,3 +104,34 @@ def test_the_table_marks_what_beams_missed_and_what_is_unproven(capsys):
     ]
     assert lines[6].startswith("beam 1: search error") and lines[7].startswith("beam 2: found the mode")
     assert "2 proven" in lines[8] and "above -2.5000" in lines[8]
+
+
+def test_a_probability_is_shown_by_text_with_bounds_that_hold_it(search, tmp_path):
+    (tmp_path / "labels").write_text("a\nb c\n")
+    flags = "--choices=labels", "--probability", "--tolerance=0", "a b"
+    record = json.loads(search(*flags, "--json")[1])
+    status, out, _ = search(*flags)
+    rows = [line.split() for line in out.splitlines()]
+    assert status == 0 and sorted(found["text"] for found in record["hypotheses"]) == ["a", "b c"]
+    for found in record["hypotheses"]:
+        assert [f"{math.exp(found['logprob']):#.4g}", f"{found['logprob']:.4f}", *found["text"].split()] in rows
+    low, high = map(float, re.search(r"probability: (\S+) to (\S+), proven", out).groups())
+    assert low < record["mass"] <= record["mass_bound"] < high < low * 1.01
+
+
+def test_a_constraint_that_nothing_matches_says_so(search):
+    status, out, _ = search("--pattern=xyz", "--exact=2", "--beams=2", "--probability", "a b")
+    assert status == 0
+    assert "exact 2: proven that the search space holds no such output" in out
+    assert "beam 2: found no output" in out and "probability: 0 to 0, proven" in out
+
+
+def test_a_pattern_takes_each_lines_references(search, tmp_path):
+    for name, text in {"in": "a\nb\n", "one": "c\nd e\n", "two": "f\ng\n"}.items():
+        (tmp_path / name).write_text(text)
+    flags = "--source=in", "--pattern={reference}", "--exact=5", "--json"
+    _, out, _ = search(*flags, "--reference=one", "--reference=two")
+    texts = [{found["text"] for found in json.loads(line)["hypotheses"]} for line in out.splitlines()]
+    assert texts == [{"c", "f"}, {"d e", "g"}]
+    status, _, err = search(*flags)
+    assert status == 2 and "give --source FILE with --reference FILE" in err

@@ -4,79 +4,20 @@ A new kind of search gets a row in `CHECKS`. Until it has one, its records count
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
-from distsearch.audit.plain import Ids, Plain
-from distsearch.audit.rounding import tolerance
-from distsearch.audit.walk import Visit, walk
-from distsearch.records import Decoding, Hypothesis, Record
-from distsearch.records.kinds import ATTENTION, BEAM, EXACT, LENGTH, REFERENCE, search_kind
-
-_EXACT = 1e-9  # for figures that follow from the stored ones
-
-
-class Skip(Exception):
-    """A check that could not be finished. Its record is counted as skipped, with this reason."""
-
-
-@dataclass
-class Line:
-    """One line of one setup: the model that reads it, and all its records."""
-
-    model: Plain
-    rough_model: Plain | None  # in the run's precision, if that is lower
-    decoding: Decoding
-    references: Mapping[int, str]  # by number
-    records: Sequence[Record]
-    max_states: int
-    _rescored: dict[Ids, tuple[float, float]] = field(default_factory=dict)
-    _walked: dict[tuple[int, int], tuple[float, list[Visit]]] = field(default_factory=dict)  # by the length rules
-
-    def rescore(self, output: Ids) -> tuple[float, float]:
-        """The true logprob, and how far from it an honest run may be."""
-        if output not in self._rescored:
-            logits = self.model.forced_logits(output)
-            logprob = float(logits.log_softmax(1)[range(len(output)), output].sum())
-            rough = self.rough_model.forced_logits(output) if self.rough_model else None
-            self._rescored[output] = logprob, tolerance(output, logits, self.decoding.dtype, rough)
-        return self._rescored[output]
-
-    def visits(self, cutoff: float, shortest: int, longest: int) -> Iterator[Visit]:
-        """At least the prefixes above `cutoff`. A finished walk also serves for any higher cutoff."""
-        lowest, visits = self._walked.get((shortest, longest), (math.inf, []))
-        if lowest <= cutoff:
-            yield from visits
-            return
-        visits = []
-        for visit in walk(self.model, cutoff, shortest, longest):
-            visits.append(visit)
-            yield visit
-        self._walked[shortest, longest] = cutoff, visits
-
-    def score(self, logprob: float, length: int) -> float:
-        return logprob / math.pow(length, self.decoding.length_penalty)
-
-    def lengths(self, record: Record) -> tuple[int, int]:
-        """The fewest and the most tokens that an output of this search has."""
-        rules, context = self.decoding, self.model.context
-        ratios = rules.min_length_ratio or 0, rules.max_length_ratio or 0
-        low, high = (math.ceil(round(ratio * context.source_length, 9)) for ratio in ratios)
-        shortest, longest = max(rules.min_length, low), min(context.max_length, high or context.max_length)
-        if record.search == LENGTH:
-            return max(shortest, record.size), min(longest, record.size)
-        return shortest, longest
-
-    def in_search_space(self, output: Ids, record: Record) -> bool:
-        codec, (shortest, longest) = self.model.codec, self.lengths(record)
-        first_stop = next((length for length, token in enumerate(output, 1) if token in codec.stop_ids), None)
-        return shortest <= len(output) <= longest and first_stop == len(output) and codec.output_ids.issuperset(output)
+from distsearch.audit.bounds import a_walk_finds_the_same_bounds, bounds_agree, texts_are_true
+from distsearch.audit.line import EXACTLY, Line
+from distsearch.audit.plain import Ids
+from distsearch.audit.samples import counts_add_up, scores_are_mean_chrf
+from distsearch.records import Hypothesis, Record
+from distsearch.records.kinds import ATTENTION, BEAM, DRAWS, EXACT, LENGTH, MBR, PROBABILITY, REFERENCE, search_kind
 
 
 def outputs_are_allowed(line: Line, record: Record) -> Iterator[str]:
     for rank, output in enumerate(record.hypotheses, 1):
-        if not line.in_search_space(output.token_ids, record):
+        if not line.space(record).holds(output.token_ids):
             yield f"entry {rank} lies outside the search space"
 
 
@@ -89,15 +30,19 @@ def reference_is_the_test_sets(line: Line, record: Record) -> Iterator[str]:
         yield "its tokens are not those of the test set's reference"
 
 
-def scores_and_texts_are_true(line: Line, record: Record) -> Iterator[str]:
+def logprobs_and_texts_are_true(line: Line, record: Record) -> Iterator[str]:
     for rank, output in enumerate(record.hypotheses, 1):
         logprob, allowed = line.rescore(output.token_ids)
         if not abs(logprob - output.logprob) <= allowed:
             yield f"entry {rank} has logprob {output.logprob:.4f}, but the model gives {logprob:.4f}"
-        if not math.isclose(output.score, line.score(output.logprob, len(output.token_ids)), rel_tol=_EXACT):
-            yield f"entry {rank} has score {output.score:.4f}, which does not follow from its logprob"
         if (text := line.model.codec.decode(output.token_ids)) != output.text:
             yield f"entry {rank} has the text {output.text!r}, but its tokens say {text!r}"
+
+
+def scores_follow_from_logprobs(line: Line, record: Record) -> Iterator[str]:
+    for rank, output in enumerate(record.hypotheses, 1):
+        if not math.isclose(output.score, line.score(output.logprob, len(output.token_ids)), rel_tol=EXACTLY):
+            yield f"entry {rank} has score {output.score:.4f}, which does not follow from its logprob"
 
 
 def list_is_in_order(line: Line, record: Record) -> Iterator[str]:
@@ -108,8 +53,11 @@ def list_is_in_order(line: Line, record: Record) -> Iterator[str]:
         yield "an output is listed twice"
     if any(first.score < second.score for first, second in pairwise(outputs)):
         yield "the list is not in order of score"
-    mass = math.fsum(math.exp(min(output.logprob, 0)) for output in outputs)
-    if record.mass is None or not math.isclose(record.mass, mass, rel_tol=_EXACT):
+
+
+def mass_is_the_lists(line: Line, record: Record) -> Iterator[str]:
+    mass = math.fsum(math.exp(min(output.logprob, 0)) for output in record.hypotheses)
+    if record.mass is None or not math.isclose(record.mass, mass, rel_tol=EXACTLY):
         yield f"mass is {record.mass}, but the entries sum to {mass}"
 
 
@@ -140,12 +88,13 @@ def claims_agree(line: Line, record: Record) -> Iterator[str]:
 
 def no_other_search_beats_the_bound(line: Line, record: Record) -> Iterator[str]:
     listed, bound = {output.token_ids for output in record.hypotheses}, record.bound
+    space = line.space(record)
     for other in line.records:
         for rival in other.hypotheses:
             ids = rival.token_ids
             seems_better = ids not in listed and (bound is None or rival.score > bound)
             # The model decides, since the fault may lie in the other record.
-            if seems_better and line.in_search_space(ids, record) and _truly_beats(line, ids, bound):
+            if seems_better and space.holds(ids) and not space.is_doubtful(ids) and _truly_beats(line, ids, bound):
                 yield f"{other.search} {other.size} found {_describe(line, ids)}, above this list's bound"
                 return
 
@@ -156,16 +105,15 @@ def no_output_is_missing(line: Line, record: Record) -> Iterator[str]:
     certain: Sequence[Hypothesis] = record.hypotheses if complete else record.hypotheses[: record.proven or 0]
     if not complete and not certain:
         return
-    too_long = Skip(f"the proof takes more than {line.max_states:,} states to walk; raise --max-states")
     if (record.floor or 0) > line.max_states:
-        raise too_long
+        raise line.too_long()
     gamma = None if complete and len(certain) < _list_size(record) else certain[-1].score
-    shortest, longest = line.lengths(record)
-    cutoff = -math.inf if gamma is None else gamma * math.pow(longest, line.decoding.length_penalty)
+    space = line.space(record)
+    cutoff = -math.inf if gamma is None else gamma * math.pow(space.longest, line.decoding.length_penalty)
     # A prefix this close to the cutoff may have fallen on either side of it in the run.
     doubt = max((line.rescore(output.token_ids)[1] for output in certain), default=0.0)
     listed, fewest, most = {output.token_ids for output in certain}, 0, 0
-    for visit in line.visits(cutoff - doubt, shortest, longest):
+    for visit in line.visits(cutoff - doubt, space):
         for logprob, ids in sorted(visit.outputs, reverse=True):
             seems_better = ids not in listed and (gamma is None or line.score(logprob, len(ids)) > gamma)
             if seems_better and _truly_beats(line, ids, gamma):
@@ -174,7 +122,9 @@ def no_output_is_missing(line: Line, record: Record) -> Iterator[str]:
         fewest += sum(logprob > cutoff + doubt for logprob in visit.prefixes)
         most += sum(logprob > cutoff - doubt for logprob in visit.prefixes)
         if most > line.max_states:
-            raise too_long
+            raise line.too_long()
+    if space.constraint:  # the run may also leave out a prefix that has no room left to become a match
+        fewest = 0
     if complete and not (record.floor is not None and fewest <= record.floor <= most):
         yield f"its floor is {record.floor}, but {fewest if fewest == most else f'{fewest} to {most}'} prefixes beat γ"
 
@@ -194,13 +144,17 @@ def _describe(line: Line, output: Ids) -> str:
 
 
 Check = Callable[[Line, Record], Iterator[str]]
-_LIST: tuple[Check, ...] = (outputs_are_allowed, scores_and_texts_are_true, list_is_in_order)
+_SCORES: tuple[Check, ...] = (logprobs_and_texts_are_true, scores_follow_from_logprobs)
+_LIST: tuple[Check, ...] = (outputs_are_allowed, *_SCORES, list_is_in_order, mass_is_the_lists)
 _PROOF: tuple[Check, ...] = (*_LIST, claims_agree, no_other_search_beats_the_bound, no_output_is_missing, trace_is_true)
 # A record's checks run in this order, and end with the first that finds a fault.
 CHECKS: dict[str, tuple[Check, ...]] = {
     BEAM: (*_LIST, trace_is_true),
     EXACT: _PROOF,
     LENGTH: _PROOF,
-    REFERENCE: (reference_is_the_test_sets, scores_and_texts_are_true),
-    ATTENTION: (outputs_are_allowed, scores_and_texts_are_true),
+    REFERENCE: (reference_is_the_test_sets, *_SCORES),
+    ATTENTION: (outputs_are_allowed, *_SCORES),
+    PROBABILITY: (outputs_are_allowed, texts_are_true, bounds_agree, a_walk_finds_the_same_bounds),
+    DRAWS: (*_LIST, counts_add_up, trace_is_true),
+    MBR: (outputs_are_allowed, logprobs_and_texts_are_true, list_is_in_order, counts_add_up, scores_are_mean_chrf),
 }

@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,18 @@ from typing import Any
 import pyarrow.compute as pc
 import torch
 
-from distsearch.audit.checks import CHECKS, Line, Skip
+from distsearch.audit.checks import CHECKS
+from distsearch.audit.line import Line, Skip
 from distsearch.audit.outdated import outdated_warning
 from distsearch.audit.plain import PlainModel, cache_works, plain_mixture
 from distsearch.audit.rounding import MEASURED_IN
+from distsearch.audit.samples import PAIRS_PER_STATE
 from distsearch.corpus import Corpus, lot
 from distsearch.models.ensemble_codec import joint_codec
 from distsearch.models.loading import choose_device, configure_torch, load_tokenizer, load_weights, quietly
 from distsearch.models.speech import codec_for
 from distsearch.records import Record, Tuning, Unsearchable, UserError
+from distsearch.records.kinds import MBR
 from distsearch.runs.checkpoints import fetch_model, joint_identity
 from distsearch.runs.reader import Run
 
@@ -98,10 +101,19 @@ def _sample(run: Run, name: str, count: int | None, seed: int, max_states: int) 
 
 
 def _rows_to_check(records: list[Record], max_states: int) -> int:
-    """About how many tokens the model must score for one line: its distinct outputs, and its longest walk."""
+    """About how many tokens the model must score for one line: its distinct outputs, and its longest walk.
+
+    The pairs of an MBR list count for what they cost.
+    """
     outputs = {output.token_ids for record in records for output in record.hypotheses}
-    walks = (record.floor or min(record.states or 0, max_states) for record in records if record.proven)
-    return sum(map(len, outputs)) + max((states for states in walks if states <= max_states), default=0)
+    walked = (record for record in records if record.proven or record.mass_bound is not None)
+    walks = (record.floor or min(record.states or 0, max_states) for record in walked)
+    pairs = sum(len(record.hypotheses) ** 2 for record in records if record.search == MBR)
+    return (
+        sum(map(len, outputs))
+        + pairs // PAIRS_PER_STATE
+        + max((states for states in walks if states <= max_states), default=0)
+    )
 
 
 def _model_folders(run: Run, name: str, moved_to: Sequence[str]) -> list[Path]:
@@ -128,8 +140,10 @@ class _SetupChecker:
         self._corpus: Corpus = run.test_set(name)
         self._max_states = max_states
         self._models, self._rough_models = zip(*(_load(f, self._decoding.dtype, device) for f in folders), strict=True)
+        # The codecs know nothing of the constraint, so that our automaton plays no part.
+        free = replace(self._decoding, pattern=None, choices=None, json_schema=None)
         self._codecs = [
-            codec_for(load_tokenizer(folder), model.config, model.generation_config, self._decoding, clips.read)
+            codec_for(load_tokenizer(folder), model.config, model.generation_config, free, clips.read)
             for folder, model in zip(folders, self._models, strict=True)
         ]
         self._codec = joint_codec(self._codecs)
@@ -178,6 +192,8 @@ class _SetupChecker:
                 reasons = list(check(line, record))
             except Unsearchable as error:
                 reasons = [str(error)]
+            except TimeoutError:
+                raise Skip("the regex module takes too long to match its constraint") from None
             if reasons:
                 yield from reasons
                 return

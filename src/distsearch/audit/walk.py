@@ -4,6 +4,7 @@ A prefix's logprob can only fall as it grows. So every output above a cutoff has
 visiting those prefixes finds them all. The cutoff is fixed from the start, so the order of visits does not matter.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from distsearch.audit.plain import Ids, Plain
+from distsearch.audit.space import SearchSpace
 
 BATCH = 48
 SPEECH_BATCH = 8  # each row's cache holds a whole clip
@@ -19,6 +21,9 @@ SPEECH_BATCH = 8  # each row's cache holds a whole clip
 class Visit(NamedTuple):
     prefixes: list[float]  # the logprob of each prefix visited
     outputs: list[tuple[float, Ids]]  # those that end right after them, above the cutoff
+    passed_over: float  # the probability of their continuations that are allowed, but not above the cutoff
+    doubtful: float  # the probability of outputs above the cutoff that may or may not match
+    texts: int  # how many continuations were held against the constraint
 
 
 class _Children(NamedTuple):
@@ -31,24 +36,40 @@ class _Children(NamedTuple):
     logprobs: Tensor
 
 
-def walk(model: Plain, cutoff: float, shortest: int, longest: int) -> Iterator[Visit]:
-    """Visits each prefix whose logprob is above `cutoff`, a batch at a time. Lengths count the stop token."""
+def walk(model: Plain, cutoff: float, space: SearchSpace) -> Iterator[Visit]:
+    """Visits each prefix whose logprob is above `cutoff`, a batch at a time, unless it can never match."""
     prefixes: list[Ids] = [()]
     logprobs = torch.zeros(1, dtype=torch.float64)
     following, cache = model.next_logprobs(prefixes)
-    allowed, stops = model.codec.proposable(following.shape[1]), torch.tensor(model.codec.stop_ids)
+    proposable = model.codec.proposable(following.shape[1])
+    is_stop = torch.isin(torch.arange(following.shape[1]), torch.tensor(model.codec.stop_ids))
     batch = SPEECH_BATCH if model.context.speech else BATCH
     waiting: list[_Children] = []
     while True:
-        totals = logprobs[:, None] + following
-        rows, tokens = ((totals > cutoff) & allowed).nonzero().T
-        ends, length = torch.isin(tokens, stops), len(prefixes[0]) + 1
+        length = len(prefixes[0]) + 1
+        ending = is_stop | (space.open_ended and length == space.longest)
+        allowed = proposable & torch.where(ending, length >= space.shortest, length < space.longest)
+        totals = (logprobs[:, None] + following).masked_fill(~allowed, -torch.inf)
+        rows, tokens = (totals > cutoff).nonzero().T
+        ends = ending[tokens]
 
-        ended = zip(rows[ends].tolist(), tokens[ends].tolist(), strict=True) if length >= shortest else ()
-        yield Visit(logprobs.tolist(), [(float(totals[row, token]), (*prefixes[row], token)) for row, token in ended])
+        ended = [(*prefixes[row], token) for row, token in zip(rows[ends].tolist(), tokens[ends].tolist(), strict=True)]
+        scored = zip(totals[rows[ends], tokens[ends]].tolist(), ended, strict=True)
+        outputs = [(logprob, ids) for logprob, ids in scored if space.matches(ids)]
+        yield Visit(
+            logprobs.tolist(),
+            [(logprob, ids) for logprob, ids in outputs if not space.is_doubtful(ids)],
+            float(totals.masked_fill(totals > cutoff, -torch.inf).exp().sum()),
+            sum(math.exp(logprob) for logprob, ids in outputs if space.is_doubtful(ids)),
+            len(rows) if space.constraint else 0,
+        )
 
         rows, tokens = rows[~ends], tokens[~ends]
-        if length < longest and len(rows):
+        if space.constraint:
+            pairs = zip(rows.tolist(), tokens.tolist(), strict=True)
+            alive = torch.tensor([space.may_match((*prefixes[row], token)) for row, token in pairs], dtype=torch.bool)
+            rows, tokens = rows[alive], tokens[alive]
+        if len(rows):
             scores = totals[rows, tokens]
             for part in reversed(scores.argsort(descending=True).split(batch)):  # the likeliest are visited first
                 waiting.append(_Children(prefixes, cache, rows[part], tokens[part], scores[part]))

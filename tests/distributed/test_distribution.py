@@ -1,0 +1,93 @@
+"""Constraints, open-ended outputs, probabilities, draws and MBR through whole runs on real Ray."""
+
+import csv
+import math
+
+import pytest
+import yaml
+
+import distsearch as api
+from distsearch.runs.frontiers import list_frontiers
+from distsearch.runs.reader import Run
+from tests import unusual
+from tests.audit.forgery import verify, with_results
+from tests.distributed.checks import finish
+from tests.program import distsearch, write
+
+SOURCES, REFERENCES = ["a b", "c", "", "ab é"], ["é", "ab", "c", "a a"]
+DECODINGS = {
+    "labels": dict(choices=["aé", "ab", "c a"], tolerance=1e-6),
+    "answer": dict(pattern="{reference}", tolerance=1e-6),
+    "open": dict(open_ended=True, temperature=0.7, draw_seed=5),
+}
+SEARCHES = {
+    "labels": dict(probability=True, exact=[4], beams=[2]),
+    "answer": dict(probability=True),
+    "open": dict(exact=[4], draws=[8, 32], mbr=True),
+}
+
+
+def test_a_run_that_is_extended_and_continued_equals_one_search(cluster, start, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    unusual.split_characters(tmp_path / "model")
+    write("source", *SOURCES), write("reference", *REFERENCES), write("labels", *DECODINGS["labels"]["choices"])
+
+    def run(changes, *flags):
+        files = dict(model="model", source="source", references="reference")
+        setups = {name: files | DECODINGS[name] | SEARCHES[name] | changes.get(name, {}) for name in DECODINGS}
+        setups["labels"]["choices"] = "labels"
+        job = {"output": "run", "workers": 1, "setups": setups, "search": {"max_length": 5, "pool_mb": 8}}
+        (tmp_path / "job.yaml").write_text(yaml.safe_dump(job))
+        return finish(start(cluster.driver_environment, tmp_path / "job.yaml", *flags, module="distsearch"))
+
+    run({"open": dict(draws=[8], mbr=False)}, "--first=2", "--budget=3")
+    early = {record.key: record for record in Run("run").records(search="probability")}
+    assert [record.status for record in early.values()] == ["budget"] * 4
+    assert sum(name.endswith("probability") for name in list_frontiers(Run("run").storage)) == 4
+    output = run({})
+    assert "start again" not in output and not list_frontiers(Run("run").storage)
+    assert "Nothing to search" in run({})
+
+    stored = {record.key: record for record in Run("run").records()}
+    for key, record in early.items():
+        assert record.mass <= stored[key].mass <= stored[key].mass_bound <= record.mass_bound + 1e-6
+    compared = 0
+    for name, decoding in DECODINGS.items():
+        searcher = api.load_model("model", max_length=5, pool_mb=8, **decoding)
+        references = [[text] for text in REFERENCES] if name == "answer" else None
+        results = searcher.search(SOURCES, references=references, **SEARCHES[name])
+        for (_, line, search, size), record in ((key, record) for key, record in stored.items() if key[0] == name):
+            alone, compared = getattr(results[line - 1], search)[size], compared + 1
+            assert (record.status, record.floor) == (alone.status, alone.floor)
+            assert record.mass == pytest.approx(alone.mass, rel=1e-3, abs=2e-6 * (search == "probability"))
+            if search != "probability":
+                assert [(h.token_ids, h.count) for h in record.hypotheses] == [
+                    (h.token_ids, h.count) for h in alone.hypotheses
+                ]
+    assert compared == len(SOURCES) * 9
+
+    assert verify("run") == {"checked": with_results("run"), "skipped": 0, "mismatches": [], "skip_reasons": {}}
+    assert_shown_and_exported(stored)
+
+
+def assert_shown_and_exported(stored):
+    chances = [stored["labels", line, "probability", 1] for line in (1, 2, 4)]
+    rows = [row.split() for row in distsearch("status run").out.splitlines() if row.startswith("probability")]
+    assert len(rows) == 2 and float(rows[1][2]) <= math.fsum(each.mass for each in chances) / 3 <= float(rows[1][4])
+
+    for setup, search, size in (("labels", "probability", 1), ("open", "draws", 8), ("open", "mbr", 32)):
+        flags = f"--setup {setup} --{search}" + f" {size}" * (search != "probability")
+        lists = [stored[setup, line, search, size].hypotheses for line in (1, 2, 3, 4)]
+        outputs, best = [each for found in lists for each in found], [found[0].text if found else "" for found in lists]
+        assert distsearch(f"export run --format text {flags}").out.split("\n")[:-1] == best
+        moses = distsearch(f"export run --format moses {flags}").out.splitlines()
+        assert [(" count= " in row, float(row.split(" ||| ")[3])) for row in moses] == [
+            (search != "probability", pytest.approx(each.score, abs=1e-6)) for each in outputs
+        ]
+        table = list(csv.DictReader(distsearch(f"export run --format csv {flags}").out.splitlines()))
+        assert [row["count"] for row in table] == [str(each.count or "") for each in outputs]
+        assert {bool(row["mass_bound"]) for row in table} == {search == "probability"}
+        assert distsearch(f"export run --format aligned --to {search} {flags}").status == 0
+        with open(f"{search}/{setup}/outputs/{search}-{size}.txt", encoding="utf-8") as file:  # noqa: PTH123
+            assert file.read().split("\n")[:-1] == best
+    assert "has --beam 2, --exact 4, --probability" in distsearch("export run --format text --setup labels").err
