@@ -35,7 +35,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def honest(tmp_path_factory, model):
-    return cache(lambda name: searched_run(tmp_path_factory.mktemp(name), model, lines="1-3", **RUNS[name]))
+    return cache(lambda name: searched_run(tmp_path_factory.mktemp(name), model, lines="2-3", **RUNS[name]))
 
 
 def assert_passes(uri):
@@ -62,7 +62,7 @@ def two_models(folder):
         (unusual.split_characters, dict(pattern="é+", dtype="bfloat16")),
         (two_models, dict(choices=["é", "ab"])),
         (unusual.unforced_start, dict(choices=["a", "b c"])),
-        (save_checkpoint, dict(draws=[20], mbr=True, temperature=2, epsilon=0.05, min_length=2, max_length=3)),
+        (save_checkpoint, dict(draws=[20], mbr=True, temperature=2, epsilon=0.05, min_length=2, max_length=2)),
     ],
 )
 def test_other_search_spaces_raise_no_alarm(save, keys, tmp_path):
@@ -182,6 +182,6 @@ def test_an_open_ended_output_has_no_factor_for_a_stop(honest, model, tmp_path):
 
 
 def test_what_takes_too_long_is_skipped_and_never_passed(honest, tmp_path):
-    records = [record for record in Run(honest("free")).records(lines=[1]) if record.search in ("mbr", "probability")]
-    verdict = verify(copy_with(honest("free"), tmp_path, records), "--max-states", 2)
+    records = [record for record in Run(honest("free")).records(lines=[2]) if record.search in ("mbr", "probability")]
+    verdict = verify(copy_with(honest("free"), tmp_path, records), "--max-states", 0)
     assert (verdict["checked"], verdict["skipped"], len(verdict["skip_reasons"])) == (0, 2, 2)

@@ -186,7 +186,7 @@ def test_every_ready_job_is_valid(path):
     if path.name.startswith("train"):
         assert all(stage.source and stage.target for stage in load_recipe(path).stages)
     else:
-        assert all(setup.searches.beams or setup.hypotheses for setup in load_job(path).setups)
+        assert all(setup.searches.wanted() or setup.hypotheses for setup in load_job(path).setups)
 
 
 def test_the_papers_searches_use_the_models_that_its_training_files_write():

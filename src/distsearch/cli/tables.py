@@ -9,6 +9,8 @@ from rich.table import Table
 from distsearch.analysis import SearchErrors, SetupSummary
 from distsearch.analysis.budgets import LargerBudget
 from distsearch.analysis.rough import rough, with_range
+from distsearch.analysis.summary import ListSummary
+from distsearch.cli.distribution import outer_range
 from distsearch.records.kinds import BEAM, search_kind
 
 _COLUMNS = ("sentences", "search errors", "mean mass", "proven", "mean states", "capped")
@@ -18,6 +20,16 @@ def _errors(beam: SearchErrors | None) -> str:
     if beam is None:
         return ""
     return f"{beam.low:.1%} to {beam.high:.1%}" if beam.unknown else f"{beam.low:.1%}"
+
+
+def _mass(found: ListSummary) -> str:
+    if found.mean_mass is None:
+        return ""
+    return (
+        f"{found.mean_mass:#.3g}"
+        if found.mean_mass_bound is None
+        else outer_range(found.mean_mass, found.mean_mass_bound)
+    )
 
 
 def plain_table(first: str, *numbers: str) -> Table:
@@ -46,10 +58,10 @@ def _table(summary: SetupSummary) -> Table:
             f"{found.search} {found.size}",
             f"{found.sentences:,}",
             _errors(errors.get((found.search, found.size))),
-            "" if found.mean_mass is None else f"{found.mean_mass:#.3g}",
+            _mass(found),
             f"{found.proven / found.sentences:.1%}" if provable else "",
             f"{found.mean_states:,.0f}" if found.states else "",
-            f"{found.capped:,}" if kind.n_best else "",
+            f"{found.capped:,}" if kind.n_best or kind.sampled else "",
         )
     return table
 
@@ -59,6 +71,8 @@ def _notes(summary: SetupSummary) -> Iterable[str]:
     if modes.sentences:
         empty = f"; {modes.empty:,} of those ({modes.empty_share:.1%}) are the empty output" if modes.proven else ""
         yield f"Modes proven: {modes.proven:,} of {modes.sentences:,} ({modes.proven_share:.1%}){empty}."
+    if modes.without_output:
+        yield f"For {modes.without_output:,} of those proven, the search space holds no output at all."
     if any(beam.unknown for beam in summary.search_errors):
         remedy = "a larger --budget" if modes.sentences else "--exact 1"
         yield f"Search errors are a range where the mode is unproven; {remedy} narrows it."
