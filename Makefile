@@ -10,7 +10,7 @@ FRACTIONS := 32 16 8 4 2 1
 QUICK_TESTS := tests/search tests/runs tests/corpus tests/analysis \
 	$(patsubst %,tests/distributed/test_%.py,allocation backlog heartbeat progress)
 
-.PHONY: demo test test-quick lint gpu-check challenges replicate replicate-wide data-folder
+.PHONY: demo test test-quick lint gpu-check banking77 challenges replicate replicate-wide data-folder
 
 demo: .venv/runnable
 	$(BIN)/distsearch run jobs/demo.yaml
@@ -29,7 +29,12 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-# The two studies. Each step resumes, or does nothing if it is finished.
+# The studies. Each step resumes, or does nothing if it is finished.
+banking77: .venv/runnable data-folder
+	$(BIN)/python jobs/banking77/prepare.py data/banking77 runs/banking77-texts
+	$(BIN)/distsearch run jobs/banking77/search.yaml
+	$(BIN)/python jobs/banking77/summarise.py runs/banking77 runs/banking77-texts/intents.txt
+
 challenges: .venv/installed data-folder $(FRACTIONS:%=multi30k-%)
 	$(BIN)/distsearch run jobs/challenges/search.yaml
 	$(BIN)/distsearch report runs/challenges --to runs/challenges-report
