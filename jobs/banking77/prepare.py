@@ -15,7 +15,7 @@ def words(intent):
 
 def main(source, target):
     labels = [words(intent) for intent in json.loads((source / "categories.json").read_text("utf-8-sig"))]
-    with open(source / "test.csv", encoding="utf-8-sig", newline="") as file:
+    with (source / "test.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     questions = [" ".join(row["text"].split()) for row in rows]
     ask = f"Options: {', '.join(labels)}. Which option is the intent of this bank customer's question?"

@@ -1,4 +1,5 @@
 import re
+import shutil
 from dataclasses import fields
 
 import pytest
@@ -182,7 +183,10 @@ def test_a_mistake_in_a_grid(load, old, new, message):
 @pytest.mark.parametrize(
     "path", sorted(ROOT.glob("jobs/**/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.name}"
 )
-def test_every_ready_job_is_valid(path):
+def test_every_ready_job_is_valid(path, tmp_path):
+    path = shutil.copytree(ROOT / "jobs", tmp_path / "jobs") / path.relative_to(ROOT / "jobs")
+    (tmp_path / "runs/banking77-texts").mkdir(parents=True)
+    (tmp_path / "runs/banking77-texts/labels.txt").write_text("a label")  # a job reads its choices as it is loaded
     if path.name.startswith("train"):
         assert all(stage.source and stage.target for stage in load_recipe(path).stages)
     else:
