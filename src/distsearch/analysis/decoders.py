@@ -7,7 +7,6 @@ from distsearch.analysis.measures import Row, standard_error
 from distsearch.analysis.quality import Quality
 from distsearch.analysis.results import Key, Missing, Results
 from distsearch.records.kinds import BEAM, DRAWS, EXACT, MBR
-from distsearch.scoring.significance import interval
 
 ORDER = (BEAM, EXACT, MBR, DRAWS)
 
@@ -25,11 +24,7 @@ def side_by_side(results: Results, quality: Quality | None) -> Iterator[Row]:
         row: Row = {"search": key[0], "size": key[1], "sentences": len(lines), "unproven": unproven}
         for name, values in zip(("length", "logprob"), zip(*outputs, strict=True), strict=True):
             row |= {name: fmean(values), f"{name}_sem": standard_error(values)}
-        if quality and key in scored:
-            score, samples = quality.resampled(key, lines)
-            row |= {"metric": quality.name, "score": score, "length_ratio": quality.length_ratio(key, lines)}
-            row["low"], row["high"] = interval(samples)
-        yield row
+        yield row | (quality.scored(key, lines) if quality and key in scored else {})
 
 
 def _decoders(results: Results) -> list[Key]:

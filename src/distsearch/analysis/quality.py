@@ -55,6 +55,13 @@ class Quality:
     def rows(self) -> list[Row]:
         return list(self._rows())
 
+    def scored(self, key: Key, lines: frozenset[int]) -> Row:
+        """The score on some lines, with the interval and the length ratio that `rows` would give it."""
+        measurement = self._judge.measure(key, lines)
+        low, high = interval(measurement.resample())
+        ratio = self._length_ratio(key, lines)
+        return {"metric": self.name, "score": measurement.score, "low": low, "high": high, "length_ratio": ratio}
+
     def resampled(self, key: Key, lines: frozenset[int]) -> Resampled:
         if (key, lines) not in self._resampled:
             self._resampled[key, lines] = Resampled.of(self._judge.measure(key, lines))
@@ -85,7 +92,7 @@ class Quality:
             row["low"], row["high"] = interval(samples)
             row |= self._counts(key, lines)
             row |= {name: details.get(name) for name in ("precision", "recall")}
-            row["length_ratio"] = self.length_ratio(key, lines)
+            row["length_ratio"] = self._length_ratio(key, lines)
             # In an unfinished run, lists cover different lines: compare only those that both have.
             shared = lines & self.lines.get(GREEDY, frozenset())
             if shared and (greedy := scores(GREEDY, shared))[0] > 0 and (usable := greedy[1] > 0).any():
@@ -115,13 +122,10 @@ class Quality:
             if lengths[line]:
                 buckets[min(LAST_BUCKET, lengths[line] // 10 * 10)].append(line)
         for start, lines in sorted(buckets.items()):
-            measurement = self._judge.measure(key, lines)
             row: Row = {"min_length": max(1, start), "max_length": start + 9 if start < LAST_BUCKET else None}
-            row |= {"sentences": len(lines), "metric": self.name, "score": measurement.score}
-            row["low"], row["high"] = interval(measurement.resample())
-            yield row | {"length_ratio": self.length_ratio(key, lines)}
+            yield row | {"sentences": len(lines)} | self.scored(key, frozenset(lines))
 
-    def length_ratio(self, key: Key, lines: Collection[int]) -> float | None:
+    def _length_ratio(self, key: Key, lines: Collection[int]) -> float | None:
         """In words, against the references' mean."""
         systems = self._results.systems(key, most_entries(self.name))
         references = map(self._results.corpus.metric_references_of, sorted(lines))

@@ -73,10 +73,10 @@ def findings(setup: ReportedSetup, exhibits: Exhibits) -> Iterator[Finding]:
         yield _modes(rows, setup)
     for quality in setup.qualities:
         tests = [row for row in _rows(exhibits, "search-comparisons", setup) if row["metric"] == quality.name]
-        searches = [row for row in tests if row["search"] in (BEAM, EXACT)]
-        yield _better_search(searches) if searches else _score(quality.rows[0])
-        for row in [row for row in tests if row["search"] == MBR][-1:]:
-            yield _better_search([row])
+        groups = [[row for row in tests if row["search"] in searches] for searches in ((BEAM, EXACT), (MBR,))]
+        yield from map(_better_search, filter(None, groups))
+        if not any(groups):
+            yield _score(next((row for row in quality.rows if row["search"] != DRAWS), quality.rows[-1]))
     if losses := [row for row in _rows(exhibits, "beam-losses", setup) if row["sentences"] >= _TYPICAL_OF]:
         yield _losses(max(losses, key=lambda row: ((BEAM, row["beam"]) == main, row["beam"])))
     for row in [row for row in _rows(exhibits, "mass", setup) if row["search"] == BEAM][-1:]:

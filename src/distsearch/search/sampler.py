@@ -17,6 +17,7 @@ from distsearch.search.protocol import Codec
 
 ANY_TOKEN, NO_STOP, ONLY_STOP = range(3)  # what the length rules allow after a prefix
 BLOCK = 128  # with another value, a seed would give other draws
+LEAST_LOG_WEIGHT = -60  # `exp` is slow where it underflows, and no noise can lift a block of such weights to a win
 CELLS_ON_CPU = 1 << 18  # of a temporary table; this many stay in the cache
 CELLS_ON_GPU = 1 << 24
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014), as signed numbers.
@@ -65,7 +66,7 @@ class Sampler:
         masked = masks
         masked[:, : logprobs.shape[1]] += logprobs
         best = masked.amax(1, keepdim=True)
-        weights = (masked - best).div_(self._temperature).exp_()
+        weights = (masked - best).div_(self._temperature).clamp_(min=LEAST_LOG_WEIGHT).exp_()
         cutoff = torch.full_like(best, -torch.inf)
         if self._epsilon:
             least_weight = (weights.sum(1, keepdim=True) * self._epsilon).clamp_(max=1)  # the best token's weight is 1
