@@ -49,16 +49,17 @@ def compare(subject, sentences, draws, batch_sizes, rounds):
         before = replace(engine.counters)
         records, seconds = timed(lambda: list(engine.run(tasks)))
         ours.append(seconds)
-        tried = {rows: timed(lambda rows=rows: sample(rows)) for rows in batch_sizes}
-        if len(batch_sizes) > 1:
-            show("generate's seconds by batch size", ", ".join(f"{rows}: {s:.1f}" for rows, (_, s) in tried.items()))
+        show("our seconds", f"{seconds:.1f}")
+        tried = {}
+        for rows in batch_sizes:
+            tried[rows] = timed(lambda rows=rows: sample(rows))
+            show(f"generate's seconds at a batch of {rows}", f"{tried[rows][1]:.1f}")
         batch_sizes = [min(tried, key=lambda rows: tried[rows][1])]  # later rounds use the fastest
         their_tokens, seconds = tried[batch_sizes[0]]
         theirs.append(seconds)
     tokens = sum(len(each.token_ids) * each.count for record in records for each in record.hypotheses)
     show("tokens drawn by us, and by generate", f"{tokens:,}; {their_tokens:,}")
     show("our rows for each token", f"{(engine.counters.states - before.states) / tokens:.2f}")
-    show("our seconds", spread(ours))
     show(f"times faster than generate at a batch of {batch_sizes[0]}", spread(ratios(theirs, ours)))
 
 
@@ -67,7 +68,7 @@ def main():
     parser.add_argument("--model", default="google-t5/t5-small")
     parser.add_argument("--prompt", default="translate English to German: ")
     parser.add_argument("--source", help="One sentence a line. Random weights need none.")
-    parser.add_argument("--sentences", type=int, default=8)
+    parser.add_argument("--sentences", type=int, default=4)
     parser.add_argument("--draws", type=int, default=256)
     parser.add_argument("--epsilon", type=float, default=0.0)
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[32, 64, 128, 256], help="To try for generate.")

@@ -171,7 +171,7 @@ def test_a_sentence_shows_its_draws_and_its_probability(chromium, distribution):
     assert [[cell.text for cell in find(row, "td")][4::4] for row in find(chromium, ".sentence")] == [
         ["proven", "0.5 to 1"],
         ["proven", "0.1234 to 0.1241"],
-        ["no output exists", "0"],
+        ["no output exists", "0 to 0"],
     ]
     opened("filter=wide-bounds")
     assert lines(chromium) == [2, 2] and find(chromium, "#sentences img") == [] == chromium.get_log("browser")

@@ -15,12 +15,12 @@ from pytest import approx
 from distsearch.analysis import Tally, decoders, probability
 from distsearch.analysis.live import Statistics
 from distsearch.analysis.results import Results
+from distsearch.analysis.rough import outer_range
 from distsearch.analysis.samples import MAX_TEXTS, Sample
 from distsearch.corpus import Corpus
 from distsearch.records import Searches
 from distsearch.report import write_report
 from distsearch.report.exhibit import fill
-from distsearch.report.formats import bounds
 from distsearch.report.loading import load_setups
 from distsearch.report.sections import decoders as decoders_section
 from distsearch.runs.reader import Run
@@ -119,10 +119,15 @@ def test_a_thinned_curve_still_bounds_every_line():
 
 @pytest.mark.parametrize(
     ("low", "high", "text"),
-    [(0.99996, 1.0, "0.9999 to 1"), (0.1, 0.1, "0.1"), (0.0, 1.23412e-30, "0 to 1.235e-30"), (0.0, 0.0, "0")],
+    [
+        (0.99996, 1.0, "0.9999 to 1"),
+        (0.1, 0.1, "0.1 to 0.1"),
+        (0.0, 1.23412e-30, "0 to 1.235e-30"),
+        (0.0, 0.0, "0 to 0"),
+    ],
 )
 def test_bounds_are_rounded_outward(low, high, text):
-    assert bounds(low, high) == text
+    assert outer_range(low, high) == text
 
 
 def test_an_empty_search_space_is_proven_and_no_search_error(distribution):

@@ -1,6 +1,7 @@
-"""Writing estimates so that they do not look like measurements."""
+"""Writing estimates and bounds so that they do not look like measurements."""
 
 from collections.abc import Callable
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 
 def rough(value: float) -> str:
@@ -14,3 +15,9 @@ def rough(value: float) -> str:
 
 def with_range(write: Callable[[float], str], likely: float, low: float, high: float) -> str:
     return write(likely) if write(low) == write(high) else f"{write(likely)} ({write(low)} to {write(high)})"
+
+
+def outer_range(low: float, high: float) -> str:
+    """Rounded outward, so that what is printed still holds the truth."""
+    ends = Context(4, ROUND_FLOOR).create_decimal(repr(low)), Context(4, ROUND_CEILING).create_decimal(repr(high))
+    return " to ".join(f"{float(end):.4g}" for end in ends)

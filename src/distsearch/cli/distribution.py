@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 from rich.table import Table
 
+from distsearch.analysis.rough import outer_range
 from distsearch.cli.hypothesis_table import output_table, shown_output
 from distsearch.records import Record
 from distsearch.records.kinds import DRAWS, MBR, PROBABILITY
@@ -44,9 +44,3 @@ def distribution_note(record: Record) -> str:
     facts += [f"mass {record.mass:#.3g}"] if record.mass is not None else []
     facts += ["some cut short by the maximum length"] if record.capped else []
     return f"{record.search} {record.size}: {', '.join(facts)}{more}"
-
-
-def outer_range(low: float, high: float) -> str:
-    """Rounded outward, so that what is printed still holds the truth."""
-    ends = Context(4, ROUND_FLOOR).create_decimal(repr(low)), Context(4, ROUND_CEILING).create_decimal(repr(high))
-    return " to ".join(f"{float(end):.4g}" for end in ends)

@@ -8,9 +8,8 @@ from rich.table import Table
 
 from distsearch.analysis import SearchErrors, SetupSummary
 from distsearch.analysis.budgets import LargerBudget
-from distsearch.analysis.rough import rough, with_range
+from distsearch.analysis.rough import outer_range, rough, with_range
 from distsearch.analysis.summary import ListSummary
-from distsearch.cli.distribution import outer_range
 from distsearch.records.kinds import BEAM, search_kind
 
 _COLUMNS = ("sentences", "search errors", "mean mass", "proven", "mean states", "capped")
@@ -73,6 +72,8 @@ def _notes(summary: SetupSummary) -> Iterable[str]:
         yield f"Modes proven: {modes.proven:,} of {modes.sentences:,} ({modes.proven_share:.1%}){empty}."
     if modes.without_output:
         yield f"For {modes.without_output:,} of those proven, the search space holds no output at all."
+    if modes.without_output:
+        yield f"On {modes.without_output:,} of the proven lines, no output exists within the constraint and lengths."
     if any(beam.unknown for beam in summary.search_errors):
         remedy = "a larger --budget" if modes.sentences else "--exact 1"
         yield f"Search errors are a range where the mode is unproven; {remedy} narrows it."

@@ -9,9 +9,9 @@ from distsearch.analysis import SentenceOutcomes
 from distsearch.analysis.kinds import KINDS, mode_kind
 from distsearch.analysis.losses import Loss
 from distsearch.analysis.results import Results
+from distsearch.analysis.rough import outer_range
 from distsearch.records import Hypothesis, Record
 from distsearch.records.kinds import BEAM, DRAWS, EXACT, GIVEN, MBR, PROBABILITY, REFERENCE, searches_where
-from distsearch.report.formats import bounds
 from distsearch.report.setup import Entry
 
 LIST_DEPTH = 10
@@ -71,7 +71,7 @@ def _drawn(record: Record) -> list[list[Any]]:
 def _probability(record: Record) -> Entry:
     assert record.mass is not None and record.mass_bound is not None
     return {
-        "probability": [record.mass, bounds(record.mass, record.mass_bound), record.status == "proven"],
+        "probability": [record.mass, outer_range(record.mass, record.mass_bound), record.status == "proven"],
         "probable": [[each.text, math.exp(each.logprob)] for each in record.hypotheses],
     }
 

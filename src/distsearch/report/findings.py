@@ -10,10 +10,10 @@ from distsearch.analysis.comparisons import MIN_SENTENCES
 from distsearch.analysis.kinds import KINDS
 from distsearch.analysis.measures import Row, reference_uncertainty
 from distsearch.analysis.quality import metric_title
+from distsearch.analysis.rough import outer_range
 from distsearch.records.kinds import BEAM, DRAWS, EXACT, GIVEN, MBR
 from distsearch.report.exhibit import Filled
 from distsearch.report.formats import (
-    bounds,
     count_of,
     difference_and_interval,
     fixed,
@@ -145,7 +145,7 @@ def _modes(rows: Sequence[Row], setup: ReportedSetup) -> Finding:
 
 def _probability(row: Row, setup: ReportedSetup) -> Finding:
     event = "satisfies the constraint" if setup.stored.decoding.constrained else "lies in the search space"
-    claim = f"The probability that an output {event} is {bounds(row['mass'], row['mass_bound'])}, on average."
+    claim = f"The probability that an output {event} is {outer_range(row['mass'], row['mass_bound'])}, on average."
     proven = row["sentences"] - row["unproven"]
     detail = f"The bounds are within the tolerance on {proven:,} of {count_of(row['sentences'], 'sentence')}."
     return Finding(claim, detail, "probability")

@@ -4,7 +4,6 @@ import csv
 import io
 import textwrap
 from collections.abc import Iterable, Sequence
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
 from distsearch.analysis.measures import Row
@@ -32,14 +31,6 @@ def percent(share: float | None) -> str:
 
 def fixed(value: float | None, digits: int = 2) -> str:
     return NOTHING if value is None else f"{value:.{digits}f}".replace("-", "−")
-
-
-def bounds(low: float, high: float) -> str:
-    """Rounded outward to four digits, so that the printed range still holds the truth."""
-    ends = (
-        Context(4, rounding).create_decimal(repr(end)) for end, rounding in ((low, ROUND_FLOOR), (high, ROUND_CEILING))
-    )
-    return " to ".join(dict.fromkeys(f"{float(end):.4g}" for end in ends))
 
 
 def count_of(count: int, noun: str) -> str:

@@ -7,16 +7,16 @@ from matplotlib.patches import Patch
 
 from distsearch.analysis import probability
 from distsearch.analysis.measures import Row
+from distsearch.analysis.rough import outer_range
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
-from distsearch.report.formats import bounds
 from distsearch.report.plotting import Series
 from distsearch.report.setup import ReportedSetup
 
 
 def _printed(row: Row) -> dict[str, str]:
     return {
-        "Mean probability": bounds(row["mass"], row["mass_bound"]),
+        "Mean probability": outer_range(row["mass"], row["mass_bound"]),
         "Widest gap": f"{row['widest_gap']:.3g}",
         "Mean states": f"{row['mean_states']:,.0f}",
         "Sentences": f"{row['sentences']:,}",
