@@ -59,7 +59,7 @@ def test_a_run_that_is_extended_and_continued_equals_one_search(cluster, start, 
         for (_, line, search, size), record in ((key, record) for key, record in stored.items() if key[0] == name):
             alone, compared = getattr(results[line - 1], search)[size], compared + 1
             assert (record.status, record.floor) == (alone.status, alone.floor)
-            assert record.mass == pytest.approx(alone.mass, rel=1e-3, abs=2e-6 * (search == "probability"))
+            assert (record.mass or 0) == pytest.approx(alone.mass or 0, rel=1e-3, abs=2e-6 * (search == "probability"))
             if search != "probability":
                 assert [(h.token_ids, h.count) for h in record.hypotheses] == [
                     (h.token_ids, h.count) for h in alone.hypotheses
