@@ -3,7 +3,7 @@
 python -m benchmarks.models shared --source newstest2019.en --target newstest2019.de --baseline RELEASE_1_CHECKOUT
 python -m benchmarks.models families generic ensemble
 
-All figures are CPU time on one thread, so other work on the machine hardly changes them.
+All figures are CPU time on one thread, so other work on the machine changes them less. `generic` takes ten minutes.
 """
 
 import argparse
@@ -28,6 +28,7 @@ from tests.plain_search import PlainSearch
 ONE_THREAD = Tuning(device="cpu", threads=1)
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SHARED_TOKENS = 500
+WARM_UP_STATES = 200  # the first steps read the prompts, and have too few rows to fill a batch
 FAMILIES = ("gpt2", "pythia-160m", "gemma3-270m", "gemma2-2b-4-layers", "phi3-mini-4-layers")
 # It uses only what release 1 has too.
 SEARCH = """
@@ -35,8 +36,9 @@ import json, sys, time, distsearch, distsearch.models.checkpoint
 model, prompt, sources = json.load(sys.stdin)
 start = time.process_time()
 searcher = distsearch.load_model(model, prompt=prompt, stop_at_newline=True, max_length=32, device="cpu", threads=1)
+loaded = time.process_time()
 best = [result.beam[4].hypotheses[0].text for result in searcher.search(sources, beams=[4], exact=[])]
-print(json.dumps([time.process_time() - start, best]))
+print(json.dumps([time.process_time() - start, loaded - start, best]))
 """
 
 
@@ -56,7 +58,7 @@ def shared(options):
     while len(tokenizer(prompt).input_ids) < SHARED_TOKENS:
         prompt += f"English: {sources.pop()}\nGerman: {targets.pop()}\n"
     prompt = tokenizer.decode(tokenizer(prompt).input_ids[-SHARED_TOKENS:]) + "English: {source}\nGerman:"
-    print(f"{CHAT_MODEL}: beam 4 on {options.sentences} sentences after {SHARED_TOKENS} shared tokens, with loading")
+    print(f"{CHAT_MODEL}: beam 4 on {options.sentences} sentences after {SHARED_TOKENS} shared tokens")
 
     def run(checkout):
         child = subprocess.run(
@@ -69,8 +71,12 @@ def shared(options):
         )
         return json.loads(child.stdout)
 
-    (ours, found), (theirs, expected) = run(Path(__file__).parents[1]), run(options.baseline)
+    ours, our_load, found = run(Path(__file__).parents[1])
+    theirs, their_load, expected = run(options.baseline)
     show("times as fast as the baseline", f"{theirs / ours:.1f} ({ours:.0f} s against {theirs:.0f} s)")
+    # Loading includes our one reading of the shared prompt, so this is what a long job tends to.
+    ours, theirs = ours - our_load, theirs - their_load
+    show("the same without loading", f"{theirs / ours:.1f} ({ours:.0f} s against {theirs:.0f} s)")
     show("equal outputs", f"{sum(a == b for a, b in zip(found, expected, strict=True))} of {len(found)}")
 
 
@@ -88,13 +94,15 @@ def started(engine, tasks):
 
 
 def families(options):
-    print("exact search on 64 sentences, their prompts included: states a second, and times Algorithm 1")
+    print("exact search on 16 sentences, once their prompts are read: states a second, and times Algorithm 1")
     for shape in options.shapes:
         subject = random_subject(shape)
-        engine = started(subject.engine(), subject.tasks(64, exact=[1], budget=10_000))
+        engine = started(subject.engine(), subject.tasks(16, exact=[1], budget=10_000))
+        while engine.counters.states < WARM_UP_STATES:
+            engine.step()
         codec, ours, plain = subject.checkpoint.bind(subject.decoding).codec, [], []
         for source in subject.sources[: options.rounds]:
-            ours.append(rows_a_second(engine, 12))
+            ours.append(rows_a_second(engine, 6))
             baseline = PlainSearch(subject.model, codec, source, 1, 24)
             seconds = cpu_seconds(baseline.run)
             plain.append(seconds / baseline.states)

@@ -73,7 +73,7 @@ def test_a_run_that_is_extended_and_continued_equals_one_search(cluster, start, 
 def assert_shown_and_exported(stored):
     chances = [stored["labels", line, "probability", 1] for line in (1, 2, 4)]
     rows = [row.split() for row in distsearch("status run").out.splitlines() if row.startswith("probability")]
-    assert len(rows) == 2 and float(rows[1][2]) <= math.fsum(each.mass for each in chances) / 3 <= float(rows[1][4])
+    assert len(rows) == 2 and float(rows[1][3]) <= math.fsum(each.mass for each in chances) / 3 <= float(rows[1][5])
 
     for setup, search, size in (("labels", "probability", 1), ("open", "draws", 8), ("open", "mbr", 32)):
         flags = f"--setup {setup} --{search}" + f" {size}" * (search != "probability")
