@@ -18,12 +18,13 @@ from distsearch.engines.pilot import floor_of, run_pilot
 from distsearch.records import Decoding, Searches, Task, Tuning
 from distsearch.records.frontier import ResumableTask
 from distsearch.runs.checkpoints import fetch_model
+from distsearch.runs.clips import Clips
 
 
 def engines(arguments):
     decoding, tuning = Decoding(prompt=arguments.prompt), Tuning(threads=arguments.threads)
-    loaded = LoadedModel(fetch_model(arguments.model).folder, decoding, tuning)
-    return lambda: loaded.engine(decoding, tuning)
+    loaded = LoadedModel([fetch_model(arguments.model).folder], decoding, tuning)
+    return lambda: loaded.engine(decoding, tuning, Clips())
 
 
 def floors(arguments, sources):
