@@ -11,7 +11,7 @@ from distsearch.models.codec import TextCodec
 from distsearch.records import Decoding, UserError
 from distsearch.training.batches import IGNORED, Batches
 from distsearch.training.pairs import TokenPairs, _language_check, prepare, survey
-from distsearch.training.recipe import Recipe, Stage, load_recipe
+from distsearch.training.recipe import Recipe, TrainingStage, load_recipe
 from tests.checkpoints import EOS, PAD, WORDS, random_model, word_tokenizer
 from tests.services import ROOT
 
@@ -26,7 +26,7 @@ def prepared(tmp_path):
         for name, side in zip(("source", "target"), zip(*pairs, strict=True), strict=True):
             (tmp_path / name).write_text("".join(f"{line}\n" for line in side))
             files[name] = files[f"dev_{name}" if dev else name] = str(tmp_path / name)
-        stage = Stage(**files, **keys)
+        stage = TrainingStage(**files, **keys)
         counts = prepare(stage, survey(stage).pairs, codec, seed, tmp_path)
         stored = TokenPairs(tmp_path / "train")
         return counts, [stored[number] for number in range(len(stored))]

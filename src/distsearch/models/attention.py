@@ -15,7 +15,7 @@ from distsearch.models.layers import soft_capped
 DENSE_ROWS = 4  # from so many rows of one source on, a copy of its keys and values pays
 
 
-class Attention(Protocol):
+class AttentionKernel(Protocol):
     def __call__(self, query: Tensor, keys: Tensor, values: Tensor, shared: Tensor | None = None) -> Tensor:
         """Queries [rows, heads, head size] over a cache [key/value heads, slots, head size] -> [rows, heads * size].
 
@@ -80,7 +80,7 @@ class Spans:
         return torch.zeros(unseen.shape, device=unseen.device).masked_fill_(unseen, -torch.inf)
 
 
-Backend = Callable[[Spans], Attention]
+Backend = Callable[[Spans], AttentionKernel]
 
 
 def _mix(weights: Tensor, values: Tensor) -> Tensor:
@@ -92,7 +92,7 @@ def _output(mixed: Tensor, from_shared: Tensor | None) -> Tensor:
     return (mixed if from_shared is None else mixed.add_(from_shared)).transpose(0, 1).flatten(1)
 
 
-def gathered(spans: Spans) -> Attention:
+def gathered(spans: Spans) -> AttentionKernel:
     """The plain way, on any device: copy each row's keys and values out of the cache."""
     slots, bias = spans.padded()
 
@@ -106,7 +106,7 @@ def gathered(spans: Spans) -> Attention:
     return attend
 
 
-def along_one_prompt(spans: Spans) -> Attention:
+def along_one_prompt(spans: Spans) -> AttentionKernel:
     """For successive tokens of one long prompt. The last row's slots include those of all others."""
     slots, bias = spans.slots[-1].long(), spans.padded()[1]
 
@@ -117,7 +117,7 @@ def along_one_prompt(spans: Spans) -> Attention:
     return attend
 
 
-def by_source(spans: Spans, seats: Tensor, backend: Backend) -> Attention:
+def by_source(spans: Spans, seats: Tensor, backend: Backend) -> AttentionKernel:
     """For long sources on a CPU. The rows of one seat read the same slots, so they can do it in two dense products."""
     _, group_of, counts = seats.unique(return_inverse=True, return_counts=True)
     groups = [rows for rows in group_of.argsort().split(counts.tolist()) if len(rows) >= DENSE_ROWS]
@@ -137,7 +137,7 @@ def by_source(spans: Spans, seats: Tensor, backend: Backend) -> Attention:
     return attend
 
 
-def in_place(spans: Spans) -> Attention:
+def in_place(spans: Spans) -> AttentionKernel:
     """For CPUs, with no copy: scores are a sampled matrix product, and the weighted sum is an embedding bag."""
     slots, bias = spans.padded()
     heads, rows, _ = bias.shape

@@ -174,7 +174,7 @@ def _ways(device: torch.device) -> Iterator[tuple[str, attention.Backend, bool]]
     yield "the decoder step", attention.gathered, False
 
 
-def _triton(spans: attention.Spans) -> attention.Attention:
+def _triton(spans: attention.Spans) -> attention.AttentionKernel:
     from distsearch.models.triton_attention import fused  # CPU installs have no Triton
 
     return fused(spans)

@@ -169,7 +169,8 @@ class TextCodec:
     @cached_property
     def own_spelling(self) -> Spelling:
         vocabulary = self.vocabulary
-        plain = sorted(self.output_ids - vocabulary.marker_ids - set(self.eos_ids))
+        banned = set(self.banned_ids).difference(self._newline_ids)
+        plain = sorted(self.output_ids - vocabulary.marker_ids - banned - set(self.eos_ids))
         names = {token: vocabulary.tokens[token] for token in plain}
         return spelling_of(vocabulary.decode, names, self.eos_ids, self._newline_ids, self.frame.opening)
 

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from distsearch.models.attention import Attention
+from distsearch.models.attention import AttentionKernel
 from distsearch.models.encoder import Encoder
 from distsearch.models.layers import CrossAttention, Head, Layer, Norm, SelfAttention, residual
 
@@ -59,8 +59,8 @@ class Decoder:
         slots: Tensor,
         tokens: Tensor,
         positions: Tensor,
-        own: Callable[[int | None], Attention],
-        source: Attention | None,
+        own: Callable[[int | None], AttentionKernel],
+        source: AttentionKernel | None,
     ) -> Tensor:
         """The last layer's output. Each layer stores the rows' keys and values first, so rows may attend to others.
 
@@ -93,7 +93,13 @@ class Decoder:
         return residual(x, norm, block, self.norm_first)
 
     def _attend_to_prefix(
-        self, block: SelfAttention, cache: Tensor, slots: Tensor, rotation: Tensor | None, own: Attention, x: Tensor
+        self,
+        block: SelfAttention,
+        cache: Tensor,
+        slots: Tensor,
+        rotation: Tensor | None,
+        own: AttentionKernel,
+        x: Tensor,
     ) -> Tensor:
         heads = block.query_key_value(x).view(len(x), -1, self.head_size)
         query, key, value = heads.split([self.heads, self.key_value_heads, self.key_value_heads], dim=1)
@@ -108,7 +114,7 @@ class Decoder:
         output = block.output(own(query, cache[0], cache[1]))
         return block.output_norm(output) if block.output_norm else output
 
-    def _attend_to_source(self, block: CrossAttention, cache: Tensor, source: Attention, x: Tensor) -> Tensor:
+    def _attend_to_source(self, block: CrossAttention, cache: Tensor, source: AttentionKernel, x: Tensor) -> Tensor:
         return block.output(source(block.query(x).view(len(x), self.heads, self.head_size), cache[0], cache[1]))
 
 

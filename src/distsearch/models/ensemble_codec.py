@@ -47,9 +47,10 @@ class EnsembleCodec:
 
     @cached_property
     def _spelling(self) -> Spelling:
-        """As in `decode`, a token is a stop as the first member that stops at it has it."""
+        """All tokens that any member may write. As in `decode`, the first member that stops at one gives its text."""
         own = [member.own_spelling for member in self.members]
-        first, later = dict(own[0].first), dict(own[0].later)
+        first = {token: text for each in own for token, text in each.first.items()}
+        later = {token: text for each in own for token, text in each.later.items()}
         for each in reversed(own):
             first |= {token: each.first[token] for token in each.stop_ids}
             later |= {token: each.later[token] for token in each.stop_ids}

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distsearch.models.attention import Attention, Backend, Spans, along_one_prompt, by_source
+from distsearch.models.attention import AttentionKernel, Backend, Spans, along_one_prompt, by_source
 from distsearch.models.decoder import Decoder
 from distsearch.models.encoder import Encoder
 from distsearch.models.graphs import Graphs
@@ -192,7 +192,7 @@ class KVCache:
             own = replace(own, shared_lengths=self._shared_lengths[seats], shared_width=shared.shape[3])
 
         @cache
-        def within(window: int | None) -> Attention:
+        def within(window: int | None) -> AttentionKernel:
             return backend(replace(own, window=window))
 
         source = None

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from distsearch.models.attention import Attention, Spans
+from distsearch.models.attention import AttentionKernel, Spans
 
 SLOTS_PER_PASS = 32
 
@@ -86,7 +86,7 @@ def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and kn
     tl.store(output + own, mixed / total, mask=is_feature)
 
 
-def fused(spans: Spans) -> Attention:
+def fused(spans: Spans) -> AttentionKernel:
     slots, lengths = spans.slots.contiguous(), spans.lengths.contiguous()
     key_value_heads, pool, head_size = spans.cache_shape
     bias = spans.distance_bias

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distsearch.search.arrays import Floats, Ints, spans
-from distsearch.search.pruner import Best
+from distsearch.search.pruner import TopTokens
 from distsearch.search.tree import Tree
 
 
@@ -51,7 +51,7 @@ class Continuations:
         found[places[same]] = logprob[same]
         return found
 
-    def store(self, nodes: Ints, stops: Best, children: Best) -> None:
+    def store(self, nodes: Ints, stops: TopTokens, children: TopTokens) -> None:
         """For nodes of which nothing is known yet."""
         stop_count, child_count = stops.token.shape[1], children.token.shape[1]
         width = stop_count + child_count
@@ -62,7 +62,7 @@ class Continuations:
         tree.first[nodes] = np.arange(block.start, block.stop, width)
         tree.stops[nodes], tree.known[nodes] = stop_count, child_count
 
-    def extend(self, nodes: Ints, children: Best) -> None:
+    def extend(self, nodes: Ints, children: TopTokens) -> None:
         """Put more children in the place of each node's last. The others keep their ranks, which searches count on."""
         tree = self._tree
         self._make_room(int((tree.stops[nodes] + tree.known[nodes]).sum()) + children.token.size)

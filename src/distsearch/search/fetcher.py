@@ -13,7 +13,7 @@ from distsearch.search.continuations import Continuations
 from distsearch.search.masks import Masks, MaskTable
 from distsearch.search.pool import SlotBudget
 from distsearch.search.protocol import Model
-from distsearch.search.pruner import Answers, Best, Download, Pruner, Questions
+from distsearch.search.pruner import Answers, Download, Pruner, Questions, TopTokens
 from distsearch.search.sampler import DrawQuestions
 from distsearch.search.tree import NO_NODE, Tree
 
@@ -259,7 +259,7 @@ class Fetcher:
             nodes = nodes[new]
             tree.ending[nodes], tree.unexplored[nodes] = np.exp(tree.logprob[nodes] + answers.sums[:, new])
 
-    def _store(self, nodes: Ints, usable: Bools, stops: Best, children: Best) -> None:
+    def _store(self, nodes: Ints, usable: Bools, stops: TopTokens, children: TopTokens) -> None:
         known = self.tree.known[nodes]
         if (new := usable & (known == 0)).all():
             self.known.store(nodes, stops, children)
@@ -275,5 +275,5 @@ def _draw_questions(nodes: Ints, draws: DrawRequests) -> DrawQuestions:
     return DrawQuestions(order[nodes.searchsorted(drawing, sorter=order)], draws.allowed[firsts], places, draws.key)
 
 
-def _rows(best: Best, rows: Ints | Bools) -> Best:
-    return Best(best.logprob[rows], best.token[rows])
+def _rows(best: TopTokens, rows: Ints | Bools) -> TopTokens:
+    return TopTokens(best.logprob[rows], best.token[rows])

@@ -39,7 +39,7 @@ class Questions(NamedTuple):
     masks: Masks | None = None
 
 
-class Best(NamedTuple):
+class TopTokens(NamedTuple):
     """Tables [rows, count], best first."""
 
     logprob: NDArray[np.float32]
@@ -53,10 +53,10 @@ class Answers(NamedTuple):
     drawn_token: NDArray[np.int32]
     cut_off: NDArray[np.float32]  # for each cramped row, the best token that only the length limit rules out
     sums: NDArray[np.float32]  # [2, rows]: the log of the summed probability of all stops, and of all children
-    stops: Best
-    last_tokens: Best
-    children: Best
-    more_children: list[Best]
+    stops: TopTokens
+    last_tokens: TopTokens
+    children: TopTokens
+    more_children: list[TopTokens]
 
 
 class Download:
@@ -77,7 +77,7 @@ class Download:
             tables.append(buffer[: shape.numel()].view(dtype).reshape(shape))
             buffer = buffer[shape.numel() :]
         single = Answers._fields.index("stops")
-        stops, last_tokens, children, *more = map(Best, tables[single::2], tables[single + 1 :: 2])
+        stops, last_tokens, children, *more = map(TopTokens, tables[single::2], tables[single + 1 :: 2])
         return Answers._make([*tables[:single], stops, last_tokens, children, more])
 
 

@@ -17,13 +17,13 @@ from distsearch.runs.checkpoints import TRAINING_RECORD, fetch_model
 from distsearch.runs.storage import Storage
 from distsearch.training.fitting import OUTCOME, codec_for, fit
 from distsearch.training.pairs import PairCounts, prepare, survey
-from distsearch.training.recipe import FILES, Machine, Recipe, Stage
+from distsearch.training.recipe import FILES, Machine, Recipe, TrainingStage
 from distsearch.training.scratch import write_untrained
 
 log = logging.getLogger(__name__)
 
 WORK = "unfinished"
-Fit = Callable[[Recipe, Stage, Path, Path], None]
+Fit = Callable[[Recipe, TrainingStage, Path, Path], None]
 
 
 def train(recipe: Recipe, fit_stage: Fit | None = None) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def train(recipe: Recipe, fit_stage: Fit | None = None) -> dict[str, Any]:
 
 def _settings(recipe: Recipe, digests: list[str]) -> dict[str, Any]:
     """All that changes the model, with the data known by its content."""
-    apart = {*Stage.model_fields, *Machine.model_fields, "output", "stages"}
+    apart = {*TrainingStage.model_fields, *Machine.model_fields, "output", "stages"}
     settings = recipe.model_dump(by_alias=True, exclude=apart) | {"stages": len(digests)}
     for number, (stage, digest) in enumerate(zip(recipe.stages, digests, strict=True), 1):
         keys = stage.model_dump(exclude=set(FILES)) | {"text": digest[:16]}

@@ -22,7 +22,7 @@ from distsearch.models.loading import has_adapter, load_text_side, load_weights
 from distsearch.records import Decoding, UserError
 from distsearch.training.batches import IGNORED, Batches
 from distsearch.training.pairs import TokenPairs
-from distsearch.training.recipe import Recipe, Stage
+from distsearch.training.recipe import Recipe, TrainingStage
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def codec_for(recipe: Recipe, folder: Path) -> TextCodec:
     return TextCodec(tokenizer, config, generation, Decoding(prompt=recipe.prompt, max_length=longest, **languages))
 
 
-def fit(recipe: Recipe, stage: Stage, start: Path, folder: Path) -> None:
+def fit(recipe: Recipe, stage: TrainingStage, start: Path, folder: Path) -> None:
     """Trains the model in `start` on the pairs in `folder`, or carries on from the last checkpoint there."""
     transformers.utils.logging.set_verbosity_error()
     transformers.utils.logging.disable_progress_bar()
@@ -78,7 +78,7 @@ def fit(recipe: Recipe, stage: Stage, start: Path, folder: Path) -> None:
         (folder / "draft").replace(folder / OUTCOME)
 
 
-def _arguments(recipe: Recipe, stage: Stage, folder: Path) -> transformers.TrainingArguments:
+def _arguments(recipe: Recipe, stage: TrainingStage, folder: Path) -> transformers.TrainingArguments:
     return transformers.TrainingArguments(
         str(folder),
         max_steps=stage.steps,

@@ -16,7 +16,7 @@ from distsearch.corpus import lot, stream_pairs
 from distsearch.models.codec import TextCodec
 from distsearch.records import UserError
 from distsearch.runs.remote import PatientOpener
-from distsearch.training.recipe import Stage
+from distsearch.training.recipe import TrainingStage
 
 STORAGE_PATIENCE = 600  # seconds
 MAX_HELD_OUT = 1000
@@ -53,7 +53,7 @@ def read_pairs(sources: Sequence[str], targets: Sequence[str]) -> Iterator[Pair]
         yield from stream_pairs(source, target, PatientOpener(STORAGE_PATIENCE))
 
 
-def survey(stage: Stage) -> Survey:
+def survey(stage: TrainingStage) -> Survey:
     """One pass that meets every mistake in the files before any slow work starts."""
     _language_check(stage.languages)
     digest, counts = hashlib.sha256(), Counter[int]()
@@ -64,7 +64,7 @@ def survey(stage: Stage) -> Survey:
     return Survey(counts[0], digest.hexdigest())
 
 
-def prepare(stage: Stage, total: int, codec: TextCodec, seed: int, folder: Path) -> PairCounts:
+def prepare(stage: TrainingStage, total: int, codec: TextCodec, seed: int, folder: Path) -> PairCounts:
     """Writes the `train` and `dev` pairs that `TokenPairs` reads."""
     stride = max(HELD_OUT_STRIDE, -(-total // MAX_HELD_OUT))
     held_out: list[Pair] = []
@@ -100,7 +100,7 @@ def _language_check(languages: Sequence[str]) -> Callable[[Pair], bool]:
     return lambda pair: all(identifier.classify(text)[0] == code for text, code in zip(pair, languages, strict=True))
 
 
-def _write(pairs: Iterator[Pair], stage: Stage, codec: TextCodec, path: Path) -> Counter[str]:
+def _write(pairs: Iterator[Pair], stage: TrainingStage, codec: TextCodec, path: Path) -> Counter[str]:
     """Counts the pairs by their fate. `.ids` holds each source and then its target, and `.ends` where each ends."""
     in_languages = _language_check(stage.languages)
     prompt_tokens = len(codec.encode_pairs([""], [""])[0][0]) - 1

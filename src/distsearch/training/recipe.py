@@ -26,7 +26,7 @@ class Shape(NamedTuple):
 
 
 SHAPES = {"paper": Shape(6, 512, 2048, 8), "small": Shape(2, 128, 512, 4)}
-# What a preset, or starting from a checkpoint, changes in the defaults of `Stage`.
+# What a preset, or starting from a checkpoint, changes in the defaults of `TrainingStage`.
 DEFAULTS: dict[str | None, dict[str, Any]] = {
     "paper": {},
     "small": {"batch_size": 64, "steps": 5000, "learning_rate": 0.02, "check_every": 250, "patience": 3},
@@ -50,7 +50,7 @@ Count = Annotated[Whole, Field(ge=1, le=100_000_000)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
-class Stage(Keys):
+class TrainingStage(Keys):
     """Given at the top for all stages, or in one stage for itself."""
 
     source: Names = []
@@ -79,7 +79,7 @@ class Machine(Keys):
     micro_batches: Annotated[int, Field(ge=1, le=65_536)] = 1
 
 
-class Recipe(Stage, Machine):
+class Recipe(TrainingStage, Machine):
     output: Text
     start: Text | None = Field(None, alias="from")
     preset: Literal["paper", "small"] | None = None
@@ -90,7 +90,7 @@ class Recipe(Stage, Machine):
     target_lang: str | None = None
     dtype: Literal["float32", "bfloat16"] = "float32"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    stages: list[Stage] = []  # `load_recipe` leaves one or more, each complete
+    stages: list[TrainingStage] = []  # `load_recipe` leaves one or more, each complete
 
 
 def load_recipe(job: Path | None, **flags: Any) -> Recipe:
@@ -111,15 +111,15 @@ def load_recipe(job: Path | None, **flags: Any) -> Recipe:
     if isinstance(size := top.get("vocabulary"), int) and not 16 <= size <= 1_000_000:
         raise UserError(f"vocabulary is {size:,}, but must be from 16 to 1,000,000, or name an existing one")
     stages = []
-    for number, stage in enumerate(written.stages or [Stage()], 1):
+    for number, stage in enumerate(written.stages or [TrainingStage()], 1):
         keys = DEFAULTS[top.get("preset")] | top | _located(stage, base, stage.model_fields_set) | on_top
-        stages.append(Stage(**{key: keys[key] for key in keys.keys() & Stage.model_fields.keys()}))
+        stages.append(TrainingStage(**{key: keys[key] for key in keys.keys() & TrainingStage.model_fields.keys()}))
         _require_whole(stages[-1], f"stage {number}: " if written.stages else "")
     return Recipe.model_validate(top | {"stages": stages})
 
 
 def _checked(content: Mapping[str, Any], origin: str) -> Recipe:
-    return validated(Recipe, {"in a stage": Stage}, content, origin)
+    return validated(Recipe, {"in a stage": TrainingStage}, content, origin)
 
 
 def _located(keys: Keys, folder: Path, names: Any) -> dict[str, Any]:
@@ -134,7 +134,7 @@ def _located(keys: Keys, folder: Path, names: Any) -> dict[str, Any]:
     return values
 
 
-def _require_whole(stage: Stage, where: str) -> None:
+def _require_whole(stage: TrainingStage, where: str) -> None:
     if not stage.source or not stage.target:
         raise UserError(f"{where}{'target' if stage.source else 'source'} is missing; add it")
     for first, second in (FILES[:2], FILES[2:]):

@@ -15,7 +15,7 @@ from ray.train.collective import broadcast_from_rank_zero
 
 from distsearch.records import UserError
 from distsearch.training.fitting import fit
-from distsearch.training.recipe import Recipe, Stage
+from distsearch.training.recipe import Recipe, TrainingStage
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class _Config(ray.train.torch.TorchConfig):
         return _NoRendezvous
 
 
-def fit_on_workers(recipe: Recipe, stage: Stage, start: Path, folder: Path, local: bool) -> None:
+def fit_on_workers(recipe: Recipe, stage: TrainingStage, start: Path, folder: Path, local: bool) -> None:
     resources = ray.cluster_resources()
     gpus = int(resources.get("GPU", 0))
     on_gpu = recipe.device == "cuda" or (recipe.device == "auto" and gpus > 0)
@@ -79,7 +79,7 @@ def _relay(path: Path, done: threading.Event) -> None:
                 log.info("%s", line.rstrip())
 
 
-def _work(recipe: Recipe, stage: Stage, start: Path, folder: Path, local: bool) -> None:
+def _work(recipe: Recipe, stage: TrainingStage, start: Path, folder: Path, local: bool) -> None:
     context: Any = ray.train.get_context()
     rank, device = context.get_world_rank(), ray.train.torch.get_device()
     ranks = {"RANK": rank, "WORLD_SIZE": recipe.workers, "LOCAL_WORLD_SIZE": context.get_local_world_size()}
