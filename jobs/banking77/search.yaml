@@ -13,7 +13,7 @@ setups:
     source: ../../runs/banking77-texts/questions.txt
     references: ../../runs/banking77-texts/intents.txt
 search:
-  sample: 120
+  sample: 60
   choices: ../../runs/banking77-texts/labels.txt
   max_length: 32
   beams: [1]

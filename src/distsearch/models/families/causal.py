@@ -6,12 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn import functional
-from transformers.activations import NewGELUActivation
 
 from distsearch.models.decoder import Decoder
-from distsearch.models.families.weights import MAX_POSITIONS, embedding, linear, weights_of
-from distsearch.models.layers import Activation, FeedForward, Head, Layer, Linear, Norm, SelfAttention
+from distsearch.models.families.weights import MAX_POSITIONS, embedding, fused, linear, weights_of
+from distsearch.models.layers import FeedForward, Head, Layer, Linear, Norm, SelfAttention
 from distsearch.models.sizes import rotation_switches, rotations
 
 _FIXED_ROTATIONS = ("default", "linear", "llama3", "yarn")
@@ -67,9 +65,7 @@ def gpt2(model: Any) -> Decoder:
                 query_scale=own.scaling / first.scaling,
             ),
             None,
-            FeedForward(
-                norm=Norm(block.ln_2), up=linear(mlp.c_fc), down=linear(mlp.c_proj), activation=_fused(mlp.act)
-            ),
+            FeedForward(norm=Norm(block.ln_2), up=linear(mlp.c_fc), down=linear(mlp.c_proj), activation=fused(mlp.act)),
         )
 
     stack = model.transformer
@@ -101,7 +97,7 @@ def gpt_neox(model: Any) -> Decoder:
                 norm=Norm(block.post_attention_layernorm),
                 up=linear(mlp.dense_h_to_4h),
                 down=linear(mlp.dense_4h_to_h),
-                activation=_fused(mlp.act),
+                activation=fused(mlp.act),
             ),
         )
 
@@ -140,7 +136,7 @@ def _llama_layer(block: Any, mlp_norm: Any, window: int | None = None, norm_offs
             norm=norm(mlp_norm),
             up=linear(mlp.gate_up_proj) if joined else linear(mlp.gate_proj, mlp.up_proj),
             down=linear(mlp.down_proj),
-            activation=_fused(mlp.activation_fn if joined else mlp.act_fn),
+            activation=fused(mlp.activation_fn if joined else mlp.act_fn),
         ),
     )
 
@@ -172,8 +168,3 @@ def _rotary(stack: Any, *layer_types: str) -> dict[str, Any]:
     kinds: list[tuple[str, ...]] = [(layer_type,) for layer_type in layer_types] or [()]
     tables = [torch.cat([table(end, *kind) for end in (*switches, length)]) for kind in kinds]
     return {"rotary": torch.stack(tables), "long_rotary_from": min(switches, default=None)}
-
-
-def _fused(activation: Activation) -> Activation:
-    """`transformers` writes GPT-2's activation out in eight operations."""
-    return partial(functional.gelu, approximate="tanh") if isinstance(activation, NewGELUActivation) else activation

@@ -10,7 +10,7 @@ from torch.nn.functional import gelu
 
 from distsearch.models.decoder import Decoder
 from distsearch.models.encoder import Encoder
-from distsearch.models.families.weights import MAX_POSITIONS, embedding, linear, weights_of
+from distsearch.models.families.weights import MAX_POSITIONS, embedding, fused, linear, weights_of
 from distsearch.models.layers import CrossAttention, FeedForward, Head, Layer, Norm, SelfAttention
 from distsearch.records.settings import MAX_SOURCE_LENGTH
 
@@ -59,7 +59,7 @@ def _t5_layer(first: Any, *others: Any) -> Layer:
             norm=Norm(others[-1].layer_norm),
             up=linear(dense.wi) if hasattr(dense, "wi") else linear(dense.wi_0, dense.wi_1),
             down=linear(dense.wo),
-            activation=dense.act,
+            activation=fused(dense.act),
         ),
     )
 
@@ -136,7 +136,7 @@ def _bart_layer(block: Any) -> Layer:
             norm=Norm(block.final_layer_norm),
             up=linear(block.fc1),
             down=linear(block.fc2),
-            activation=block.activation_fn,
+            activation=fused(block.activation_fn),
         ),
     )
 

@@ -1,13 +1,16 @@
 """From the modules of `transformers` to our layers' weights."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional
+from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
 from distsearch.models.adapters import low_rank_factors
-from distsearch.models.layers import Linear, Weights
+from distsearch.models.layers import Activation, Linear, Weights
 from distsearch.records.settings import MAX_OUTPUT_LENGTH, MAX_PROMPT_LENGTH
 
 MAX_POSITIONS = MAX_PROMPT_LENGTH + MAX_OUTPUT_LENGTH
@@ -34,3 +37,8 @@ def linear(*modules: Any) -> Linear:
 
 def embedding(module: Any) -> Tensor:
     return weights_of(module).merged()
+
+
+def fused(activation: Activation) -> Activation:
+    """`transformers` writes the activation of GPT-2 and flan-T5 out in eight operations."""
+    return partial(functional.gelu, approximate="tanh") if isinstance(activation, NewGELUActivation) else activation
