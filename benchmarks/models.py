@@ -1,7 +1,7 @@
-"""What a shared prompt, the fast families, the generic path's cache and an ensemble gain or cost.
+"""What a shared prompt, the generic path's cache and an ensemble gain or cost.
 
 python -m benchmarks.models shared --source newstest2019.en --target newstest2019.de --baseline RELEASE_1_CHECKOUT
-python -m benchmarks.models families generic ensemble
+python -m benchmarks.models generic ensemble
 
 All figures are CPU time on one thread, so other work on the machine changes them less. `generic` takes ten minutes.
 """
@@ -23,13 +23,10 @@ from distsearch.models.ensemble import joined
 from distsearch.models.generic import GenericLogits
 from distsearch.records import Decoding, Tuning
 from distsearch.search import Engine
-from tests.plain_search import PlainSearch
 
 ONE_THREAD = Tuning(device="cpu", threads=1)
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 SHARED_TOKENS = 500
-WARM_UP_STATES = 200  # the first steps read the prompts, and have too few rows to fill a batch
-FAMILIES = ("gpt2", "pythia-160m", "gemma3-270m", "gemma2-2b-4-layers", "phi3-mini-4-layers")
 # It uses only what release 1 has too.
 SEARCH = """
 import json, sys, time, distsearch, distsearch.models.checkpoint
@@ -80,35 +77,10 @@ def shared(options):
     show("equal outputs", f"{sum(a == b for a, b in zip(found, expected, strict=True))} of {len(found)}")
 
 
-def rows_a_second(engine, seconds):
-    start, rows = time.process_time(), engine.counters.states
-    while engine.busy and time.process_time() < start + seconds:
-        engine.step()
-    return (engine.counters.states - rows) / (time.process_time() - start)
-
-
 def started(engine, tasks):
     for task in tasks:
         engine.add(task)
     return engine
-
-
-def families(options):
-    print("exact search on 16 sentences, once their prompts are read: states a second, and times Algorithm 1")
-    for shape in options.shapes:
-        subject = random_subject(shape)
-        engine = started(subject.engine(), subject.tasks(16, exact=[1], budget=10_000))
-        while engine.counters.states < WARM_UP_STATES:
-            engine.step()
-        codec, ours, plain = subject.checkpoint.bind(subject.decoding).codec, [], []
-        for source in subject.sources[: options.rounds]:
-            ours.append(rows_a_second(engine, 6))
-            baseline = PlainSearch(subject.model, codec, source, 1, 24)
-            seconds = cpu_seconds(baseline.run)
-            plain.append(seconds / baseline.states)
-        pace, plain_pace = sum(ours) / len(ours), len(plain) / sum(plain)
-        show(shape, f"{pace:,.0f} against {plain_pace:.1f}: {pace / plain_pace:.1f}")
-        del subject, engine, baseline
 
 
 def generic(options):
@@ -141,14 +113,13 @@ def ensemble(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (shared, families, generic, ensemble)}
+    parts = {part.__name__: part for part in (shared, generic, ensemble)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--source", help="English sentences, one a line")
     parser.add_argument("--target", help="their German translations; the last ones become the shared examples")
     parser.add_argument("--baseline", type=Path, help="a checkout of the release to compare with")
     parser.add_argument("--sentences", type=int, default=12)
-    parser.add_argument("--shapes", nargs="+", default=FAMILIES)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if "shared" in options.parts and not (options.source and options.target and options.baseline):

@@ -33,6 +33,7 @@ def arguments():
     parser.add_argument("--sentences", type=int, help="how many; each part has its own default")
     parser.add_argument("--budget", type=int, help="each part has its own default")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES, metavar="SHAPE", help="for families")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--batch-size", type=int)
@@ -69,7 +70,7 @@ def main():
         return options.sentences or sentences, options.budget or budget
 
     def families():
-        for shape in SHAPES:
+        for shape in options.shapes:
             exact.compare(load(RANDOM + shape), *work(64, 10_000), turn=6.0, turns=options.rounds, plain_budget=24)
 
     def lower_precisions():
