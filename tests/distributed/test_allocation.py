@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -42,7 +43,8 @@ def test_taskset_narrows_it_too():
 def test_a_local_gpu_that_pytorch_cannot_use_is_left_with_a_warning(caplog):
     caplog.set_level("INFO")
     job = load_job({"output": "o", "setups": {"a": {"model": "m", "source": "s"}}})
-    sizing = _size(job, [{"CPU": 8, "GPU": 1, "memory": 64 * GB}], model_bytes=GB, sentences=100, local=True)
+    backlog = SimpleNamespace(total=100, may_split=False)
+    sizing = _size(job, [{"CPU": 8, "GPU": 1, "memory": 64 * GB}], model_bytes=GB, backlog=backlog, local=True)
     assert (sizing.count, sizing.gpus, sizing.tuning.device) == (8, 0, "cpu")
     assert caplog.messages[0].startswith(f"this machine's GPU stays unused: PyTorch {torch.__version__}")
     assert caplog.messages[1].endswith("with 1 CPU thread(s) each")
