@@ -80,7 +80,7 @@ def main():
     parser.add_argument("--prompt", default="translate English to German: ")
     parser.add_argument("--source", required=True)
     parser.add_argument("--choices", help="for labels: one a line")
-    parser.add_argument("--sentences", type=int, default=10)
+    parser.add_argument("--sentences", type=int, default=16)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if options.part == "labels" and not options.choices:

@@ -14,6 +14,7 @@ from distsearch.constraints.patterns import regex_of
 from distsearch.records import Decoding, UserError
 
 DEAD, START = 0, 1
+REMEMBERED_MOVES = 2**16
 WHITE_SPACE = r"[\s\x1c-\x1f]*"  # all that `str.strip` strips
 
 States = frozenset[int]
@@ -47,14 +48,18 @@ class Automaton:
             else:
                 self.accepts[state[ends] + offset] = True
         self.start = self._with_also([START])
+        self._after_byte = lru_cache(REMEMBERED_MOVES)(self._move)
 
     def after(self, states: States, text: bytes) -> States:
         for byte in text:
-            states = self._with_also(self.next.item(state, byte) for state in states)
+            states = self._after_byte(states, byte)
         return states
 
     def matches(self, text: str) -> bool:
         return any(self.accepts[state] for state in self.after(self.start, text.encode(errors="replace")))
+
+    def _move(self, states: States, byte: int) -> States:
+        return self._with_also(self.next.item(state, byte) for state in states)
 
     def _with_also(self, states: Iterable[int]) -> States:
         found = set()

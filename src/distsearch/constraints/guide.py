@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from distsearch.constraints.automaton import Automaton, States
+from distsearch.constraints.automaton import REMEMBERED_MOVES, Automaton, States
 from distsearch.constraints.spelling import Spelling
 from distsearch.records import UserError
 from distsearch.records.settings import MAX_OUTPUT_LENGTH
@@ -14,7 +14,6 @@ from distsearch.records.settings import MAX_OUTPUT_LENGTH
 NEVER = 2**14  # as a number of tokens; no output has so many
 MAX_STEPS = 500_000_000  # stems read from all the states of an automaton
 STATES_AT_ONCE = 32
-REMEMBERED_MOVES = 2**16
 
 
 class Place(NamedTuple):
