@@ -25,7 +25,7 @@ from distsearch.runs.storage import Storage
 log = logging.getLogger(__name__)
 
 FOLDER = "frontiers"
-_LAYOUT = b"distsearch frontier 1"  # part of the checksum, so a file in another layout is never misread
+_LAYOUT = b"distsearch frontier 2"  # part of the checksum, so a file in another layout is never misread
 _CHECKSUM_BYTES = 32
 
 FrontierFile = str  # a name in FOLDER
