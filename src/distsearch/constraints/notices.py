@@ -14,9 +14,11 @@ def constraint_notices(decoding: Decoding, spelling: Spelling) -> list[str]:
         return ["no text that this model's vocabulary can write matches the constraint, so every list will be empty"]
     if decoding.json_schema is not None and (narrowings := schema_regex("\n".join(decoding.json_schema)).narrowings):
         return [f"only JSON of a fixed form matches the schema: {'; '.join(narrowings)}"]
+    if decoding.choices is None:
+        return []
     texts = {text for token, text in spelling.later.items() if token not in spelling.stop_ids}
     texts |= {text.strip() for text in texts}
-    if lacking := [choice for choice in decoding.choices or () if not _can_write(choice.strip().encode(), texts)]:
+    if lacking := [choice for choice in decoding.choices if not _can_write(choice.strip().encode(), texts)]:
         return [f"this model's vocabulary cannot write {len(lacking):,} of the choices, such as {lacking[0]!r}"]
     return []
 

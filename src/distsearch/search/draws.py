@@ -49,10 +49,8 @@ class Draws:
         self._waiting = _Waiting(NO_INTS, NO_INTS)
         self._running: dict[int, _Sample] = {}
         self._for_mbr: dict[int, _Sample] = {}  # finished, and kept for the stage that follows at once
-        # By seat: the seed, the length rules, the draws that have not ended, and the prefixes whose rows are awaited.
-        self._seed, self._shortest, self._longest, self._unfinished, self._awaited = np.zeros(
-            (5, parts.seats), np.int64
-        )
+        # By seat: the seed, the least length, the draws that have not ended, and the prefixes whose rows are awaited.
+        self._seed, self._shortest, self._unfinished, self._awaited = np.zeros((4, parts.seats), np.int64)
 
     def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
         return Needs(min(max(sizes), self._most_prefixes), 1, 1)
@@ -67,7 +65,7 @@ class Draws:
             count = max((*stage.sizes, *searches.mbr))
             self._running[seat] = _Sample(stage, np.full(count, NO_OUTPUT))
             self._seed[seat] = _seed_of(self._decoding.draw_seed, stage.task.source)
-            self._shortest[seat], self._longest[seat] = stage.lengths.shortest, stage.lengths.longest
+            self._shortest[seat] = stage.lengths.shortest
             self._unfinished[seat], self._awaited[seat] = count, 0
             new.append(_Waiting(np.full(count, stage.root), np.arange(count)))
         self._waiting = joined(self._waiting, *new)
@@ -100,7 +98,7 @@ class Draws:
         seats, length = tree.seat[asked.node], tree.depth[asked.node] + 1
         allowed = np.where(length < self._shortest[seats], NO_STOP, ANY_TOKEN)
         if not self._decoding.open_ended:
-            allowed[length == self._longest[seats]] = ONLY_STOP
+            allowed[length == self._fetcher.longest[seats]] = ONLY_STOP
         keys = _scrambled(self._seed[seats] + (asked.number << 32 | length))
         self._fetcher.ask_for_draws(DrawRequests(asked.node, asked.number, allowed, keys))
         return len(chosen) > 0
@@ -109,7 +107,11 @@ class Draws:
         tree, seats = self._tree, self._tree.seat[drawn.node]
         self._awaited -= np.bincount(tree.seat[tree.distinct(drawn.node)], minlength=len(self._awaited))
         dead = drawn.logprob == -np.inf
-        ends = dead | np.isin(drawn.token, self._codec.stop_ids) | (tree.depth[drawn.node] + 1 == self._longest[seats])
+        ends = (
+            dead
+            | np.isin(drawn.token, self._codec.stop_ids)
+            | (tree.depth[drawn.node] + 1 == self._fetcher.longest[seats])
+        )
         going = rows_of(drawn, (~ends).nonzero()[0])
         distinct, place_of = _without_repeats(going)
         nodes = tree.children(distinct.node, distinct.token, distinct.logprob)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
-from distsearch.records.frontier import Cut, Frontier, ResumableTask
+from distsearch.records.frontier import Cut, ResumableTask
 from distsearch.records.kinds import BEAM, DRAWS, EXACT, LENGTH, MBR, PROBABILITY, REFERENCE
 from distsearch.search.arrays import Ints
 from distsearch.search.base import EngineParts, Method, Needs, Result, Resumable, Stage
@@ -87,10 +87,10 @@ class Engine:
         self._records: list[Record] = []
         self._resumable: dict[int, RunningTask] = {}  # by line
         self._guides = Guides(codec, decoding)
-        with_frontiers = [method for method in self._methods if isinstance(method, Resumable)]
-        self._ended: dict[Method, list[tuple[int, Frontier | Cut]]]
-        self._ended = {method: method.ended for method in self._methods if isinstance(method, Resumable)}
-        self.handover = EngineHandover(with_frontiers, self._resumable, self._drop)
+        self._with_frontiers: dict[Method, Resumable] = {
+            method: method for method in self._methods if isinstance(method, Resumable)
+        }
+        self.handover = EngineHandover(list(self._with_frontiers.values()), self._resumable, self._drop)
 
     @property
     def busy(self) -> bool:
@@ -223,7 +223,7 @@ class Engine:
     def _take_results(self, method: Method) -> list[RunningTask]:
         """Returns the sentences whose stage is over."""
         results, method.results = method.results, []
-        over = self._take_ended(self._ended[method]) if self._ended.get(method) else []
+        over = self._take_ended(self._with_frontiers[method]) if method in self._with_frontiers else []
         for result in results:
             sentence = self._seated[result.seat]
             self._records.append(sentence.record(result))
@@ -231,10 +231,10 @@ class Engine:
                 over.append(sentence)
         return over
 
-    def _take_ended(self, by_seat: list[tuple[int, Frontier | Cut]]) -> list[RunningTask]:
+    def _take_ended(self, method: Resumable) -> list[RunningTask]:
         """Returns the sentences that were pieces, and so end without a record."""
-        ended = [(self._seated[seat], last) for seat, last in by_seat]
-        by_seat.clear()
+        ended = [(self._seated[seat], last) for seat, last in method.ended]
+        method.ended.clear()
         self.handover.ended += ((sentence.task.line, last) for sentence, last in ended)
         return [sentence for sentence, last in ended if isinstance(last, Cut)]
 

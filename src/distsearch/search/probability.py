@@ -96,7 +96,7 @@ class Probabilities:
         for seat in served:
             search, states = self._searches[seat], int(self._states[seat])
             gap = float(unexplored[seat]) + search.sums.dropped
-            is_close = gap <= (search.sums.allowed_gap if search.is_piece else self._tolerance)
+            is_close = gap <= self._allowed_gap(search)
             # However unlikely all matches are, a record should show one, so it then goes depth first until it has.
             diving[seat] = is_close and not (search.is_piece or search.sums.texts)
             if open_counts[seat] and states < search.budget and (diving[seat] or not is_close):
@@ -153,9 +153,12 @@ class Probabilities:
         self._states[seat], self._elsewhere[seat] = 0, self._elsewhere[seat] + spent
         return Cut(replace(whole, tree=OpenTree.empty()), spent, tuple(given), Piece(kept, search.budget))
 
+    def _allowed_gap(self, search: _Search) -> float:
+        return search.sums.allowed_gap if search.is_piece else self._tolerance
+
     def _piece(self, search: _Search, whole: Frontier, chosen: Bools) -> Frontier:
         """Each piece must shrink its unexplored probability by the factor that the whole still needs."""
-        allowed = max(0.0, (search.sums.allowed_gap if search.is_piece else self._tolerance) - search.sums.dropped)
+        allowed = max(0.0, self._allowed_gap(search) - search.sums.dropped)
         share = float(whole.tree.unexplored[chosen].sum()) / (float(whole.tree.unexplored.sum()) or 1.0)
         return replace(whole.blank(), tree=whole.tree.only(chosen), sums=Sums(allowed_gap=allowed * share))
 
