@@ -21,7 +21,7 @@ from distsearch.runs.frontiers import FrontierStore, delete_frontiers, list_fron
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.plan import SetupPlan, stream_tasks
 from distsearch.runs.storage import Storage
-from distsearch.search import probability, transfers
+from distsearch.search import transplant
 from tests.search.synthetic import SlotReader, World, assert_bounds_hold, assert_claims_hold, engine_for
 from tests.search.test_against_brute_force import cases, truth_of
 
@@ -164,8 +164,9 @@ class Simulation:
 @pytest.fixture(autouse=True, scope="module")
 def _share_and_store_tiny_searches():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(transfers, "MIN_STATES_PER_PIECE", 2)
-        patch.setattr(probability, "MIN_STATES_PER_PIECE", 2)
+        patch.setattr(transplant, "MIN_STATES_PER_PIECE", 2)
+        patch.setattr(transplant, "ROWS_PER_ENTRY", 0)
+        patch.setattr(transplant, "ROWS_PER_PIECE", 0)
         patch.setattr(split, "MIN_ALLOWANCE", 2)
         patch.setattr(shifts, "MIN_STATES_TO_SAVE", 1)
         patch.setattr(shifts, "SAVE_SECONDS", 40)

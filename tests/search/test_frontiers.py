@@ -8,6 +8,8 @@ import pytest
 
 from distsearch.records import Decoding, Searches
 from distsearch.records.frontier import Frontier, ResumableTask
+from distsearch.records.open_tree import OpenTree
+from distsearch.search.transplant import divide
 from tests.search.synthetic import SlotReader, World, assert_claims_hold, engine_for, run, tasks_for
 from tests.search.test_against_brute_force import truth_of
 
@@ -79,6 +81,29 @@ def test_rounding_that_reorders_tied_children_neither_repeats_nor_skips_one():
         records, frontiers, _ = sitting(frontiers, world, {"window": 2, "reader": Noisy}, exact=[500], budget=budget)
     assert records["exact", 500].floor == records["exact", 500].states == 1 + 11 + 11**2
     assert_claims_hold(records["exact", 500], truth_of(world, "1", 1, 3), 500, 3, 0)
+
+
+def pieces_of(margins, pieces):
+    """For children of the empty prefix whose own best children are so far above the cutoff."""
+    count, cutoff = len(margins), -50.0
+    nodes, zeros = np.arange(count + 1, dtype=np.int32), np.zeros(count + 1, np.int32)
+    prefixes = zeros, nodes, np.minimum(nodes, 1), np.append(0, cutoff + margins)
+    entries = nodes[1:], zeros[1:], zeros[1:] + 1, np.zeros(count)
+    return divide(OpenTree(*prefixes, *entries, zeros[1:], np.zeros(count, np.float32)), np.full(count, cutoff), pieces)
+
+
+@pytest.mark.parametrize("pieces", [2, 8])
+def test_a_cut_gives_away_the_entries_that_promise_most_in_even_shares(pieces):
+    margins = 8 + np.log(np.random.default_rng(0).uniform(1e-3, 1, 2000))
+    piece_of = pieces_of(margins, pieces)
+    assert margins[piece_of == 0].max() <= margins[piece_of > 0].min()
+    promised = np.bincount(piece_of, np.exp(0.7 * margins))
+    assert promised == pytest.approx(np.full(pieces, promised.mean()), rel=0.1)
+
+
+def test_a_search_is_not_cut_if_its_pieces_would_cost_more_than_they_hold():
+    assert not pieces_of(np.full(200, 0.5), 2).any()
+    assert pieces_of(np.full(200, 5.0), 2).any()
 
 
 @pytest.mark.parametrize(("vocabulary", "longest", "window"), [(6, 6, 16), (40, 3, 1)])

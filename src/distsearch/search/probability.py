@@ -19,8 +19,7 @@ from distsearch.search.arrays import NO_INTS, Bools, Floats, Ints, joined, parte
 from distsearch.search.base import EngineParts, Needs, Result, Stage
 from distsearch.search.nbest import spell
 from distsearch.search.open_nodes import WIDENING, OpenNodes, OpenTable
-from distsearch.search.transfers import MIN_STATES_PER_PIECE
-from distsearch.search.transplant import divide, lift, plant
+from distsearch.search.transplant import give_away, lift, most_shares, plant
 
 TEXTS = 100  # that a record lists
 # A search has one row under way for every STATES_PER_ROW states that it has spent, so few are expanded in vain.
@@ -137,16 +136,15 @@ class Probabilities:
 
     def cut(self, seat: int, pieces: int) -> Cut | None:
         search, spent = self._searches[seat], self.expanded(seat)
-        shares = min(pieces + 1, (search.budget - spent) // MIN_STATES_PER_PIECE)
-        if (pieces or not search.is_piece) and (shares < 2 or spent + self._elsewhere[seat] < MIN_STATES_PER_PIECE):
+        shares = most_shares(pieces, spent + int(self._elsewhere[seat]), search.budget - spent)
+        must_share = pieces > 0 or not search.is_piece
+        if must_share and shares == 1:
             return None
-        whole, places = self.frontier(seat), self._table.still_open(seat)
-        piece_of = divide(whole.tree, np.full(len(whole.tree.node), -np.inf), shares)
-        piece_of[len(places) :] = 0  # their rows are under way
-        kept, *given = (self._piece(search, whole, piece_of == n) for n in np.union1d(piece_of, [0]))
-        if pieces and not given:
+        whole = self.frontier(seat)
+        entries = give_away(self._table, seat, whole.tree, np.full(len(whole.tree.node), -np.inf), shares)
+        if must_share and len(entries) == 1:
             return None
-        self._table.remove(places[piece_of[: len(places)] > 0])
+        kept, *given = (self._piece(search, whole, chosen) for chosen in entries)
         assert kept.sums
         search.sums, search.is_piece = Sums(allowed_gap=kept.sums.allowed_gap), True
         search.budget = (search.budget - spent) // (1 + len(given))
@@ -172,10 +170,7 @@ class Probabilities:
         if task.allowance is not None:
             search.is_piece, search.budget = True, task.allowance
         self._states[seat], self._elsewhere[seat] = earlier.expanded, task.spent_elsewhere
-        nodes, taken = plant(self._fetcher, earlier.tree, search.stage.root), earlier.tree.taken.astype(np.int64)
-        planted = OpenNodes(np.full(len(nodes), seat), nodes, taken, earlier.tree.best_next(), np.zeros_like(nodes))
-        known, unread = parted(planted, earlier.tree.listed > 0)
-        self._table.add(known)
+        unread = plant(self._fetcher, self._table, earlier.tree, search.stage.root)
         self._ask(unread.seat, unread.node)
         self._woken.append(seat)
         return True

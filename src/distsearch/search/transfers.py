@@ -12,10 +12,7 @@ from distsearch.search.fetcher import Fetcher
 from distsearch.search.frontier import FrontierTable
 from distsearch.search.goals import Pass
 from distsearch.search.ledger import Ledger
-from distsearch.search.open_nodes import OpenNodes
-from distsearch.search.transplant import divide, lift, plant
-
-MIN_STATES_PER_PIECE = 200  # a search is not cut before it has spent this many, nor into smaller allowances
+from distsearch.search.transplant import give_away, lift, most_shares, plant
 
 
 class Asked(NamedTuple):
@@ -48,17 +45,16 @@ class Transfers:
         """See `Handover.cut`."""
         ledger, running = self._ledger, self._ledger.passes[seat]
         spent = ledger.spent(seat)
-        shares = min(pieces + 1, (running.budget - spent) // MIN_STATES_PER_PIECE)
-        if (pieces or not running.is_piece) and (shares < 2 or ledger.expanded[seat] < MIN_STATES_PER_PIECE):
+        shares = most_shares(pieces, int(ledger.expanded[seat]), running.budget - spent)
+        must_share = pieces > 0 or not running.is_piece
+        if must_share and shares == 1:
             return None
-        whole, places = self.frontier(seat, asked), self._table.still_open(seat)
+        whole = self.frontier(seat, asked)
         cutoffs = ledger.lead_cutoff[ledger.cells_of(seat)][whole.tree.depth[whole.tree.node] + 1]
-        piece_of = divide(whole.tree, cutoffs, shares)
-        piece_of[len(places) :] = 0  # their rows are under way
-        kept, *given = (replace(whole.blank(), tree=whole.tree.only(piece_of == n)) for n in np.union1d(piece_of, [0]))
-        if pieces and not given:
+        entries = give_away(self._table, seat, whole.tree, cutoffs, shares)
+        if must_share and len(entries) == 1:
             return None
-        self._table.remove(places[piece_of[: len(places)] > 0])
+        kept, *given = (replace(whole.blank(), tree=whole.tree.only(chosen)) for chosen in entries)
         running.is_piece, running.budget = True, (running.budget - spent) // (1 + len(given))
         ledger.take_over(seat, kept)
         return Cut(replace(whole, tree=whole.blank().tree), spent, tuple(given), Piece(kept, running.budget))
@@ -86,10 +82,5 @@ class Transfers:
         dives.reset(seat, greedy=False)
         dives.next_at[seat] = earlier.next_dive
         dives.deepest[seat] = max([earlier.tree.depth[-1] + 1, *(len(found.token_ids) for found in earlier.outputs)])
-        nodes, taken = plant(self._fetcher, earlier.tree, running.stage.root), earlier.tree.taken.astype(np.int64)
-        cells = seat * ledger.depths + self._fetcher.tree.depth[nodes] + 1
-        planted = OpenNodes(np.full(len(nodes), seat), nodes, taken, earlier.tree.best_next(), cells)
-        known, unread = parted(planted, earlier.tree.listed > 0)
-        self._table.add(known)
-        self._fetcher.ask(unread.node)
+        unread = plant(self._fetcher, self._table, earlier.tree, running.stage.root, ledger.cells_of(seat).start)
         return Asked(unread.seat, unread.node, unread.taken)
