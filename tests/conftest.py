@@ -9,6 +9,9 @@ from hypothesis import HealthCheck, settings
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
+# Tests share the cores, so the idle threads of a program that one starts must sleep, not spin.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+
 # Triton reads this as it is imported, and transformers may import it in any test.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"

@@ -1,13 +1,10 @@
 """With no cluster at hand: the Ray instance that a run starts for itself."""
 
 import ipaddress
-import json
 import os
 import re
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +15,7 @@ from distsearch.runs.annotations import read_annotations
 from distsearch.runs.reader import Run
 from tests.checkpoints import save_checkpoint
 from tests.distributed.checks import expected, finish, plainly_read, stored_count
+from tests.program import distsearch
 from tests.services import ROOT, Child, eventually, running
 from tests.synthetic import read_journal, write_program
 
@@ -25,10 +23,6 @@ from tests.synthetic import read_journal, write_program
 def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start, write_job):
     save_checkpoint(tmp_path / "model", "t5")
     job = write_job(["a b c", "", "d e", "h", "g f a b", "c c"], model="model", max_length=6, pool_mb=8)
-
-    def distsearch(*arguments):
-        command = [sys.executable, "-m", "distsearch", *map(str, arguments)]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
 
     small = ["--first=4", "--exact=1,5", "--draws=4", "--budget=2", "--workers=1"]
     finish(start(environment, job, *small, module="distsearch"))
@@ -41,11 +35,11 @@ def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start,
     flags = [*wider, "--max-length=6", "--pool-mb=8", "--json"]
     alone = distsearch("search", "--model", tmp_path / "model", "--source", tmp_path / "source.txt", *flags)
 
-    def reproducible(text):
+    def reproducible(ended):
         return [
             [row[name] for name in ("line", "source", "search", "size", "status", "floor", "capped")]
             + [(found["token_ids"], found["count"]) for found in row["hypotheses"]]
-            for row in map(json.loads, text.splitlines())
+            for row in ended.objects
         ]
 
     assert reproducible(distsearch("export", tmp_path / "run")) == reproducible(alone)
