@@ -9,13 +9,14 @@ from distsearch.corpus import Corpus
 from distsearch.distributed.backlog import Backlog
 from distsearch.distributed.messages import News, Returned
 from distsearch.distributed.sharing import Request, available, requests
+from distsearch.distributed.shift import Shift
 from distsearch.distributed.sizing import size_workers
 from distsearch.distributed.units import Hand
 from distsearch.records import Hypothesis, Searches, UserError
 from distsearch.runs.job import load_job
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.plan import SetupPlan, stream_tasks
-from tests.synthetic import result
+from tests.synthetic import SleepingEngine, result
 
 WANTS = (("beam", 1), ("exact", 1))
 
@@ -124,6 +125,22 @@ def test_a_late_worker_gets_the_half_that_a_busy_one_releases():
     assert backlog.unfinished == 2 and not backlog.queued
     backlog.settle(late, finished(taken))
     assert backlog.unfinished == 0
+
+
+def test_a_worker_keeps_its_last_sentence_though_the_driver_still_counts_a_finished_one():
+    time = SimpleNamespace(now=0)
+    backlog = backlog_of(2, lambda: time.now)
+    (early,) = seated(backlog, 1)
+    engine = SleepingEngine(2, lambda *words: None, None)
+    engine.movable = lambda line: True
+    shift = Shift(engine, store=None)
+    shift.submit(backlog.deal(early, 2, [early]))
+    shift.step()
+    time.now = 60
+    (request,) = requests(backlog, [early, Hand("a", ready=True)])
+    shift.release(request.units, request.keep)
+    news = shift.take_outbox().news
+    assert ({record.line for record in news.stored}, news.returned, news.answers) == ({1}, [], 1)
 
 
 def test_engines_with_room_for_a_whole_test_set_get_equal_shares():

@@ -133,8 +133,8 @@ class Simulation:
         if orders := backlog.deal(worker.hand, 3, hands):
             worker.commands.append(("submit", orders))
         by_hand = {each.hand: each for each in self.workers}
-        for hand, units, ticket in requests(backlog, hands):
-            by_hand[hand].commands.append(("release", units) if ticket is None else ("split", ticket, units))
+        for hand, units, ticket, keep in requests(backlog, hands):
+            by_hand[hand].commands.append(("release", units, keep) if ticket is None else ("split", ticket, units))
         untold = {each: each.take_untold() for each in backlog.splits}
         for each in self.workers:
             unit = backlog.table.oldest(each.hand)

@@ -230,9 +230,9 @@ class WorkerPool:
 
     def _share(self) -> None:
         actors = {member.hand: member.actor for member in self._members.values()}
-        for hand, units, ticket in requests(self._backlog, list(actors)):
+        for hand, units, ticket, keep in requests(self._backlog, list(actors)):
             if ticket is None:
-                actors[hand].release.remote(units)
+                actors[hand].release.remote(units, keep)
             else:
                 actors[hand].split.remote(ticket, units)
 

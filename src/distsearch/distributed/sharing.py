@@ -18,6 +18,7 @@ class Request(NamedTuple):
     hand: Hand
     units: int
     ticket: int | None = None
+    keep: int = 1  # units that it must not release; the driver may still count some that it has finished
 
 
 def _spare(backlog: Backlog, hand: Hand) -> int:
@@ -43,7 +44,7 @@ def requests(backlog: Backlog, hands: Sequence[Hand]) -> list[Request]:
     for hand in hands:
         unserved[hand.setup] -= hand.promised
         if not hand.promised and (unit := backlog.table.oldest(hand)) and unit.split and unit.split.abandoned:
-            asked.append(Request(hand, 1))
+            asked.append(Request(hand, 1, keep=0))
             hand.promised = 1
     for setup, lacking in (unserved - Counter[str | None](backlog.queued)).items():
         since = backlog.clock() - SECONDS_BEFORE_SHARING
@@ -66,5 +67,5 @@ def _request(backlog: Backlog, hand: Hand, share: int) -> Request:
         return Request(hand, len(units) * share // (share + 1))
     kinds = {search for search, _ in units[0].wanted}
     if len(kinds) > 1 and all(kind in PROVABLE for kind in kinds):
-        return Request(hand, 1)  # it comes back as one unit for each kind
+        return Request(hand, 1, keep=0)  # it comes back as one unit for each kind
     return Request(hand, share, units[0].ticket)

@@ -66,8 +66,9 @@ class Shift:
             furthest = {frontier.search: frontier for frontier in frontiers}
             self.engine.add(replace(task, frontiers=tuple(furthest.values())))
 
-    def release(self, count: int) -> None:
+    def release(self, count: int, keep: int) -> None:
         """Give back up to `count` units, youngest first, of those that lose no work by it."""
+        count = max(0, min(count, len(self._held) - keep))
         for line in [line for line in reversed(self._held) if self.engine.handover.movable(line)][:count]:
             self._release(line)
         self._outbox.news.answers += 1

@@ -94,8 +94,8 @@ class Worker:
             self._unread += len(orders)
             self._command(lambda shift: shift.submit(orders))
 
-    def release(self, count: int) -> None:
-        self._command(lambda shift: shift.release(count))
+    def release(self, count: int, keep: int) -> None:
+        self._command(lambda shift: shift.release(count, keep))
 
     def split(self, ticket: int, pieces: int) -> None:
         self._command(lambda shift: shift.split(ticket, pieces))
