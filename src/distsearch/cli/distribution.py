@@ -8,9 +8,9 @@ from rich.table import Table
 from distsearch.analysis.rough import outer_range
 from distsearch.cli.hypothesis_table import output_table, shown_output
 from distsearch.records import Record
-from distsearch.records.kinds import DRAWS, MBR, PROBABILITY
+from distsearch.records.kinds import MBR, PROBABILITY, searches_where
 
-KINDS = (DRAWS, MBR, PROBABILITY)
+KINDS = searches_where(lambda kind: kind.sampled or kind.bounds_mass)
 ROWS = 10
 
 
