@@ -12,6 +12,7 @@ import tempfile
 
 import numpy as np
 
+from benchmarks.speed.timing import show, spread
 from distsearch.corpus import lot, read_lines
 from distsearch.engines.assembly import LoadedModel
 from distsearch.engines.pilot import floor_of, run_pilot
@@ -67,17 +68,19 @@ def split(arguments, sources):
     from distsearch.runs.reader import Run
 
     keys = {name: getattr(arguments, name) for name in ("model", "source", "prompt", "exact", "budget")}
-    figures = []
-    for workers in (1, 2):
+
+    def measure(workers):
         with tempfile.TemporaryDirectory() as folder:
             job = {"output": folder, "setups": {"a": keys | {"lines": str(arguments.line)}}}
             progress = run_job(load_job(job, workers=workers, threads=1, device="cpu")).progress
             (record,) = Run(folder).records()
-        figures.append((progress.seconds, progress.work.states))
         outcome = f"{record.status}, floor {record.floor}, {record.states:,} states"
         print(f"{workers} worker(s): {progress.seconds:.1f} s, {progress.work.states:,} rows; {outcome}", flush=True)
-    (slow, few), (fast, many) = figures
-    print(f"{slow / fast:.2f} times as fast, with {many / few:.2f} times the rows")
+        return progress
+
+    rounds = [(measure(1), measure(2)) for _ in range(arguments.rounds)]
+    show("times as fast", spread([one.seconds / two.seconds for one, two in rounds], ".2f"))
+    show("times the rows", spread([two.work.states / one.work.states for one, two in rounds], ".2f"))
 
 
 def main():
@@ -91,6 +94,7 @@ def main():
     parser.add_argument("--budget", type=int, default=100_000)
     parser.add_argument("--threads", type=int)
     parser.add_argument("--line", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3, help="of split")
     parser.add_argument("--sentences", type=int, default=40)
     parser.add_argument("--max-words", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1, help="of the choice of lines")
