@@ -80,7 +80,8 @@ class Transfers:
             return None
         ledger.expanded[seat] = earlier.expanded + task.spent_elsewhere
         dives.reset(seat, greedy=False)
-        dives.next_at[seat] = earlier.next_dive
+        # A dive among nodes without slots would wait at every depth for their ancestors, so most get theirs first.
+        dives.next_at[seat] = max(earlier.next_dive, ledger.expanded[seat] + len(earlier.tree.parent))
         dives.deepest[seat] = max([earlier.tree.depth[-1] + 1, *(len(found.token_ids) for found in earlier.outputs)])
         unread = plant(self._fetcher, self._table, earlier.tree, running.stage.root, ledger.cells_of(seat).start)
         return Asked(unread.seat, unread.node, unread.taken)
