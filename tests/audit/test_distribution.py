@@ -6,12 +6,15 @@ from functools import cache
 from itertools import product
 
 import pytest
+import torch
 import transformers
 
+from distsearch.audit.sieve import sift
 from distsearch.audit.space import SearchSpace, whole_match
 from distsearch.models.codec import TextCodec
 from distsearch.models.loading import load_text_side
 from distsearch.records import Decoding, Hypothesis
+from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.reader import Run
 from tests import unusual
 from tests.audit.forgery import changed, copy_with, relisted, verify, with_results
@@ -24,6 +27,7 @@ RUNS = {
     "free": LISTS | dict(draws=[16], mbr=True, probability=True, max_length=3),
     "choices": LISTS | dict(choices=["aé", "ab", "é", "c a"], probability=True, tolerance=0),
     "open": LISTS | dict(open_ended=True, draws=[16], lengths=[2, 3], max_length=3),
+    "rare": dict(choices=["ccccccccc"], probability=True, tolerance=0, max_length=10, beams=[], exact=[]),
     "spent": dict(pattern="[abé]+", probability=True, tolerance=0, budget=6, beams=[], exact=[]),
 }
 
@@ -78,6 +82,25 @@ def test_the_walk_prunes_no_prefix_of_a_match(pattern, model):
     assert any(9 in ids for ids in matches)  # the second byte of é, on its own
     needed = {ids[:length] for ids in matches for length in range(1, len(ids) + 1)}
     assert all(map(space.may_match, needed)) and not space.may_match((6, 6, 6))
+
+    needed, sifted_out = needed | {(*ids, EOS) for ids in matches}, set()
+    for prefix in {ids[:-1] for ids in needed}:
+        logprobs = torch.zeros(14, dtype=torch.float64)
+        sift(space, prefix, logprobs, 0)
+        sifted_out |= {(*prefix, token) for token in logprobs.isinf().nonzero()[:, 0].tolist()}
+    assert sifted_out and sifted_out.isdisjoint(needed)
+
+
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "distilbert/distilgpt2"])
+def test_a_few_trials_sift_a_real_vocabulary_as_all_of_them_do(name):
+    codec = TextCodec(*load_text_side(fetch_model(name).folder), Decoding())
+    space = SearchSpace(codec, 1, 20, False, whole_match("Gute Nacht|Grüße"))
+    for prefix in ((), codec.encode_output("a", "Gr")[:-1]):
+        logprobs = torch.zeros(max(codec.output_ids) + 1, dtype=torch.float64)
+        assert sift(space, prefix, logprobs, 0) < len(logprobs) / 5
+        tokens = codec.output_ids - set(codec.stop_ids)
+        may_match = {token for token in tokens if space.may_match((*prefix, token))}
+        assert may_match and may_match == {token for token in tokens if logprobs[token] == 0}
 
 
 def with_probability(record, factors):
@@ -161,6 +184,8 @@ EXACT, PROBABILITY, DRAWS, MBR = ("exact", 5), ("probability", 1), ("draws", 16)
         ("choices", PROBABILITY, lambda r, _: with_texts(r, r.hypotheses[:1] * 2), "listed twice"),
         ("choices", PROBABILITY, lambda r, _: changed(r, 0, text=" ab"), "its tokens say"),
         ("choices", PROBABILITY, lambda r, _: changed(r, 0, token_ids=(5, EOS)), "outside the search space"),
+        ("rare", PROBABILITY, lambda r, _: with_texts(r, []), "but a walk gives"),
+        ("rare", PROBABILITY, lambda r, _: with_probability(r, {0: 1.5}), "but a walk gives"),
         ("spent", PROBABILITY, lambda r, _: replace(r, status="proven"), "it is marked proven"),
         ("spent", PROBABILITY, lambda r, _: replace(r, status="proven", mass_bound=r.mass), "but a walk gives"),
     ],

@@ -13,7 +13,7 @@ from distsearch.records import SEARCH_ERROR_TOLERANCE, Record
 
 LISTED_TEXTS = 100
 CUTOFF_STEP = 3.0  # by how much each walk's cutoff lies below the one before
-NARROWEST = 1e-6  # no walk goes on to closer bounds, since rounding moves a mass by more
+NARROWEST = 1e-6  # as a share of a mass: rounding moves it by more, so closer bounds would tell nothing
 
 
 class _Walked(NamedTuple):
@@ -57,24 +57,25 @@ def bounds_agree(line: Line, record: Record) -> Iterator[str]:
 def a_walk_finds_the_same_bounds(line: Line, record: Record) -> Iterator[str]:
     """Walks ever lower, until its own bounds are as close as the record's. Within the tolerance, it may give up."""
     assert record.mass is not None and record.mass_bound is not None
-    gap = math.inf
+    gap, tolerance = math.inf, line.decoding.tolerance
+    close_enough = max(record.mass_bound - record.mass, NARROWEST * record.mass, min(tolerance, NARROWEST))
     for step in count(1):
         try:
             walked = _walk(line, -CUTOFF_STEP * step, line.space(record))
         except Skip:
-            if gap <= line.decoding.tolerance:
+            if gap <= tolerance:
                 return
             raise
         faults, gap = list(_contradictions(line, record, walked)), walked.passed_over
         yield from faults
-        if faults or gap <= max(record.mass_bound - record.mass, NARROWEST):
+        if faults or gap <= close_enough:
             return
 
 
 def _walk(line: Line, cutoff: float, space: SearchSpace) -> _Walked:
     by_text: dict[str, float] = defaultdict(float)
     outputs, passed_over, doubtful, states = [], 0.0, 0.0, 0
-    for visit in line.visits(cutoff, space):
+    for visit in line.visits(cutoff, space, sifted=bool(space.constraint)):
         if (states := states + len(visit.prefixes)) > line.max_states:
             raise line.too_long()
         passed_over += visit.passed_over

@@ -33,7 +33,7 @@ class Line:
     records: Sequence[Record]
     max_states: int
     _rescored: dict[Ids, tuple[float, float]] = field(default_factory=dict)
-    _walked: dict[SearchSpace, tuple[float, list[Visit]]] = field(default_factory=dict)
+    _walked: dict[tuple[SearchSpace, bool], tuple[float, list[Visit]]] = field(default_factory=dict)
 
     def rescore(self, output: Ids) -> tuple[float, float]:
         """The true logprob, and how far from it an honest run may be."""
@@ -44,19 +44,19 @@ class Line:
             self._rescored[output] = logprob, tolerance(output, logits, self.decoding.dtype, rough)
         return self._rescored[output]
 
-    def visits(self, cutoff: float, space: SearchSpace) -> Iterator[Visit]:
+    def visits(self, cutoff: float, space: SearchSpace, sifted: bool = False) -> Iterator[Visit]:
         """At least the prefixes above `cutoff`. A finished walk also serves for any higher cutoff."""
-        lowest, visits = self._walked.get(space, (math.inf, []))
+        lowest, visits = self._walked.get((space, sifted), (math.inf, []))
         if lowest <= cutoff:
             yield from visits
             return
         visits, texts = [], 0
-        for visit in walk(self.model, cutoff, space):
+        for visit in walk(self.model, cutoff, space, sifted):
             visits.append(visit)
             yield visit
             if (texts := texts + visit.texts) > TEXTS_PER_STATE * self.max_states:
                 raise self.too_long()
-        self._walked[space] = cutoff, visits
+        self._walked[space, sifted] = cutoff, visits
 
     def too_long(self) -> Skip:
         return Skip(f"the proof takes more than {self.max_states:,} states to walk; raise --max-states")

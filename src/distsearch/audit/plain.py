@@ -12,7 +12,7 @@ from torch import Tensor
 
 from distsearch.models.codec import TextCodec
 from distsearch.models.ensemble_codec import EnsembleCodec
-from distsearch.models.inputs import encoder_inputs
+from distsearch.models.inputs import cache_argument, encoder_inputs
 from distsearch.records import Context
 
 Ids = tuple[int, ...]
@@ -44,16 +44,16 @@ class PlainModel:
             cache = copy.deepcopy(cache)  # other children of these parents may still need it
             cache.reorder_cache(torch.tensor(parents, device=self.model.device))
             last = [prefix[-1:] for prefix in prefixes]
-            output = self._forward(
-                last, use_cache=True, past_key_values=cache, encoder_outputs=self._encoded(len(last))
-            )
+            output = self._forward(last, cache, use_cache=True, encoder_outputs=self._encoded(len(last)))
         logprobs = self._without_bans(output.logits[:, -1], first=slice(0, 0 if prefixes[0] else 1)).log_softmax(1)
-        return logprobs, output.past_key_values if self.use_cache else None
+        return logprobs, output[cache_argument(self.model)] if self.use_cache else None
 
-    def _forward(self, rows: list[Ids], **options: Any) -> Any:
+    def _forward(self, rows: list[Ids], cache: Any = None, **options: Any) -> Any:
         ids = torch.tensor(rows, device=self.model.device)
+        if cache is not None:
+            options[cache_argument(self.model)] = cache
         if not self.context.encoder_length:
-            mask = None if "past_key_values" in options else torch.ones_like(ids)
+            mask = torch.ones_like(ids) if cache is None else None
             options.pop("encoder_outputs", None)
             return self.model(input_ids=ids, attention_mask=mask, **options)
         if self.context.speech:  # its encoder costs as much as hundreds of prefixes

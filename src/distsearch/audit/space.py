@@ -12,7 +12,7 @@ from distsearch.models.ensemble_codec import EnsembleCodec
 
 MATCH_SECONDS = 5  # a pattern that is quick for an automaton may take `regex` for ever
 _WHITE_SPACE = r"[\s\x1c-\x1f]*"  # all that `str.strip` strips
-_REPLACEMENT = "\ufffd"  # what bytes that are no whole character decode to
+REPLACEMENT = "\ufffd"  # what bytes that are no whole character decode to
 
 
 @lru_cache(maxsize=8)
@@ -45,21 +45,21 @@ class SearchSpace:
         """Broken bytes match nothing, but the text does not tell them from a U+FFFD that the model meant to write."""
         if self.constraint is None:
             return False
-        text, tokenizer = self.codec.decode(output), self._text_codec.vocabulary.tokenizer
+        text, tokenizer = self.codec.decode(output), self.text_codec.vocabulary.tokenizer
         if type(tokenizer).__name__ == "ByT5Tokenizer":  # it leaves broken bytes out, and a token is a byte
             return len(text.encode()) < len(self._written(output))
-        return _REPLACEMENT in text
+        return REPLACEMENT in text
 
     def may_match(self, prefix: Ids) -> bool:
         """False only if no output that starts so can match."""
         if self.constraint is None:
             return True
         # The first bytes of a character decode to U+FFFD, which a later token may turn into any character.
-        text = self.codec.decode((*prefix, self.codec.stop_ids[0])).rstrip(_REPLACEMENT)
+        text = self.codec.decode((*prefix, self.codec.stop_ids[0])).rstrip(REPLACEMENT)
         return self._is_plain(prefix) and self._fits(text, partial=True)
 
     @property
-    def _text_codec(self) -> TextCodec:
+    def text_codec(self) -> TextCodec:
         return self.codec.members[0] if isinstance(self.codec, EnsembleCodec) else self.codec
 
     def _written(self, output: Ids) -> Ids:
@@ -67,9 +67,9 @@ class SearchSpace:
 
     def _is_plain(self, written: Ids) -> bool:
         """Whether it has no special token, apart from those that every output of this checkpoint starts with."""
-        opening = self._text_codec.frame.opening
+        opening = self.text_codec.frame.opening
         rest = written[len(opening) :] if written[: len(opening)] == opening[: len(written)] else written
-        return self._text_codec.vocabulary.marker_ids.isdisjoint(rest)
+        return self.text_codec.vocabulary.marker_ids.isdisjoint(rest)
 
     def _fits(self, text: str, partial: bool) -> bool:
         return self.constraint.fullmatch(text, partial=partial, timeout=MATCH_SECONDS) is not None

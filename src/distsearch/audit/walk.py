@@ -12,10 +12,12 @@ import torch
 from torch import Tensor
 
 from distsearch.audit.plain import Ids, Plain
+from distsearch.audit.sieve import sift
 from distsearch.audit.space import SearchSpace
 
 BATCH = 48
 SPEECH_BATCH = 8  # each row's cache holds a whole clip
+SIFTED_BELOW = 3.0  # how far below the cutoff a group of tokens is still held against the constraint
 
 
 class Visit(NamedTuple):
@@ -36,20 +38,25 @@ class _Children(NamedTuple):
     logprobs: Tensor
 
 
-def walk(model: Plain, cutoff: float, space: SearchSpace) -> Iterator[Visit]:
-    """Visits each prefix whose logprob is above `cutoff`, a batch at a time, unless it can never match."""
+def walk(model: Plain, cutoff: float, space: SearchSpace, sifted: bool = False) -> Iterator[Visit]:
+    """Visits each prefix whose logprob is above `cutoff`, a batch at a time, unless it can never match.
+
+    If `sifted`, it takes the time to leave most of what cannot match out of `passed_over`.
+    """
     prefixes: list[Ids] = [()]
     logprobs = torch.zeros(1, dtype=torch.float64)
     following, cache = model.next_logprobs(prefixes)
     proposable = model.codec.proposable(following.shape[1])
     is_stop = torch.isin(torch.arange(following.shape[1]), torch.tensor(model.codec.stop_ids))
     batch = SPEECH_BATCH if model.context.speech else BATCH
+    least = math.exp(cutoff - SIFTED_BELOW)
     waiting: list[_Children] = []
     while True:
         length = len(prefixes[0]) + 1
         ending = is_stop | (space.open_ended and length == space.longest)
         allowed = proposable & torch.where(ending, length >= space.shortest, length < space.longest)
         totals = (logprobs[:, None] + following).masked_fill(~allowed, -torch.inf)
+        trials = sum(sift(space, *row, least) for row in zip(prefixes, totals, strict=True)) if sifted else 0
         rows, tokens = (totals > cutoff).nonzero().T
         ends = ending[tokens]
 
@@ -61,7 +68,7 @@ def walk(model: Plain, cutoff: float, space: SearchSpace) -> Iterator[Visit]:
             [(logprob, ids) for logprob, ids in outputs if not space.is_doubtful(ids)],
             float(totals.masked_fill(totals > cutoff, -torch.inf).exp().sum()),
             sum(math.exp(logprob) for logprob, ids in outputs if space.is_doubtful(ids)),
-            len(rows) if space.constraint else 0,
+            trials + len(rows) if space.constraint else 0,
         )
 
         rows, tokens = rows[~ends], tokens[~ends]
