@@ -165,3 +165,5 @@ def test_the_page_says(distribution, statement):
 def test_a_run_of_one_new_kind_has_a_report(distribution, tmp_path, name, figure):
     write_report([str(distribution.parent / name)], tmp_path)
     assert figure in {path.stem for path in tmp_path.glob("figures/*.svg")}
+    page = (tmp_path / "index.html").read_text(encoding="utf-8")
+    assert page.index(f"figures/{figure}.svg") < page.index("<h2>Search errors</h2>")  # which it has no data for

@@ -54,6 +54,7 @@ def write_report(
         if exhibits["comparisons"].notes:  # the reader asked for them, and must learn why there are none
             absent.pop(comparisons.SECTION.title, None)
         shown = {t: each for t, each in sections.items() if t not in absent and any(f.series or f.notes for f in each)}
+        shown = dict(sorted(shown.items(), key=lambda item: not any(f.series for f in item[1])))  # empty ones go last
         images = {name: image for name, image in drawn.items() if image}
         (folder / "index.html").write_bytes(render_page(setups, base, shown, absent, images).encode())
     except OSError as error:
