@@ -124,7 +124,8 @@ def _random(shape, device):
 def _sharpen(model):
     """Untrained outputs are nearly uniform, which would keep every search at depth 1, where attention costs nothing."""
     head = model.get_output_embeddings()
-    head.weight = torch.nn.Parameter(torch.randn_like(head.weight))
+    # Small at first, since a soft cap would flatten large logits and hide their scale.
+    head.weight = torch.nn.Parameter(torch.randn_like(head.weight) / head.weight.shape[1] ** 0.5)
     ids = torch.randint(3, model.config.vocab_size, (8, 16), device=model.device)
     logits = model(input_ids=ids, **{"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}).logits
     scale = 3 / logits.std()
