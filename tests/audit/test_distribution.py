@@ -12,6 +12,7 @@ import transformers
 from distsearch.audit.sieve import sift
 from distsearch.audit.space import SearchSpace, whole_match
 from distsearch.models.codec import TextCodec
+from distsearch.models.ensemble_codec import EnsembleCodec
 from distsearch.models.loading import load_text_side
 from distsearch.records import Decoding, Hypothesis
 from distsearch.runs.checkpoints import fetch_model
@@ -101,6 +102,16 @@ def test_a_few_trials_sift_a_real_vocabulary_as_all_of_them_do(name):
         tokens = codec.output_ids - set(codec.stop_ids)
         may_match = {token for token in tokens if space.may_match((*prefix, token))}
         assert may_match and may_match == {token for token in tokens if logprobs[token] == 0}
+
+
+def test_a_stop_token_of_one_member_sifts_out_no_token_that_starts_like_it(model):
+    a, ab = 4, 10
+    tokenizer, config, generation = load_text_side(model)
+    generation.eos_token_id = [EOS, a]
+    members = [TextCodec(*load_text_side(model), Decoding()), TextCodec(tokenizer, config, generation, Decoding())]
+    logprobs = torch.zeros(14, dtype=torch.float64)
+    sift(SearchSpace(EnsembleCodec(members), 1, 5, False, whole_match("ab")), (), logprobs, 0)
+    assert logprobs[[a, ab]].tolist() == [-math.inf, 0]
 
 
 def with_probability(record, factors):

@@ -16,6 +16,8 @@ from torch.nn import functional
 from distsearch.audit.plain import Ids
 from distsearch.audit.space import REPLACEMENT, SearchSpace
 from distsearch.models.codec import TextCodec
+from distsearch.models.ensemble_codec import EnsembleCodec
+from distsearch.models.vocabulary import OutputVocabulary
 
 
 def sift(space: SearchSpace, prefix: Ids, logprobs: Tensor, least: float) -> int:
@@ -23,7 +25,7 @@ def sift(space: SearchSpace, prefix: Ids, logprobs: Tensor, least: float) -> int
 
     A group with no more probability than `least` is not worth a trial, and stays.
     """
-    tokens, ends = _groups(space.text_codec)
+    tokens, ends = _groups(space.codec, space.text_codec.vocabulary)
     sums = functional.pad(logprobs[tokens].exp().cumsum(0), (1, 0))
     places = (sums[ends] - sums[:-1] > least).nonzero()[:, 0]
     is_out, settled, trials = np.zeros(len(tokens), bool), 0, 0
@@ -37,9 +39,9 @@ def sift(space: SearchSpace, prefix: Ids, logprobs: Tensor, least: float) -> int
 
 
 @lru_cache(maxsize=1)
-def _groups(codec: TextCodec) -> tuple[Tensor, Tensor]:
+def _groups(codec: TextCodec | EnsembleCodec, vocabulary: OutputVocabulary) -> tuple[Tensor, Tensor]:
     """The tokens in an order in which each one's group follows it, and the place where each group ends."""
-    stop, special = codec.stop_ids[0], codec.vocabulary.marker_ids.union(codec.stop_ids)
+    stop, special = codec.stop_ids[0], vocabulary.marker_ids.union(codec.stop_ids)
     # A text's first token may be written differently, so each token is read after another.
     ordinary = sorted(codec.output_ids - special)
     first = next((token for token in ordinary if codec.decode((token, stop)).isalnum()), ordinary[0])
