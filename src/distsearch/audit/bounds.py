@@ -13,7 +13,8 @@ from distsearch.records import SEARCH_ERROR_TOLERANCE, Record
 
 LISTED_TEXTS = 100
 CUTOFF_STEP = 3.0  # by how much each walk's cutoff lies below the one before
-NARROWEST = 1e-6  # as a share of a mass: rounding moves it by more, so closer bounds would tell nothing
+ROUNDING_SHARE = 1e-6  # rounding moves a mass by more than this share of it, so closer bounds would tell nothing
+NARROWEST = 1e-6  # no walk goes on to closer bounds, unless the tolerance is closer still
 
 
 class _Walked(NamedTuple):
@@ -58,7 +59,7 @@ def a_walk_finds_the_same_bounds(line: Line, record: Record) -> Iterator[str]:
     """Walks ever lower, until its own bounds are as close as the record's. Within the tolerance, it may give up."""
     assert record.mass is not None and record.mass_bound is not None
     gap, tolerance = math.inf, line.decoding.tolerance
-    close_enough = max(record.mass_bound - record.mass, NARROWEST * record.mass, min(tolerance, NARROWEST))
+    close_enough = max(record.mass_bound - record.mass, ROUNDING_SHARE * record.mass, min(tolerance, NARROWEST))
     for step in count(1):
         try:
             walked = _walk(line, -CUTOFF_STEP * step, line.space(record))
