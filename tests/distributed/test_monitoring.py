@@ -3,12 +3,14 @@
 import json
 import math
 import shutil
+import threading
 import time
 from urllib.parse import urlencode
 
 import psutil
 import pytest
 
+from distsearch.distributed.metrics import Exporter
 from tests.distributed.checks import finish
 from tests.services import ROOT, Child, eventually, free_port, get, program
 
@@ -66,6 +68,24 @@ def test_every_panel_has_data_and_the_figures_are_right(cluster, write_job, star
         'distsearch_sentence_states_count{search="beam",size="3"}': 6,
     }.items():
         eventually(lambda series=series, value=value: query(f"last_over_time({series}[5m])") == [value], 20)
+
+
+def test_a_finished_run_waits_until_its_last_scrape_is_answered():
+    answered = []
+
+    class Slow(Exporter):
+        def collect(self):
+            yield from super().collect()
+            time.sleep(0.5)  # as on a busy machine
+            answered.append(True)
+
+    port = free_port()
+    with Slow("run", "127.0.0.1", port) as exporter:
+        scrape = threading.Timer(0.5, get, [f"http://127.0.0.1:{port}/metrics"])
+        scrape.start()
+        exporter.linger()
+        assert answered
+        scrape.join()
 
 
 def test_the_dashboard_uses_the_provisioned_data_source():

@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import accumulate
+from queue import Empty, SimpleQueue
 from typing import Self
 
 from prometheus_client import CollectorRegistry, start_http_server
@@ -21,7 +23,7 @@ class Exporter:
     def __init__(self, run: str, host: str, port: int | None) -> None:
         self.progress = Progress()
         self._run = run
-        self._scraped = threading.Event()
+        self._last_scrapes: SimpleQueue[threading.Thread] | None = None  # once the figures are final
         self._server = None
         if port is not None:
             registry = CollectorRegistry()
@@ -34,17 +36,20 @@ class Exporter:
                 ) from None
 
     def collect(self) -> Iterable[Metric]:
-        scraped, progress = self._scraped, self.progress
+        last_scrapes, progress = self._last_scrapes, self.progress
         info = _gauge("run_info", "The output that this driver writes.", ["output"], [((self._run,), 1)])
         metrics = [info, *_driver_series(progress), *_stored_series(progress.statistics)]
-        scraped.set()
+        if last_scrapes is not None:
+            last_scrapes.put(threading.current_thread())
         return metrics
 
     def linger(self) -> None:
         """Wait for one more scrape, so that Prometheus ends on the final figures."""
         if self._server:
-            self._scraped = threading.Event()
-            self._scraped.wait(LINGER_SECONDS)
+            self._last_scrapes = SimpleQueue()
+            with suppress(Empty):
+                # Each scrape has a thread, which ends once its answer is sent. An earlier exit would cut that off.
+                self._last_scrapes.get(timeout=LINGER_SECONDS).join(LINGER_SECONDS)
 
     def __enter__(self) -> Self:
         return self
