@@ -24,9 +24,9 @@ def rows(subject, options):
     tasks, rates = subject.tasks(options.sentences, exact=100, budget=1000), {name: [] for name in engines}
     for _ in range(options.rounds):
         for name, engine in engines.items():
-            before = engine.counters.states
+            before = engine.counters.rows
             _, seconds = timed(lambda engine=engine: list(engine.run(tasks)))
-            rates[name].append((engine.counters.states - before) / seconds)
+            rates[name].append((engine.counters.rows - before) / seconds)
     show("rows a second without a constraint", spread(rates["free"], ",.0f"))
     for name in PATTERNS:
         show(f"share of that, with a pattern of {name}", spread(ratios(rates[name], rates["free"]), ".0%"))

@@ -59,7 +59,7 @@ def compare(subject, sentences, draws, batch_sizes, rounds):
         theirs.append(seconds)
     tokens = sum(len(each.token_ids) * each.count for record in records for each in record.hypotheses)
     show("tokens drawn by us, and by generate", f"{tokens:,}; {their_tokens:,}")
-    show("our rows for each token", f"{(engine.counters.states - before.states) / tokens:.2f}")
+    show("our rows for each token", f"{(engine.counters.rows - before.rows) / tokens:.2f}")
     show(f"times faster than generate at a batch of {batch_sizes[0]}", spread(ratios(theirs, ours)))
 
 

@@ -17,7 +17,7 @@ from distsearch.corpus import lot, read_lines
 from distsearch.engines.assembly import LoadedModel
 from distsearch.engines.pilot import floor_of, run_pilot
 from distsearch.records import Decoding, Searches, Task, Tuning
-from distsearch.records.frontier import ResumableTask
+from distsearch.records.saved_walk import ResumableTask
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.clips import Clips
 
@@ -34,7 +34,7 @@ def floors(arguments, sources):
     searches = Searches(exact=(arguments.exact,), budget=arguments.budget)
     tasks = [Task(line=line, source=sources[line - 1], searches=searches) for line in lines]
     engine = engines(arguments)()
-    pilot, pilot_rows = {record.line: record for record in run_pilot(engine, tasks)}, engine.counters.states
+    pilot, pilot_rows = {record.line: record for record in run_pilot(engine, tasks)}, engine.counters.rows
     truth = {record.line: record for record in engine.run(tasks)}
     print("line  foretold  floor")
     for line in sorted(lines, key=lambda line: floor_of(truth[line])):
@@ -55,7 +55,7 @@ def continuing(arguments, sources):
         task = ResumableTask(line=1, source=sources[arguments.line - 1], searches=searches, frontiers=frontiers)
         (record,) = engine.run([task])
         frontiers = tuple(frontier for _, frontier in engine.handover.take_ended())
-        print(f"budget {budget:,}: {record.status}, {record.states:,} states, {engine.counters.states:,} rows now")
+        print(f"budget {budget:,}: {record.status}, {record.states:,} states, {engine.counters.rows:,} rows now")
         if not frontiers:
             raise SystemExit("the list is proven; for the whole measurement, choose a harder --line or --exact")
         np.savez(sink := io.BytesIO(), **frontiers[0].to_arrays())
@@ -75,12 +75,12 @@ def split(arguments, sources):
             progress = run_job(load_job(job, workers=workers, threads=1, device="cpu")).progress
             (record,) = Run(folder).records()
         outcome = f"{record.status}, floor {record.floor}, {record.states:,} states"
-        print(f"{workers} worker(s): {progress.seconds:.1f} s, {progress.work.states:,} rows; {outcome}", flush=True)
+        print(f"{workers} worker(s): {progress.seconds:.1f} s, {progress.work.rows:,} rows; {outcome}", flush=True)
         return progress
 
     rounds = [(measure(1), measure(2)) for _ in range(arguments.rounds)]
     show("times as fast", spread([one.seconds / two.seconds for one, two in rounds], ".2f"))
-    show("times the rows", spread([two.work.states / one.work.states for one, two in rounds], ".2f"))
+    show("times the rows", spread([two.work.rows / one.work.rows for one, two in rounds], ".2f"))
 
 
 def main():

@@ -22,7 +22,7 @@ from distsearch.corpus import read_lines
 from distsearch.models.ensemble import joined
 from distsearch.models.generic import GenericLogits
 from distsearch.records import Decoding, Tuning
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 
 ONE_THREAD = Tuning(device="cpu", threads=1)
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

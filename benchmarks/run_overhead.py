@@ -18,7 +18,7 @@ from distsearch.models import load_checkpoint
 from distsearch.records import Decoding, Searches, Task, Tuning
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.job import load_job
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 
 MODEL, PROMPT = "google-t5/t5-small", "translate English to German: "
 
@@ -30,7 +30,7 @@ def bare_engine(arguments):
     engine = Engine(load_checkpoint(fetch_model(MODEL).folder, "float32", tuning).bind(decoding), decoding, tuning)
     began = time.perf_counter()
     list(engine.run(Task(line=line, source=source, searches=searches) for line, source in enumerate(sources, 1)))
-    return time.perf_counter() - began, engine.counters.states
+    return time.perf_counter() - began, engine.counters.rows
 
 
 def whole_run(arguments, workers):
@@ -39,7 +39,7 @@ def whole_run(arguments, workers):
     with tempfile.TemporaryDirectory() as output:
         job = load_job({"output": output, "setups": {"default": setup}, "search": search, "workers": workers})
         progress = run_job(job).progress
-    return progress.seconds, progress.work.states
+    return progress.seconds, progress.work.rows
 
 
 def main():

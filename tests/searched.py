@@ -1,7 +1,5 @@
 """Real runs of tiny checkpoints, searched in this process so that no test waits for Ray."""
 
-import json
-
 from distsearch.engines.backend import Checkpoints
 from distsearch.records import Tuning
 from distsearch.runs.job import load_job
@@ -37,12 +35,3 @@ def searched_run(folder, model, **keys):
         records += engine.step()
     write_part(storage, records)
     return storage.uri
-
-
-def as_from_release_1(folder, **fingerprint):
-    path = folder / "run/manifest.json"
-    manifest = json.loads(path.read_text())
-    for setup in manifest["setups"].values():
-        del setup["conventions"]
-        setup["fingerprint"] |= fingerprint
-    path.write_text(json.dumps(manifest))

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from distsearch.records.frontier import Cut, Frontier, Piece
 from distsearch.records.open_tree import OpenTree
+from distsearch.records.saved_walk import Cut, Piece, SavedWalk
 
 MAX_OPEN = 128  # beyond this it goes depth first
 
@@ -22,8 +22,8 @@ class SleepingTree:
         self.budget = task.allowance if self.is_piece else task.searches.budget
         self.states, self.open = [], deque([(0, size)])
         self._sizes, self._chance = task.searches.exact, random.Random(task.line)
-        for earlier in task.frontiers:
-            self.states = earlier.state_logprobs.astype(int).tolist()
+        for earlier in task.saved:
+            self.states = earlier.findings["state_logprobs"].astype(int).tolist()
             starts, ends = (
                 column[earlier.tree.node].astype(int) for column in (earlier.tree.token, earlier.tree.logprob)
             )
@@ -56,17 +56,18 @@ class SleepingTree:
         tree = tree._replace(depth=np.minimum(nodes, 1), node=nodes[1:], taken=zeros[1:], listed=zeros[1:])
         tree = tree._replace(unexplored=np.zeros(len(subtrees)))
         counts = dict.fromkeys(self._sizes, len(states))
-        return Frontier("exact", counts, tree=tree, state_logprobs=np.array(states, np.float32))
+        findings = {"state_logprobs": np.array(states, np.float32)}
+        return SavedWalk("exact", counts, len(states), tree=tree, findings=findings)
 
-    def frontier(self, with_open=True):
+    def saved(self, with_open=True):
         return self.piece(self.open if with_open else (), self.states)
 
     def cut(self, pieces):
         shares = max(1, min(pieces + 1, len(self.open) // 2, (self.budget - len(self.states)) // 200))
         if shares < 2 and (pieces or not self.is_piece):
             return None
-        done, spent, subtrees = self.frontier(with_open=False), len(self.states), list(self.open)
+        done, spent, subtrees = self.saved(with_open=False), len(self.states), list(self.open)
         self.open, self.states = deque(subtrees[::shares]), []
-        self.is_piece, self.budget = True, (self.budget - spent) // shares
+        self.is_piece, limit, self.budget = True, self.budget, (self.budget - spent) // shares
         given = tuple(self.piece(subtrees[share::shares]) for share in range(1, shares))
-        return Cut(done, spent, given, Piece(self.piece(self.open), self.budget))
+        return Cut(done, spent, given, Piece(self.piece(self.open), self.budget), limit)

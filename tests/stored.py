@@ -1,7 +1,7 @@
 """Runs written straight to a store, for tests and benchmarks of what reads them."""
 
 from distsearch.records import Decoding, Hypothesis, Record, Searches
-from distsearch.runs.manifest import Manifest, StoredSetup, format_ranges, write_manifest, write_test_set
+from distsearch.runs.manifest import CONVENTIONS, Manifest, StoredSetup, format_ranges, write_manifest, write_test_set
 from distsearch.runs.parts import write_part
 from distsearch.runs.storage import Storage
 
@@ -12,6 +12,7 @@ def store_run(uri, corpora, *parts, searches=None, decoding=None, lines=None, mo
     setups = {
         name: StoredSetup(
             model=model,
+            conventions=CONVENTIONS,
             decoding=decoding or Decoding(),
             searches=searches or Searches(beams=(1,), exact=(1,)),
             lines=format_ranges(lines or range(1, len(corpus.sources) + 1)),

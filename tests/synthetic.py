@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from distsearch.records import Counters, Hypothesis, Record
-from distsearch.records.frontier import Cut, Outlook
+from distsearch.records.saved_walk import Cut, Outlook
 from distsearch.runs.checkpoints import ModelIdentity
 from distsearch.runs.parts import to_table
 from tests.sleeping_tree import SleepingTree
@@ -77,8 +77,8 @@ class SleepingEngine:
     def expanded(self, line):
         return len(self._trees[line].states) if line in self._trees else 0
 
-    def frontiers(self, line):
-        return [self._trees[line].frontier()] if line in self._trees else []
+    def save(self, line):
+        return self._trees[line].saved() if line in self._trees else None
 
     def cut(self, line, pieces):
         return self._trees[line].cut(pieces) if line in self._trees else None
@@ -103,15 +103,15 @@ class SleepingEngine:
         hurry = self._journal and Path(f"{self._journal}.hurry").exists()
         states = tree.expand(tree.size if hurry else STATES_A_STEP)
         time.sleep(0 if hurry else states * SECONDS_A_STATE)
-        self.counters.states += states
+        self.counters.rows += states
         if not tree.ended:
             return []
         self.drop(task.line)
         if tree.is_piece:
-            done, given = tree.frontier(with_open=False), (tree.piece(tree.open),) if tree.open else ()
+            done, given = tree.saved(with_open=False), (tree.piece(tree.open),) if tree.open else ()
             self._ended.append((task.line, Cut(done, len(tree.states), given)))
             return []
-        self._ended += [(task.line, tree.frontier())] * bool(tree.open)
+        self._ended += [(task.line, tree.saved())] * bool(tree.open)
         self._log("done", task.setup, task.line)
         records = [result(task, search, size) for search, size in task.wanted]
         return [replace(record, **tree.outcome()) if record.search == "exact" else record for record in records]
@@ -141,7 +141,7 @@ class SleepingEngine:
         if (pause := min(STEP_SECONDS, seconds - self._slept)) > 0:
             time.sleep(pause)
         self._slept += STEP_SECONDS
-        self.counters.states += STATES_A_STEP
+        self.counters.rows += STATES_A_STEP
         self.counters.steps += 1
         self.counters.offered_rows += 2 * STATES_A_STEP
         self.counters.slots_used = len(self._tasks)

@@ -97,6 +97,6 @@ def usual(subject, sentences):
     list(engine.run(tasks))  # a GPU captures its graphs in the first round
     before = replace(engine.counters)
     seconds = timed(lambda: list(engine.run(tasks)))[1]
-    rows = engine.counters.states - before.states
+    rows = engine.counters.rows - before.rows
     show("rows a second, encoding included", f"{rows / seconds:,.0f}")
     show("batch fill", f"{rows / (engine.counters.offered_rows - before.offered_rows):.0%}")

@@ -7,7 +7,7 @@ import numpy as np
 
 from distsearch.models import load_checkpoint
 from distsearch.records import Decoding, Searches, Task, Tuning
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 
 _running = {}
 
@@ -30,10 +30,10 @@ def start(folder, prompt, threads, sources, searches):
 def turn(seconds=np.inf):
     """The rows and seconds of searching on for about this long."""
     engine = _running["engine"]
-    began, rows = time.perf_counter(), engine.counters.states
+    began, rows = time.perf_counter(), engine.counters.rows
     while engine.busy and time.perf_counter() < began + seconds:
         engine.step()
-    return engine.counters.states - rows, time.perf_counter() - began
+    return engine.counters.rows - rows, time.perf_counter() - began
 
 
 def count_prefixes(*job):

@@ -22,12 +22,12 @@ def compare(subject, sentences, budget, size=1, turn=30.0, turns=None, plain_bud
     records, plain_proofs, seconds = [], [], 0.0
     ours, plain, limits = [], [], []
     while engine.busy and len(ours) != turns:
-        start, rows = now(), engine.counters.states
+        start, rows = now(), engine.counters.rows
         while engine.busy and time.perf_counter() < start + turn:
             records += engine.step()
         elapsed = now() - start
         seconds += elapsed
-        ours.append((engine.counters.states - rows) / elapsed)
+        ours.append((engine.counters.rows - rows) / elapsed)
         limits.append(limit.measure(repeats=max(1, round(turn / 4))))
         task = draw.choice(tasks)
         baseline = PlainSearch(subject.model, codec, task.source, size, plain_budget)
@@ -36,14 +36,14 @@ def compare(subject, sentences, budget, size=1, turn=30.0, turns=None, plain_bud
         plain_proofs += [(task.line, baseline.states)] * baseline.proven
 
     # Rows that were computed twice are no states, so a finished run counts its records' states instead.
-    states = engine.counters.states if engine.busy else sum(record.states or 0 for record in records)
+    states = engine.counters.rows if engine.busy else sum(record.states or 0 for record in records)
     pace, plain_pace, limit_pace = states / seconds, *(len(r) / sum(1 / x for x in r) for r in (plain, limits))
     show("states a second", f"{pace:,.0f} ({states:,} in {seconds:.0f} s)")
     show("Algorithm 1, states a second", f"{plain_pace:,.1f}")
     show(f"matrix products alone, rows a second at {limit.batch_size} rows", f"{limit_pace:,.0f}")
     show("times Algorithm 1", f"{pace / plain_pace:.1f}; by turn {spread(ratios(ours, plain))}")
     show("share of the matrix limit", f"{pace / limit_pace:.0%}; by turn {spread(ratios(ours, limits), '.0%')}")
-    show("batch fill", f"{engine.counters.states / engine.counters.offered_rows:.0%}")
+    show("batch fill", f"{engine.counters.rows / engine.counters.offered_rows:.0%}")
     floors = {record.line: record.floor for record in records if record.status == "proven"}
     if floors:
         show("proven floor states a second, over the whole run", f"{sum(floors.values()) / seconds:,.0f}")

@@ -13,7 +13,7 @@ from benchmarks.speed.release import release_1
 from benchmarks.speed.timing import ratios, show, spread
 from distsearch.models.custom import bind_custom
 from distsearch.records import Context, Decoding, Searches, Task, Tuning
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 
 BATCH_SIZE = 4096
 SLOTS = 1_000_000
@@ -116,7 +116,7 @@ def work(make_model, job):
         pass
     seconds = time.thread_time() - start - model.seconds
     torch.set_num_threads(threads)
-    return engine.counters.states, seconds
+    return engine.counters.rows, seconds
 
 
 def compare(rounds):

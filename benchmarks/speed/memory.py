@@ -8,7 +8,7 @@ from benchmarks.speed.timing import show
 from distsearch.corpus import read_lines
 from distsearch.models import load_checkpoint
 from distsearch.records import Searches, Task
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 
 LIST_SIZE = 1000  # a shorter list is proven before the larger budget is spent
 

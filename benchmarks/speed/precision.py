@@ -18,9 +18,9 @@ def compare(full, lower, sentences, budget):
         both_busy = all(engine.busy for engine in engines)
         for subject, engine, found, pace in zip(subjects, engines, records, paces, strict=True):
             configure_torch(subject.model.device, subject.decoding.dtype, None)
-            start, states = now(), engine.counters.states
+            start, states = now(), engine.counters.rows
             found |= {record.key: record for _ in range(TURN_STEPS) for record in engine.step()}
-            pace += [(engine.counters.states - states) / (now() - start)] * both_busy
+            pace += [(engine.counters.rows - states) / (now() - start)] * both_busy
     show("times faster", spread(ratios(paces[1], paces[0]), ".2f"))
 
     for name in (("beam", 4), ("exact", 1), ("exact", 10)):

@@ -13,7 +13,7 @@ from distsearch.corpus import read_lines
 from distsearch.models import Checkpoint
 from distsearch.models.loading import choose_device, configure_torch
 from distsearch.records import Decoding, Searches, Task, Tuning
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 
 RANDOM = "random:"
 RANDOM_ENTROPY = 0.8  # nats a token, about that of a translation model

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from distsearch.corpus import Corpus
+from distsearch.distributed.assignment import Assignment
 from distsearch.distributed.backlog import Backlog
 from distsearch.distributed.messages import News, Returned
 from distsearch.distributed.sharing import Request, available, requests
-from distsearch.distributed.shift import Shift
 from distsearch.distributed.sizing import size_workers
-from distsearch.distributed.units import Hand
+from distsearch.distributed.units import Worker
 from distsearch.records import Hypothesis, Searches, UserError
 from distsearch.runs.job import load_job
 from distsearch.runs.manifest import StoredSetup
@@ -31,11 +31,11 @@ def backlog_of(sentences, clock=lambda: 0, **models):
 
 
 def seated(backlog, count):
-    hands = [Hand() for _ in range(count)]
-    for hand in hands:
-        backlog.assign(hand, hands, available(backlog, hands))
-        hand.ready = True
-    return hands
+    workers = [Worker() for _ in range(count)]
+    for worker in workers:
+        backlog.assign(worker, workers, available(backlog, workers))
+        worker.ready = True
+    return workers
 
 
 def lines(orders):
@@ -48,36 +48,36 @@ def finished(orders):
 
 def test_the_first_worker_leaves_a_share_for_those_still_starting():
     backlog = backlog_of(9)
-    hands = seated(backlog, 1)
-    assert lines(backlog.deal(hands[0], 256, hands, starting=2)) == [1, 2, 3]
-    assert backlog.deal(hands[0], 256, hands, starting=2) == []
+    workers = seated(backlog, 1)
+    assert lines(backlog.deal(workers[0], 256, workers, starting=2)) == [1, 2, 3]
+    assert backlog.deal(workers[0], 256, workers, starting=2) == []
 
 
 def test_models_are_spread_over_workers():
-    assert [hand.setup for hand in seated(backlog_of(5, a="m", b="m", c="other"), 3)] == ["a", "c", "a"]
+    assert [worker.setup for worker in seated(backlog_of(5, a="m", b="m", c="other"), 3)] == ["a", "c", "a"]
 
 
 def test_only_unstored_searches_are_retried_and_lost_nodes_blame_nobody():
     backlog = backlog_of(1)
-    (hand,) = hands = seated(backlog, 1)
-    backlog.settle(hand, News([result(backlog.deal(hand, 1, hands)[0].task, "beam", 1)]))
+    (worker,) = workers = seated(backlog, 1)
+    backlog.settle(worker, News([result(backlog.deal(worker, 1, workers)[0].task, "beam", 1)]))
     for _ in range(20):
-        assert backlog.requeue(hand, None) == []
-        assert backlog.deal(hand, 1, hands)[0].task.wanted == [("exact", 1)]
+        assert backlog.requeue(worker, None) == []
+        assert backlog.deal(worker, 1, workers)[0].task.wanted == [("exact", 1)]
 
 
 @pytest.mark.parametrize("guilty", [1, 100, 256])
 def test_the_guilty_sentence_is_found_by_halving(guilty):
     backlog, batches, deaths, failed = backlog_of(256), [], 0, []
     while backlog.unfinished:
-        (hand,) = hands = seated(backlog, 1)
-        orders = backlog.deal(hand, 256, hands)
-        assert backlog.deal(hand, 256, hands) == []
+        (worker,) = workers = seated(backlog, 1)
+        orders = backlog.deal(worker, 256, workers)
+        assert backlog.deal(worker, 256, workers) == []
         if guilty in lines(orders):
-            deaths, failed = deaths + 1, failed + backlog.requeue(hand, "killed")
+            deaths, failed = deaths + 1, failed + backlog.requeue(worker, "killed")
         else:
             batches.append(len(orders))
-            backlog.settle(hand, finished(orders))
+            backlog.settle(worker, finished(orders))
     assert sorted(batches) == [1, 2, 4, 8, 16, 32, 64, 128]
     assert deaths == 1 + 8 + 3  # one accident, the halvings, and three alone
     assert [record.line for record in failed] == [guilty] * len(WANTS)
@@ -85,21 +85,21 @@ def test_the_guilty_sentence_is_found_by_halving(guilty):
 
 def test_one_death_slows_no_sentence():
     backlog = backlog_of(300)
-    (hand,) = hands = seated(backlog, 1)
-    backlog.deal(hand, 200, hands)
-    backlog.requeue(hand, "killed")
-    assert lines(backlog.deal(hand, 250, hands)) == list(range(1, 251))
+    (worker,) = workers = seated(backlog, 1)
+    backlog.deal(worker, 200, workers)
+    backlog.requeue(worker, "killed")
+    assert lines(backlog.deal(worker, 250, workers)) == list(range(1, 251))
 
 
 def test_a_sentence_that_changes_hands_is_seeded_by_its_stored_searches():
     backlog = backlog_of(1)
-    (hand,) = hands = seated(backlog, 1)
+    (worker,) = workers = seated(backlog, 1)
     best, second = Hypothesis("a", (5, 1), -1.0, -1.0), Hypothesis("b", (6, 1), -2.0, -2.0)
-    beam = result(backlog.deal(hand, 1, hands)[0].task, "beam", 1)
-    backlog.settle(hand, News([replace(beam, hypotheses=(best, second))]))
+    beam = result(backlog.deal(worker, 1, workers)[0].task, "beam", 1)
+    backlog.settle(worker, News([replace(beam, hypotheses=(best, second))]))
     for _ in range(2):
-        backlog.requeue(hand, None)
-        assert backlog.deal(hand, 1, hands)[0].task.seeds == (best,)
+        backlog.requeue(worker, None)
+        assert backlog.deal(worker, 1, workers)[0].task.seeds == (best,)
 
 
 def test_a_late_worker_gets_the_half_that_a_busy_one_releases():
@@ -107,18 +107,18 @@ def test_a_late_worker_gets_the_half_that_a_busy_one_releases():
     backlog = backlog_of(5, lambda: time.now)
     (early,) = seated(backlog, 1)
     orders = backlog.deal(early, 256, [early])
-    hands = [early, late := Hand()]
-    assert backlog.assign(late, hands, available(backlog, hands)).name == "a"
+    workers = [early, late := Worker()]
+    assert backlog.assign(late, workers, available(backlog, workers)).name == "a"
     late.ready = True
-    assert requests(backlog, hands) == []
+    assert requests(backlog, workers) == []
     time.now = 60
-    assert requests(backlog, hands) == [Request(early, 2)]
-    assert requests(backlog, hands) == []  # one is under way
+    assert requests(backlog, workers) == [Request(early, 2)]
+    assert requests(backlog, workers) == []  # one is under way
 
     released = News(returned=[Returned(order.ticket, 0) for order in orders[3:]], answers=1)
     backlog.settle(early, released)
-    assert backlog.deal(early, 256, hands) == []
-    taken = backlog.deal(late, 256, hands)
+    assert backlog.deal(early, 256, workers) == []
+    taken = backlog.deal(late, 256, workers)
     assert lines(taken) == [4, 5]
     backlog.settle(early, released)  # a repeated message
     backlog.settle(early, finished(orders[:3]))
@@ -133,20 +133,20 @@ def test_a_worker_keeps_its_last_sentence_though_the_driver_still_counts_a_finis
     (early,) = seated(backlog, 1)
     engine = SleepingEngine(2, lambda *words: None, None)
     engine.movable = lambda line: True
-    shift = Shift(engine, store=None)
-    shift.submit(backlog.deal(early, 2, [early]))
-    shift.step()
+    assignment = Assignment(engine, None, StoredSetup(model="m", searches=Searches(), lines="1", test_set=""))
+    assignment.submit(backlog.deal(early, 2, [early]))
+    assignment.step()
     time.now = 60
-    (request,) = requests(backlog, [early, Hand("a", ready=True)])
-    shift.release(request.units, request.keep)
-    news = shift.take_outbox().news
+    (request,) = requests(backlog, [early, Worker("a", ready=True)])
+    assignment.release(request.units, request.keep)
+    news = assignment.take_outbox().news
     assert ({record.line for record in news.stored}, news.returned, news.answers) == ({1}, [], 1)
 
 
 def test_engines_with_room_for_a_whole_test_set_get_equal_shares():
     backlog = backlog_of(10)
-    hands = seated(backlog, 3)
-    assert [len(backlog.deal(hand, 4096, hands)) for hand in hands] == [4, 4, 2]
+    workers = seated(backlog, 3)
+    assert [len(backlog.deal(worker, 4096, workers)) for worker in workers] == [4, 4, 2]
 
 
 def sized(nodes, local, **keys):

@@ -13,9 +13,8 @@ import pytest
 import torch
 
 from distsearch.audit.status import read_status
-from distsearch.records import Searches, Task
-from distsearch.runs.frontiers import FrontierStore
 from distsearch.runs.reader import Run
+from distsearch.runs.saved_walks import list_walks, read_walks
 from distsearch.runs.storage import Storage
 from tests.checkpoints import save_checkpoint
 from tests.distributed.checks import expected, finish, plainly_read, stored_count
@@ -110,9 +109,7 @@ def test_a_hard_sentence_is_split_and_survives_a_death_a_stop_and_its_budget(clu
     store = Storage(s3)
 
     def stored_states():
-        run = Run(s3)
-        task = Task(line=1, source="", searches=Searches(exact=(1,)))
-        return [frontier.states[1] for frontier in FrontierStore(store, "a", run.setup("a")).read(task)]
+        return [walk.states[1] for question in list_walks(store) for walk in read_walks(store, question)]
 
     def working():
         return list(dict.fromkeys(pid for _, pid, _ in read_journal(journal, "add")))
@@ -126,6 +123,7 @@ def test_a_hard_sentence_is_split_and_survives_a_death_a_stop_and_its_budget(clu
     finish(driver, 130)
     (states,) = stored_states()
     assert states > 100 and stored_count(s3) == 0
+    assert (status := read_status(Run(s3)).setups["a"]).saved_searches == 1 and status.saved_states == states
 
     finish(start(cluster.driver_environment, job, "--workers=2", f"--budget={states + 800}"))
     (record,) = plainly_read(s3)
@@ -136,7 +134,7 @@ def test_a_hard_sentence_is_split_and_survives_a_death_a_stop_and_its_budget(clu
     assert "warning" not in finish(start(cluster.driver_environment, job))
     (record,) = plainly_read(s3)
     assert (record.status, record.states, record.floor) == ("proven", 60_000, 60_000)
-    assert not store.list("frontiers")
+    assert not store.list("walks")
 
 
 def test_sentences_that_kill_workers_fail_alone(cluster, tmp_path, write_job, start):

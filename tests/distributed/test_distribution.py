@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 import distsearch as api
-from distsearch.runs.frontiers import list_frontiers
 from distsearch.runs.reader import Run
+from distsearch.runs.saved_walks import list_walks
 from tests import unusual
 from tests.audit.forgery import verify, with_results
 from tests.distributed.checks import finish
@@ -43,9 +43,9 @@ def test_a_run_that_is_extended_and_continued_equals_one_search(cluster, start, 
     run({"open": dict(draws=[8], mbr=False)}, "--first=2", "--budget=3")
     early = {record.key: record for record in Run("run").records(search="probability")}
     assert [record.status for record in early.values()] == ["budget"] * 4
-    assert sum(name.endswith("probability") for name in list_frontiers(Run("run").storage)) == 4
+    assert sum(question.search == "probability" for question in list_walks(Run("run").storage)) == 4
     output = run({})
-    assert "start again" not in output and not list_frontiers(Run("run").storage)
+    assert "start again" not in output and not list_walks(Run("run").storage)
     assert "Nothing to search" in run({})
 
     stored = {record.key: record for record in Run("run").records()}

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from distsearch.records import Decoding, Searches, Task, Tuning
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 
 
 def search(checkpoint, sources, decoding=None, references=(), batch_size=32, slots=2000, **searches):

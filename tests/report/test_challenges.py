@@ -15,13 +15,13 @@ from distsearch.records import Decoding, Searches, UserError
 from distsearch.report import write_report
 from distsearch.report.exhibit import fill
 from distsearch.report.labels import domain_labels, system_labels
-from distsearch.report.loading import load_setups
 from distsearch.report.plotting import Series
 from distsearch.report.sections import beam_size, domains
 from distsearch.runs.annotations import Annotations, write_annotations
 from distsearch.runs.export import export
 from distsearch.runs.reader import Run
 from tests.analysis.made import record
+from tests.report.loaded import load_setups
 from tests.stored import store_run
 
 LONG = " ".join("abcdefghijk")

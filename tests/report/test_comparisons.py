@@ -19,12 +19,13 @@ from distsearch.records import Searches
 from distsearch.report.choice import choose_setups
 from distsearch.report.exhibit import fill
 from distsearch.report.labels import system_labels
-from distsearch.report.loading import load_setup, load_setups, with_oracles
+from distsearch.report.loading import load_setup, with_oracles
 from distsearch.report.metrics import MetricChoice
 from distsearch.report.sections.comparisons import SECTION
 from distsearch.report.shared_lines import on_shared_lines
 from tests.analysis.made import record
 from tests.program import distsearch, write
+from tests.report.loaded import load_setups
 from tests.stored import store_run
 
 WORDS = [f"w{number}" for number in range(50)]

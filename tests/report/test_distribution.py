@@ -21,11 +21,11 @@ from distsearch.corpus import Corpus
 from distsearch.records import Searches
 from distsearch.report import write_report
 from distsearch.report.exhibit import fill
-from distsearch.report.loading import load_setups
 from distsearch.report.sections import decoders as decoders_section
 from distsearch.runs.reader import Run
 from tests.analysis.made import output, record
 from tests.report.distribution import BOUNDS, CORPUS, DRAWS
+from tests.report.loaded import load_setups
 from tests.stored import store_run
 
 

@@ -13,12 +13,12 @@ from distsearch.corpus import Corpus, Scoring
 from distsearch.records import Trace, UserError
 from distsearch.report import browser, plotting, write_report
 from distsearch.report.cautions import cautions
-from distsearch.report.loading import load_setups
 from distsearch.report.sections import SECTIONS
 from distsearch.runs.compaction import compact
 from distsearch.runs.parts import to_table
 from distsearch.runs.reader import Run
 from tests.analysis.made import record
+from tests.report.loaded import load_setups
 from tests.stored import store_run
 
 EXHIBITS = [exhibit for section in SECTIONS if not section.needs for exhibit in section.exhibits]
@@ -183,4 +183,4 @@ def test_a_run_of_release_1_gives_a_whole_report_and_says_what_it_lacks(tmp_path
     out = write_report([storage.uri], tmp_path / "out").parent
     rows = (out / "data/beam-losses-by-line.csv").read_text().splitlines()[1:]
     assert rows == ["mt,1,1,1,,,,,", "mt,2,1,1,1,b,0.25,2,0"]
-    assert "unknown for 1 of 2 search errors, since their records hold no trace (release 1" in page(out)
+    assert "unknown for 1 of 2 search errors, since their records hold no trace (an earlier release" in page(out)

@@ -17,11 +17,11 @@ from distsearch.corpus import Corpus
 from distsearch.records import Searches
 from distsearch.report.cautions import cautions
 from distsearch.report.findings import findings
-from distsearch.report.loading import load_setups
 from distsearch.report.metrics import MetricChoice
 from distsearch.runs.plan import plan_setup
 from distsearch.runs.reader import Run
 from tests.program import distsearch, write
+from tests.report.loaded import load_setups
 from tests.stored import record, store_run
 
 SETUP, FOLDER = "../a", "aligned/%2E.%2Fa"

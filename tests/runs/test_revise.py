@@ -4,19 +4,19 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from distsearch.runs.frontiers import FrontierStore
 
 from distsearch.audit.status import read_status
 from distsearch.records import Hypothesis, UserError
 from distsearch.report.cautions import cautions
-from distsearch.report.loading import load_setups
 from distsearch.runs.checkpoints import fetch_model
-from distsearch.runs.frontiers import FrontierStore
 from distsearch.runs.job import load_job
 from distsearch.runs.parts import write_part
 from distsearch.runs.plan import stream_tasks
 from distsearch.runs.reader import Run
 from distsearch.runs.revise import Revision
 from distsearch.runs.storage import Storage
+from tests.report.loaded import load_setups
 from tests.stored import record
 
 

@@ -6,12 +6,13 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache
 
+import pytest
 import torch
 
 from distsearch.constraints.spelling import Spelling
 from distsearch.models.model import BoundModel
 from distsearch.records import Context, Decoding, Searches, Task, Tuning
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 
 EPSILON = 1e-5
 
@@ -200,7 +201,11 @@ def assert_bounds_hold(record, truth, decode, tolerance, rounding=1e-4):
     sums = {text: math.fsum(each.values()) for text, each in by_text.items()}
     total, gap = math.fsum(sums.values()), record.mass_bound - record.mass
     assert 0 <= record.mass <= total * (1 + rounding) and total * (1 - rounding) <= record.mass_bound <= 1
-    assert record.status == ("proven" if gap <= tolerance else "budget")
+    is_first_certain = record.proven > 0 or record.mass_bound == 0
+    assert record.status == ("proven" if gap <= tolerance and is_first_certain else "budget")
+    ranked = sorted(sums.values(), reverse=True)
+    for rank, hypothesis in enumerate(record.hypotheses[: record.proven]):
+        assert sums[hypothesis.text] == pytest.approx(ranked[rank], rel=3 * rounding, abs=0)
     assert record.states <= record.budget
     listed = {hypothesis.text: math.exp(hypothesis.logprob) for hypothesis in record.hypotheses}
     assert list(listed.values()) == sorted(listed.values(), reverse=True)

@@ -10,9 +10,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from distsearch.records import Decoding
-from distsearch.search.masks import Masks
-from distsearch.search.pruner import Download, Pruner, Questions, top
-from distsearch.search.sampler import DrawQuestions
+from distsearch.search.device.logits import Download, LogitReader, Questions, top
+from distsearch.search.device.masks import Masks
+from distsearch.search.device.sampler import DrawQuestions
 from tests.search.synthetic import World, engine_for, run, tasks_for
 
 
@@ -53,26 +53,29 @@ class Traffic(TorchDispatchMode):
 
 
 def test_a_step_makes_one_asynchronous_copy_each_way_and_no_second_table_of_logits():
-    pruner, logits = Pruner(World(stops=3, padding=9), Decoding()), torch.empty(4096, 32128, device="meta")
+    reader, logits = LogitReader(World(stops=3, padding=9), Decoding()), torch.empty(4096, 32128, device="meta")
     wide = [(np.array([3, 8]), 128), (np.array([5]), 1024)]
     questions = Questions(2, 17, wide, np.array([1, 2]), np.array([700, 9]))
     with Traffic(32128):
-        pruner.launch(logits, questions)  # the first step also sends the ids of the special tokens
+        reader.launch(logits, questions)  # the first step also sends the ids of the special tokens
     with Traffic(32128) as traffic:
-        answers = pruner.launch(logits, questions).wait()
+        answers = reader.launch(logits, questions).wait()
     assert traffic.seen == {("to meta", "async"): 1, ("to cpu", "async"): 1, "wide rows": 3}
     shapes = [best.token.shape for best in (answers.stops, answers.children, *answers.more_children)]
     assert (shapes, answers.picked.shape) == ([(4096, 2), (4096, 17), (2, 128), (1, 1024)], (2,))
 
 
 def test_draws_travel_in_the_same_copies_and_are_weighed_a_few_rows_at_a_time():
-    pruner, logits = Pruner(World(stops=3, padding=9), Decoding(epsilon=0.02)), torch.empty(4096, 32128, device="meta")
+    reader, logits = (
+        LogitReader(World(stops=3, padding=9), Decoding(epsilon=0.02)),
+        torch.empty(4096, 32128, device="meta"),
+    )
     draws = DrawQuestions(np.arange(4096), np.arange(4096) % 3, np.arange(9000) % 4096, np.arange(9000))
     questions = Questions(1, 1, [], np.array([1]), np.array([700]), draws=draws)
     with Traffic(32128):
-        pruner.launch(logits, questions)  # the first step also sends the masks
+        reader.launch(logits, questions)  # the first step also sends the masks
     with Traffic(32128) as traffic:
-        answers = pruner.launch(logits, questions).wait()
+        answers = reader.launch(logits, questions).wait()
     del traffic.seen["wide rows"]
     assert traffic.seen == {("to meta", "async"): 1, ("to cpu", "async"): 1}
     assert traffic.tallest < 4096 / 7
@@ -80,14 +83,14 @@ def test_draws_travel_in_the_same_copies_and_are_weighed_a_few_rows_at_a_time():
 
 
 def test_masks_and_sums_travel_in_the_same_copies_and_make_no_second_table_of_logits():
-    pruner, logits = Pruner(World(stops=3, padding=9), Decoding()), torch.empty(4096, 32128, device="meta")
+    reader, logits = LogitReader(World(stops=3, padding=9), Decoding()), torch.empty(4096, 32128, device="meta")
     table = torch.empty(9, 32128, dtype=torch.bool, device="meta")
     masks = Masks(table, np.arange(4096) % 9, np.array([5, 6]), np.array([0, 1]))
     questions = Questions(2, 17, [], np.array([1]), np.array([700]), np.array([7]), sums=True, masks=masks)
     with Traffic(32128):
-        pruner.launch(logits, questions)
+        reader.launch(logits, questions)
     with Traffic(32128) as traffic:
-        answers = pruner.launch(logits, questions).wait()
+        answers = reader.launch(logits, questions).wait()
     assert 4096 < traffic.seen.pop("wide rows") < 4096 + 20  # one byte for each logit: the rows' masks
     assert traffic.seen == {("to meta", "async"): 1, ("to cpu", "async"): 1}
     assert (answers.sums.shape, answers.cut_off.shape, answers.last_tokens.token.shape) == ((2, 4096), (2,), (1, 2))
@@ -111,6 +114,6 @@ def test_the_host_waits_once_a_step_and_only_after_it_has_started_the_next(monke
 def test_narrow_beams_fill_a_large_batch(beams, overlap):
     engine = engine_for(World(vocabulary=8, max_length=4), batch_size=1200, slots=100_000, overlap=overlap)
     rows, steps = [0], engine.step
-    engine.step = lambda: (steps(), rows.append(engine.counters.states))[0]
+    engine.step = lambda: (steps(), rows.append(engine.counters.rows))[0]
     assert len(list(engine.run(tasks_for(map(str, range(1, 3001)), beams=beams)))) == 3000 * len(beams)
     assert np.count_nonzero(np.diff(rows) == 1200) >= 0.6 * rows[-1] / 1200

@@ -13,8 +13,8 @@ from sacrebleu import sentence_chrf
 from transformers import EpsilonLogitsWarper, TemperatureLogitsWarper
 
 from distsearch.records import Decoding, Searches, UserError
-from distsearch.search.mbr import pairwise_chrf
-from distsearch.search.sampler import ANY_TOKEN, Sampler
+from distsearch.search.decoders.mbr import pairwise_chrf
+from distsearch.search.device.sampler import ANY_TOKEN, Sampler
 from tests.search.synthetic import SlotReader, World, continuations, engine_for, enumerate_all, logits, run, tasks_for
 
 WORLD = World(vocabulary=6, stops=2, max_length=5, padding=3, spread=1.0)
@@ -83,7 +83,7 @@ def test_counts_fit_the_models_probabilities(world, rules):
     scores = [hypothesis.score for hypothesis in record.hypotheses]
     assert scores == sorted(scores, reverse=True)
     prefixes = {ids[:depth] for ids in counts_of(record) for depth in range(len(ids))}
-    assert record.states == len(prefixes) == engine.counters.states
+    assert record.states == len(prefixes) == engine.counters.rows
     assert record.capped == (not decoding.open_ended and world.max_length in map(len, counts_of(record)))
     assert record.trace.logprobs[-1] == pytest.approx(record.hypotheses[0].logprob, abs=1e-4)
 
@@ -152,13 +152,13 @@ def test_more_draws_contain_the_fewer_and_another_seed_gives_others():
 def test_mbr_and_smaller_sizes_cost_no_rows():
     engine = engine_for(WORLD)
     records = run(engine, tasks_for(["1"], draws=[5, 50], mbr=True))
-    assert engine.counters.states == records[1, "draws", 50].states == records[1, "mbr", 50].states
+    assert engine.counters.rows == records[1, "draws", 50].states == records[1, "mbr", 50].states
 
 
 def test_many_draws_in_a_small_pool_repeat_few_rows():
     engine = engine_for(World(vocabulary=20, max_length=8, spread=1.0), batch_size=32, slots=640)
     (record,) = run(engine, tasks_for(["1"], draws=[1000])).values()
-    assert 5 * 640 < record.states <= engine.counters.states < 1.05 * record.states
+    assert 5 * 640 < record.states <= engine.counters.rows < 1.05 * record.states
 
 
 def test_draws_leave_the_exact_list_exact():
@@ -201,7 +201,7 @@ def test_mbr_ranks_the_draws_by_sacrebleus_mean_chrf():
 
 
 def test_chrf_equals_sacrebleus(monkeypatch):
-    monkeypatch.setattr("distsearch.search.mbr.CHARACTERS_PER_CALL", 2000)
+    monkeypatch.setattr("distsearch.search.decoders.mbr.CHARACTERS_PER_CALL", 2000)
     draw, letters = random.Random(0), "aaabb Ää\u0308ß猫😀\t\n\x1c\x85\xa0\u200b\u3000"
     texts = ["", " ", "a", "Gute Nacht.", "Gute Nacht!", "aaaaaaaaaaaa"]
     texts += ("".join(draw.choices(letters, k=draw.randrange(30))) for _ in range(30))

@@ -19,20 +19,20 @@ def lists(records):
 def test_batches_span_sentences():
     engine = engine_for(WORLD, batch_size=32)
     run(engine, tasks_for(map(str, range(1, 41)), beams=[1]))
-    assert engine.counters.states / engine.counters.steps > 5
+    assert engine.counters.rows / engine.counters.steps > 5
 
 
 def test_a_sweep_of_beams_costs_less_than_its_beams_apart():
     engine = engine_for(WORLD)
     records = run(engine, tasks_for(["1"], beams=[1, 2, 4, 10, 20]))
-    assert records[1, "beam", 20].states <= engine.counters.states < 1.2 * records[1, "beam", 20].states
+    assert records[1, "beam", 20].states <= engine.counters.rows < 1.2 * records[1, "beam", 20].states
 
 
 def test_a_beam_recomputes_what_a_small_pool_cannot_hold():
     roomy, tight = engine_for(WORLD, slots=5000), engine_for(WORLD, slots=20)
     tasks = tasks_for(["1", "2"], beams=[100])
     assert run(tight, tasks) == run(roomy, tasks)
-    assert tight.counters.states > roomy.counters.states
+    assert tight.counters.rows > roomy.counters.rows
 
 
 def test_a_pool_too_small_for_one_sentence_is_refused_with_the_size_it_needs():

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from distsearch.records import Decoding, Searches, Task
-from distsearch.search import probability
+from distsearch.search.walk import walks
 from tests.search.synthetic import (
     EPSILON,
     SlotReader,
@@ -26,7 +26,7 @@ from tests.search.synthetic import (
     tasks_for,
 )
 from tests.search.test_against_brute_force import cases, truth_of
-from tests.search.test_frontiers import sitting
+from tests.search.test_saving import sitting
 
 PATTERNS = [r".*2 3.*", r"(\d+ ?){2}", r"2|2 2|3 2 2", r"[^3]*", r"( 2)*", "x"]
 
@@ -133,7 +133,7 @@ def test_an_output_that_decodes_to_no_match_fails_its_record():
 
 
 def test_dropped_prefixes_stay_in_the_upper_bound(monkeypatch):
-    monkeypatch.setattr(probability, "MAX_OPEN", 8)
+    monkeypatch.setattr(walks, "MAX_OPEN", 8)
     world = World(vocabulary=6, max_length=5, spread=1.0)
     record = run(engine_for(world), tasks_for(["1"], probability=True))[1, "probability", 1]
     assert_bounds_hold(record, truth_of(world, "1", 1, 5), world.decode, 0.001)
@@ -142,12 +142,12 @@ def test_dropped_prefixes_stay_in_the_upper_bound(monkeypatch):
 
 def test_a_larger_budget_goes_on_from_the_sums_so_far():
     machine = {"decoding": Decoding(tolerance=0, pattern=".*2.*")}
-    whole, frontiers, _ = sitting(machine=machine, probability=True)
+    whole, saved, _ = sitting(machine=machine, probability=True)
     whole, gaps = whole["probability", 1], []
     for budget in (50, 900, 100_000):
-        records, frontiers, rows = sitting(frontiers, machine=machine, probability=True, budget=budget)
+        records, saved, rows = sitting(saved, machine=machine, probability=True, budget=budget)
         gaps.append((record := records["probability", 1]).mass_bound - record.mass)
-    assert gaps[0] > gaps[1] > gaps[2] == 0 and not frontiers
+    assert gaps[0] > gaps[1] > gaps[2] == 0 and not saved
     assert (record.states, record.mass) == (whole.states, pytest.approx(whole.mass))
     assert rows < whole.states
     assert [each.text for each in record.hypotheses] == [each.text for each in whole.hypotheses]

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 from distsearch.records import Decoding
-from distsearch.search.estimates import Estimates
 from tests.search.synthetic import SlotReader, World, engine_for, run, tasks_for
 
 WORLD = World(vocabulary=12, max_length=9, spread=2.5)
@@ -38,7 +37,7 @@ def test_a_sentences_searches_compute_no_prefix_twice(overlap):
 
 @pytest.mark.parametrize("searches", [{"exact": [1, 10, 100]}, {"lengths": [7, 8, 9]}])
 def test_one_pass_serves_several_records_though_the_pool_cannot_hold_it(searches, monkeypatch):
-    monkeypatch.setattr(Estimates, "ready", lambda *_: True)  # an estimate's rows are no record's states
+    monkeypatch.setattr("distsearch.search.walk.probe.MAX_ESTIMATE", 1)  # an estimate's rows are no record's states
     flat = replace(WORLD, spread=1.0)
     records, rows = counted(tasks_for("1", budget=700, **searches), LONG_OUTPUTS, flat, batch_size=8, slots=150)
     assert sum(record.states for record in records.values()) > 1.3 * rows.total()
@@ -56,7 +55,7 @@ def test_longer_lists_cost_the_mode_no_states():
 
 def test_the_mode_is_out_long_before_the_longest_list():
     engine = engine_for(WORLD, LONG_OUTPUTS, batch_size=32, slots=300)
-    rows_by_then = {record.size: engine.counters.states for record in engine.run(tasks_for("1", exact=[1, 100]))}
+    rows_by_then = {record.size: engine.counters.rows for record in engine.run(tasks_for("1", exact=[1, 100]))}
     assert rows_by_then[1] < rows_by_then[100] / 4
 
 

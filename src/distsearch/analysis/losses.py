@@ -69,7 +69,7 @@ def by_beam(results: Results, losses: Losses) -> Iterator[Row]:
     if untraced := sum("step" not in row for row in errors):
         raise Missing(
             f"the step is unknown for {untraced:,} of {len(errors):,} search errors, since their records hold no "
-            "trace (release 1 stored none); to get it, run the job with a new output or setup name"
+            "trace (an earlier release stored none); to get it, run the job with a new output or setup name"
         )
     results.require(EXACT)
     if not errors:

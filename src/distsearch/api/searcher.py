@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from distsearch.api.arguments import given_options
 from distsearch.records import Decoding, Record, Searches, Task, Tuning, UserError
+from distsearch.records.options import declared
+from distsearch.records.settings import refuse_unread
 
 if TYPE_CHECKING:
-    from distsearch.search import Engine
+    from distsearch.search.engine import Engine
     from distsearch.search.protocol import Model
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,7 @@ class Searcher:
         self._use_model = use_model
         self._decoding = decoding
         self._tuning = tuning
+        self._asked: set[str] = set()  # kinds of search, in all calls so far
         self._idle: tuple[Model, Engine] | None = None
         with use_model():  # so that bad settings are refused now
             pass
@@ -83,10 +86,18 @@ class Searcher:
             )
             for line, (source, texts) in enumerate(zip(sources, references, strict=True), 1)
         ]
+        self._require_options_read(tasks)
         results = [SentenceResult(source) for source in sources]
         for record in sorted(self._run(tasks), key=lambda record: record.key):
             getattr(results[record.line - 1], record.search)[record.size] = record
         return results
+
+    def _require_options_read(self, tasks: list[Task]) -> None:
+        """As in a run, an earlier call's searches count. And a later call may want an option that changes no number."""
+        asked = self._asked | {search for task in tasks for search, _ in task.wanted}
+        if tasks:
+            refuse_unread(name for name in self._decoding.unread(asked) if not declared(Decoding)[name].ends_search)
+        self._asked = asked
 
     def _run(self, tasks: list[Task]) -> list[Record]:
         from distsearch.engines.assembly import assemble

@@ -130,7 +130,7 @@ def no_output_is_missing(line: Line, record: Record) -> Iterator[str]:
 
 
 def _list_size(record: Record) -> int:
-    return 1 if search_kind(record.search).single_output else record.size
+    return 1 if search_kind(record.search).size_is_length else record.size
 
 
 def _truly_beats(line: Line, output: Ids, score: float | None) -> bool:

@@ -12,7 +12,7 @@ from distsearch.audit.space import SearchSpace, whole_match
 from distsearch.audit.walk import Visit, walk
 from distsearch.constraints import regex_of
 from distsearch.records import Decoding, Record
-from distsearch.records.kinds import LENGTH
+from distsearch.records.kinds import search_kind
 
 EXACTLY = 1e-9  # the relative tolerance for figures that follow from the stored ones
 TEXTS_PER_STATE = 100  # decoding and matching this many continuations takes about as long as one state
@@ -70,7 +70,7 @@ class Line:
         low, high = (math.ceil(round(ratio * context.source_length, 9)) for ratio in ratios)
         shortest, cap = max(rules.min_length, low), min(context.max_length, high or context.max_length)
         longest = cap
-        if record.search == LENGTH:
+        if search_kind(record.search).size_is_length:
             shortest, longest = max(shortest, record.size), min(cap, record.size)
         return SearchSpace(self.model.codec, shortest, longest, rules.open_ended and longest == cap, self._constraint)
 

@@ -13,7 +13,6 @@ import torch
 
 from distsearch.audit.checks import CHECKS
 from distsearch.audit.line import Line, Skip
-from distsearch.audit.outdated import outdated_warning
 from distsearch.audit.plain import PlainModel, cache_works, plain_mixture
 from distsearch.audit.rounding import MEASURED_IN
 from distsearch.audit.samples import PAIRS_PER_STATE
@@ -76,7 +75,7 @@ def verify(
     verdict = Verdict(sum(map(len, samples.values())))
     for name, members in folders.items():
         on_progress(verdict)
-        if warning := outdated_warning(run, name, members[0]):
+        if warning := run.setup(name).outdated:
             log.warning("setup %s: %s", name, warning)
         with quietly(), torch.inference_mode():
             checker = _SetupChecker(run, name, members, device, max_states)
@@ -126,7 +125,7 @@ def _model_folders(run: Run, name: str, moved_to: Sequence[str]) -> list[Path]:
         cause = str(error).partition(";")[0]
         raise UserError(f"the model of setup {name} is missing: {cause}; say where it is with --model") from error
     identity = joint_identity([member.identity() for member in members])
-    if changed := identity.changed_parts(setup.fingerprint, setup.by_release_1):
+    if changed := identity.changed_parts(setup.fingerprint):
         raise UserError(
             f"model {' + '.join(models)} is not the one that setup {name} was searched with: "
             f"its {' and '.join(changed)} changed; say where the original is with --model"

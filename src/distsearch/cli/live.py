@@ -40,7 +40,7 @@ def describe_outcome(outcome: Outcome) -> str:
         return f"Stopped. Finished work is saved in {outcome.output}; run the same command to resume."
     if not progress.sentences:
         return f"Nothing to search: {outcome.output} has every record already."
-    pace = progress.work.states / progress.seconds if progress.seconds else 0
+    pace = progress.work.rows / progress.seconds if progress.seconds else 0
     done = f"Searched {progress.sentences:,} sentence(s) in {duration(progress.seconds)} at {pace:,.0f} states/s"
     failures = f" {outcome.failed:,} failed: `distsearch status` says why, and running again retries them."
     return f"{done}. Records are in {outcome.output}.{failures if outcome.failed else ''}"
@@ -55,11 +55,11 @@ class LiveProgress:
     def show(self, progress: Progress) -> None:
         if self._live:
             self._live.start()
-            bar = ProgressBar(progress.sentences, progress.finished, width=60, pulse=not progress.work.states)
+            bar = ProgressBar(progress.sentences, progress.finished, width=60, pulse=not progress.work.rows)
             self._live.update(Group(Text(describe_progress(progress)), bar), refresh=True)
             return
         # A short start needs no line, but a long wait for nodes or models must not look like a hang.
-        pause = self._pause if progress.work.states + progress.finished else _LAST_LOG_SECONDS
+        pause = self._pause if progress.work.rows + progress.finished else _LAST_LOG_SECONDS
         if time.monotonic() - self._logged >= pause:
             self._logged, self._pause = time.monotonic(), min(1.2 * self._pause, _LAST_LOG_SECONDS)
             print(time.strftime("%H:%M:%S"), describe_progress(progress), file=sys.stderr, flush=True)

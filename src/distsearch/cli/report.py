@@ -28,7 +28,6 @@ def command(
     ] = False,
 ) -> None:
     """Write a page with figures, tables and a sentence browser, and print its path."""
-    from distsearch.audit.outdated import outdated_warning
     from distsearch.report import write_report
 
     page = write_report(
@@ -36,7 +35,6 @@ def command(
         to,
         metric or (),
         scores or (),
-        outdated_warning,
         chosen=setup or (),
         baseline=baseline,
         all_oracles=all_oracles,

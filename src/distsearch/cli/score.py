@@ -50,6 +50,7 @@ def command(
         require_metric(name)
     scoring = Scoring(bleu_tokenizer=bleu_tokenizer, retokenize=retokenize, target_lang=target_lang)
     selection = Selection(lines=lines, first=first, sample=sample, seed=seed)
+    selection.require_seed_read()
     texts, corpus = read_outputs(outputs, reference, source, scoring, metrics, selection, PatientOpener())
     scorers = [Scorer(corpus, name) for name in metrics] or [Scorer(corpus)]
     printed = [line for scorer in scorers for line in _describe(scorer, texts, as_json)]

@@ -12,6 +12,8 @@ import typer
 from distsearch.cli.flags import declared_flag, with_flags
 from distsearch.corpus import Corpus, Selection, read_corpus
 from distsearch.records import Decoding, Record, Task, Tuning, UserError
+from distsearch.records.kinds import REFERENCE
+from distsearch.records.settings import refuse_unread
 from distsearch.runs.options import SEARCH_OPTIONS, GivenOptions
 from distsearch.runs.references import reference_texts
 
@@ -88,7 +90,9 @@ def _tasks(
     unused = reference_files and not references and not decoding.needs_references
     if options.reference_logprobs != bool(references) or unused:
         raise UserError("--reference and --reference-logprobs go together here: give both or neither")
-    searches = options.searches()
+    searches, selection = options.searches(), options.build(Selection)
+    refuse_unread(decoding.unread([search for search, _ in searches.wanted({REFERENCE: range(len(references))})]))
+    selection.require_seed_read()
     return [
         Task(
             line=line,
@@ -97,7 +101,7 @@ def _tasks(
             references=tuple(corpus.references_of(line).items()) if references else (),
             reference_texts=reference_texts(decoding, corpus, line),
         )
-        for line in options.build(Selection).choose(len(sources))
+        for line in selection.choose(len(sources))
     ]
 
 

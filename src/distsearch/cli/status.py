@@ -35,6 +35,8 @@ def command(
         print(f"{status.output}: {_STATES[status.state]}")
     for name, setup in status.setups.items():
         print(f"{name} ({setup.model or 'outside system'}): {setup.finished:,} of {setup.sentences:,} sentences")
+        if setup.saved_searches:
+            print(f"  {setup.saved_searches:,} unproven search(es) are saved, with {setup.saved_states:,} states")
         for reason, count in list(setup.reasons.items())[:_SHOWN_REASONS]:
             print(f"  {count:,} {reason}")
         if setup.warning:

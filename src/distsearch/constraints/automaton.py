@@ -2,8 +2,9 @@
 
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from distsearch.records import Decoding, UserError
 
 DEAD, START = 0, 1
 REMEMBERED_MOVES = 2**16
+FEW_TEXTS = 1000
 WHITE_SPACE = r"[\s\x1c-\x1f]*"  # all that `str.strip` strips
 
 States = frozenset[int]
@@ -34,7 +36,8 @@ class Automaton:
     """
 
     def __init__(self, regex: str) -> None:
-        parts = _compiled(WHITE_SPACE), _compiled(regex), _compiled(WHITE_SPACE)
+        self._match = _compiled(regex)
+        parts = _compiled(WHITE_SPACE), self._match, _compiled(WHITE_SPACE)
         offsets = np.cumsum([0, *(part[:, ::2].max(initial=START) for part in parts)])
         self.next = np.zeros((offsets[-1] + 1, END), np.int32)  # by state and byte
         self.also = np.zeros(len(self.next), np.int32)  # a state that the text is in as well, as the next part begins
@@ -56,7 +59,26 @@ class Automaton:
         return states
 
     def matches(self, text: str) -> bool:
-        return any(self.accepts[state] for state in self.after(self.start, text.encode(errors="replace")))
+        return self.ends(self.after(self.start, text.encode(errors="replace")))
+
+    def ends(self, states: States) -> bool:
+        return any(self.accepts[state] for state in states)
+
+    @cached_property
+    def texts(self) -> frozenset[str] | None:
+        """All matches, without their outer white space. None if they are more than a few."""
+        moves = defaultdict(list)
+        for state, symbol, target in self._match.tolist():
+            moves[state].append((symbol, target))
+        found: list[bytes] = []
+        begun = [(START, b"")]
+        while begun:
+            found += (text for state, text in begun for symbol, _ in moves[state] if symbol == END)
+            begun = [(to, text + bytes([byte])) for state, text in begun for byte, to in moves[state] if byte != END]
+            # Each begun text leads to a match of its own, and one that is longer than the automaton has a loop.
+            if len(found) + len(begun) > FEW_TEXTS or (begun and len(begun[0][1]) > len(moves)):
+                return None
+        return frozenset(text.decode().strip() for text in found)
 
     def _move(self, states: States, byte: int) -> States:
         return self._with_also(self.next.item(state, byte) for state in states)

@@ -1,6 +1,7 @@
 """Which tokens keep a prefix on its way to a match, in any tokenisation, and how many more it then needs."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ MAX_STEPS = 500_000_000  # stems read from all the states of an automaton
 STATES_AT_ONCE = 32
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     """All that matters of a prefix."""
 
     states: States
@@ -31,32 +32,37 @@ class Guide:
         self.automaton = Automaton(regex)
         self._spelling = spelling
         self._needed = self._tokens_needed(open_ended)
-        self.start = Place(self.automaton.start, True, 0 if spelling.opening else -1)
+        self.start = Position(self.automaton.start, True, 0 if spelling.opening else -1)
         self.after = lru_cache(REMEMBERED_MOVES)(self._after)
 
-    def _after(self, place: Place, token: int) -> Place:
+    def _after(self, position: Position, token: int) -> Position:
         spelling = self._spelling
-        opens = place.opened >= 0 and token == spelling.opening[place.opened]
-        if opens and place.opened + 1 == len(spelling.opening):
+        opens = position.opened >= 0 and token == spelling.opening[position.opened]
+        if opens and position.opened + 1 == len(spelling.opening):
             return self.start._replace(opened=-1)
-        text = (spelling.first if place.is_first else spelling.later).get(token)
-        states = frozenset() if text is None else self.automaton.after(place.states, text)
-        return Place(states, False, place.opened + 1 if opens else -1)
+        text = (spelling.first if position.is_first else spelling.later).get(token)
+        states = frozenset() if text is None else self.automaton.after(position.states, text)
+        return Position(states, False, position.opened + 1 if opens else -1)
 
-    def costs(self, place: Place, width: int) -> NDArray[np.int16]:
+    def costs(self, position: Position, width: int) -> NDArray[np.int16]:
         """By token, the fewest tokens that end the output as a match, that one included. NEVER if none do."""
-        trie = self._spelling.first_trie if place.is_first else self._spelling.later_trie
+        trie = self._spelling.first_trie if position.is_first else self._spelling.later_trie
         needed, matches = np.full(trie.size, NEVER, np.int16), np.zeros(trie.size, bool)
-        for _, stem, state in trie.walk(self.automaton, np.fromiter(place.states, np.int64)):
+        for _, stem, state in trie.walk(self.automaton, np.fromiter(position.states, np.int64)):
             np.minimum.at(needed, stem, self._needed[state])
             matches[stem[self.automaton.accepts[state]]] = True
         costs = np.full(max(width, trie.tokens.max(initial=0) + 1), NEVER, np.int16)
         costs[trie.tokens] = np.minimum(needed[trie.stem] + 1, NEVER)
         costs[trie.tokens[trie.is_stop]] = np.where(matches[trie.stem[trie.is_stop]], 1, NEVER)
-        if place.opened >= 0:
-            token = self._spelling.opening[place.opened]
-            costs[token] = min(self.costs(self.after(place, token), width).min() + 1, NEVER)
+        if position.opened >= 0:
+            token = self._spelling.opening[position.opened]
+            costs[token] = min(self.costs(self.after(position, token), width).min() + 1, NEVER)
         return costs[:width]
+
+    def admits(self, output: Sequence[int]) -> bool:
+        """Whether these tokens spell a match, with no stop token before the last."""
+        end = reduce(self.after, output, self.start)
+        return all(token not in self._spelling.stop_ids for token in output[:-1]) and self.automaton.ends(end.states)
 
     @property
     def can_match(self) -> bool:

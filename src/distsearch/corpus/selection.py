@@ -52,6 +52,10 @@ class Selection:
     def narrows(self) -> bool:
         return (self.lines, self.first, self.sample) != (None, None, None)
 
+    def require_seed_read(self) -> None:
+        if self.seed and self.sample is None:
+            raise UserError("seed is read only by sample, to choose lines; add sample, or for draws give draw_seed")
+
     def choose(self, count: int) -> list[int]:
         """The chosen line numbers, from 1 and rising, of a test set with `count` lines."""
         if self.lines is not None and (last := max(high for _, high in _spans(self.lines))) > count:

@@ -8,12 +8,15 @@ from dataclasses import dataclass, replace
 
 from distsearch.distributed.messages import News, Order, Returned
 from distsearch.distributed.split import Split
-from distsearch.distributed.units import Hand, Place, UnitTable, WorkUnit
+from distsearch.distributed.units import UnitTable, Worker, WorkUnit
 from distsearch.engines.backend import loaded_as
 from distsearch.records import Record, Task
-from distsearch.records.frontier import Frontier, Outlook, ResumableTask, merge
 from distsearch.records.kinds import search_kind, searches_where
+from distsearch.records.saved_walk import Outlook, ResumableTask, SavedWalk
 from distsearch.runs.plan import SetupPlan, make_task
+from distsearch.runs.saved_walks import Question, delete_walks, question_of, write_walks
+from distsearch.runs.storage import Storage
+from distsearch.search.objectives import merge
 
 # One death is most often an accident. Units that were on two dead workers are suspects: they run in groups that
 # are halved at each further death, so that the innocent are soon cleared. One that kills three workers alone fails.
@@ -22,7 +25,7 @@ DEATHS_ALONE_BEFORE_FAILURE = 3
 PROVABLE = searches_where(lambda kind: kind.provable)
 
 
-Work = tuple[SetupPlan, Iterator[Task], Mapping[int, Outlook | None]]  # and its lines that have a stored frontier
+Work = tuple[SetupPlan, Iterator[Task], Mapping[int, Outlook | None]]  # and its lines that have a saved walk
 
 
 @dataclass
@@ -31,7 +34,7 @@ class _Setup:
     model: tuple[str | None, ...]
     fresh: Iterator[Task]  # lines become units only as they are dealt, so that a large test set costs no memory
     fresh_count: int
-    continued: dict[int, Outlook | None]  # the fresh lines that have a stored frontier
+    continued: dict[int, Outlook | None]  # the fresh lines that have a saved walk
 
 
 class Backlog:
@@ -62,76 +65,76 @@ class Backlog:
     def _unfinished(self, name: str) -> int:
         return self._setups[name].fresh_count + self.table.lines(name)
 
-    def idle(self, hand: Hand) -> bool:
-        return not self.table.count(hand)
+    def idle(self, worker: Worker) -> bool:
+        return not self.table.count(worker)
 
-    def assign(self, hand: Hand, hands: Sequence[Hand], available: Counter[str]) -> SetupPlan | None:
+    def assign(self, worker: Worker, workers: Sequence[Worker], available: Counter[str]) -> SetupPlan | None:
         """The setup to load, if this worker is idle and its own has no work `available`.
 
         It keeps its model if it can. Otherwise it takes the model with the fewest workers, so that several models
         are spread over the workers and not each loaded by all.
         """
-        if not self.idle(hand) or not available or hand.setup in available:
+        if not self.idle(worker) or not available or worker.setup in available:
             return None
-        crowd = Counter(self._setups[other.setup].model for other in hands if other.setup)
-        loaded = hand.setup and self._setups[hand.setup].model
+        crowd = Counter(self._setups[other.setup].model for other in workers if other.setup)
+        loaded = worker.setup and self._setups[worker.setup].model
         models = {name: self._setups[name].model for name in available}
-        hand.setup, hand.ready = min(models, key=lambda name: (models[name] != loaded, crowd[models[name]])), False
-        return self._setups[hand.setup].plan
+        worker.setup, worker.ready = min(models, key=lambda name: (models[name] != loaded, crowd[models[name]])), False
+        return self._setups[worker.setup].plan
 
-    def deal(self, hand: Hand, room: int, hands: Sequence[Hand], starting: int = 0) -> list[Order]:
+    def deal(self, worker: Worker, room: int, workers: Sequence[Worker], starting: int = 0) -> list[Order]:
         """Up to `room` more units, but no more than a fair share, counting the workers that are `starting`."""
-        oldest = self.table.oldest(hand)
-        if hand.setup is None or room <= 0 or (oldest and oldest.group):
+        oldest = self.table.oldest(worker)
+        if worker.setup is None or room <= 0 or (oldest and oldest.group):
             return []
-        setup, queue = self._setups[hand.setup], self.table.at(hand.setup)
+        setup, queue = self._setups[worker.setup], self.table.at(worker.setup)
         if oldest is None and (group := next((unit.group for unit in queue if unit.group), None)):
             dealt = [unit for unit in queue if unit.group is group]
         else:
-            peers = sum(other.setup == hand.setup for other in hands) + starting
-            count = max(0, min(room, -(-self._unfinished(hand.setup) // peers) - self.table.count(hand)))
+            peers = sum(other.setup == worker.setup for other in workers) + starting
+            count = max(0, min(room, -(-self._unfinished(worker.setup) // peers) - self.table.count(worker)))
             dealt = [unit for unit in queue if not unit.group][:count]
             for task in itertools.islice(setup.fresh, min(count - len(dealt), setup.fresh_count)):
                 setup.fresh_count -= 1
                 unit = WorkUnit(task, set(task.wanted), look_in_store=task.line in setup.continued)
                 unit.outlook = setup.continued.pop(task.line, None)
                 dealt.append(unit)
-        return [self._order(unit, hand) for unit in dealt]
+        return [self._order(unit, worker) for unit in dealt]
 
-    def _order(self, unit: WorkUnit, hand: Hand) -> Order:
-        self.table.move(unit, hand)
-        unit.ticket, unit.cuts, hand.changed_at = next(self._tickets), 0, self.clock()
+    def _order(self, unit: WorkUnit, worker: Worker) -> Order:
+        self.table.move(unit, worker)
+        unit.ticket, unit.cuts, worker.changed_at = next(self._tickets), 0, self.clock()
         task = unit.task
         if len(unit.wanted) < len(task.wanted):
             plan = self._setups[task.setup].plan
             task = make_task(plan, task.line, tuple(sorted(unit.wanted)), (*task.seeds, *unit.found))
         if split := unit.split:
             piece = {"allowance": split.out[unit].allowance, "spent_elsewhere": split.spent}
-            return Order(unit.ticket, ResumableTask.of(task, frontiers=(split.with_best(unit),), **piece), False)
-        frontiers = (unit.frontier,) if unit.frontier else ()
-        return Order(unit.ticket, ResumableTask.of(task, frontiers=frontiers), unit.look_in_store)
+            return Order(unit.ticket, ResumableTask.of(task, saved=(split.with_best(unit),), **piece), False)
+        saved = (unit.merged,) if unit.merged else ()
+        return Order(unit.ticket, ResumableTask.of(task, saved=saved), unit.look_in_store)
 
-    def settle(self, hand: Hand, news: News, outlooks: dict[int, Outlook] | None = None) -> None:
+    def settle(self, worker: Worker, news: News, outlooks: dict[int, Outlook] | None = None) -> None:
         """Enter a worker's news. What concerns a unit that it no longer owns, or was entered before, is ignored."""
-        held = self.table.at(hand) if news.stored or news.awaited or outlooks else []
+        held = self.table.at(worker) if news.stored or news.awaited or outlooks else []
         by_line, by_ticket = {unit.task.line: unit for unit in held}, {unit.ticket: unit for unit in held}
         for record in news.stored:
             if (unit := by_line.get(record.line)) and record.setup == unit.task.setup:
                 self._stored(unit, record)
         for returned in news.returned:
             unit = by_ticket.get(returned.ticket)
-            if unit and self.table.place_of(unit) is hand and unit.cuts == returned.serial:
+            if unit and self.table.place_of(unit) is worker and unit.cuts == returned.serial:
                 self._returned(unit, returned)
         for ticket, outputs in news.found:
             if (unit := by_ticket.get(ticket)) and unit.split:
                 unit.split.learn(outputs)
         for ticket, outlook in (outlooks or {}).items():
-            if (unit := by_ticket.get(ticket)) and self.table.place_of(unit) is hand:
+            if (unit := by_ticket.get(ticket)) and self.table.place_of(unit) is worker:
                 unit.outlook = Outlook(outlook.spent, outlook.expected or (unit.outlook and unit.outlook.expected))
                 if unit.split and outlook.expected:
                     unit.split.expected = outlook.expected
         if news.answers:
-            hand.promised, hand.changed_at = 0, self.clock()
+            worker.promised, worker.changed_at = 0, self.clock()
 
     def _stored(self, unit: WorkUnit, record: Record) -> None:
         if (record.search, record.size) not in unit.wanted or (unit.split and record.status != "failed"):
@@ -158,7 +161,7 @@ class Backlog:
             self._queue_again(unit)
             return
         if unit.split is None:
-            unit.split, unit.frontier = Split(unit.task.searches.budget, cut.done), None
+            unit.split, unit.merged = Split(cut.limit, cut.done), None
             unit.split.expected = unit.outlook and unit.outlook.expected
             unit.group = object()
             self.splits[unit.split] = unit.task
@@ -172,15 +175,16 @@ class Backlog:
             split.out[self._queue_like(unit, split=split)] = piece
         if not split.out:
             del self.splits[split]
-            self._queue_like(unit, frontier=merge(split.parts()))
+            self._queue_like(unit, merged=merge(split.parts()))
 
-    def _queue_like(self, unit: WorkUnit, *, split: Split | None = None, frontier: Frontier | None = None) -> WorkUnit:
-        new = WorkUnit(unit.task, set(unit.wanted), list(unit.found), frontier, split, group=object())
+    def _queue_like(self, unit: WorkUnit, *, split: Split | None = None, merged: SavedWalk | None = None) -> WorkUnit:
+        new = WorkUnit(unit.task, set(unit.wanted), list(unit.found), merged, split=split, group=object())
+        new.look_in_store = True
         self.table.move(new, unit.task.setup)
         return new
 
     def _queue_again(self, unit: WorkUnit) -> None:
-        """A released sentence. If only searches with frontiers are left, each kind can go to a worker of its own."""
+        """A released sentence. If only walks are left, each kind can go to a worker of its own."""
         kinds = sorted({search for search, _ in unit.wanted})
         unit.look_in_store, unit.group = True, unit.group and object()
         self.table.move(unit, unit.task.setup)
@@ -190,12 +194,12 @@ class Backlog:
                 unit.wanted, unit.group = unit.wanted - wanted, object()
                 self.table.move(replace(unit, wanted=wanted, found=list(unit.found), group=object()), unit.task.setup)
 
-    def requeue(self, hand: Hand, cause: str | None) -> list[Record]:
+    def requeue(self, worker: Worker, cause: str | None) -> list[Record]:
         """Take back a dead worker's units. `cause` is None if they cannot be to blame, as when a node is lost.
 
         Returns the `failed` records of a unit that is given up.
         """
-        if not (held := self.table.at(hand)):
+        if not (held := self.table.at(worker)):
             return []
         first = held[0]
         if first.split and first.split.abandoned:
@@ -217,21 +221,27 @@ class Backlog:
             unit.group = groups[place >= half]
         return []
 
-    def outlooks(self, hands: Sequence[Hand]) -> list[Outlook]:
-        """Of the exact searches that have one. A split search has one for all its pieces."""
+    def outlooks(self) -> list[Outlook]:
+        """Of the walks that have one. A split walk has one for all its pieces."""
         outlooks = [each for setup in self._setups.values() for each in setup.continued.values() if each]
         spent = {split: split.spent for split in self.splits}
-        places: list[Place] = [*self._setups, *hands]
-        for unit in (unit for place in places for unit in self.table.at(place)):
+        for unit in self.table:
             if unit.outlook and unit.split in spent:
                 spent[unit.split] += unit.outlook.spent
             elif unit.outlook:
                 outlooks.append(unit.outlook)
         return outlooks + [Outlook(states, split.expected) for split, states in spent.items()]
 
-    def unstored_frontiers(self) -> list[tuple[SetupPlan, int, list[Frontier]]]:
-        """What only the driver knows of searches that were split: each one's setup, line, and frontiers to merge."""
+    def split_walks(self) -> list[tuple[Question, list[SavedWalk]]]:
+        """What only the driver knows, for the caller to save: the parts of each walk that is split or newly merged."""
         parts = [(task, split.parts()) for split, task in self.splits.items()]
-        queued = (unit for name in self._setups for unit in self.table.at(name))
-        parts += [(unit.task, [unit.frontier]) for unit in queued if unit.frontier and not unit.look_in_store]
-        return [(self._setups[task.setup].plan, task.line, frontiers) for task, frontiers in parts]
+        for unit in self.table:
+            if unit.merged and not unit.merged_is_saved:
+                parts.append((unit.task, [unit.merged]))
+                unit.merged_is_saved = True
+        return [(question_of(self._setups[task.setup].plan.setup, task, each[0].search), each) for task, each in parts]
+
+
+def save_split_walks(storage: Storage, walks: Iterable[tuple[Question, list[SavedWalk]]]) -> None:
+    for question, parts in walks:
+        delete_walks(storage, write_walks(storage, question, [merge(parts)]))

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from distsearch.analysis.annotator import Annotator
 from distsearch.analysis.live import Statistics
-from distsearch.audit.outdated import refuse_outdated
 from distsearch.distributed.backlog import Backlog
 from distsearch.distributed.messages import WorkerSettings
 from distsearch.distributed.metrics import Exporter
@@ -22,7 +21,7 @@ from distsearch.engines.backend import Backend, Checkpoints
 from distsearch.engines.gpu import gpu_problem
 from distsearch.records import UserError
 from distsearch.runs.compaction import compact
-from distsearch.runs.earlier_work import continued_lines, remove_spent_frontiers
+from distsearch.runs.earlier_work import continued_lines, remove_proven_walks
 from distsearch.runs.job import Job
 from distsearch.runs.lease import Lease
 from distsearch.runs.plan import plan_setup, stream_tasks
@@ -47,7 +46,6 @@ def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, bac
         lease = Lease(storage)
         checker = backend or Checkpoints(job.storage_timeout)
         revision = Revision(job, storage, checker.identify)
-        refuse_outdated(storage, revision)
         _preflight(revision, checker)
         annotator = Annotator(job, revision, storage, checker.subwords)
 
@@ -71,7 +69,9 @@ def run_job(job: Job, on_progress: Callable[[Progress], None] | None = None, bac
                 stopped, exporter.progress = False, Progress(statistics=Statistics(Run(storage)).snapshot())
             if not stopped:
                 compact(storage)
-                remove_spent_frontiers(Run(storage))
+                run = Run(storage)
+                for plan in revision.plans:
+                    remove_proven_walks(run, plan)
                 annotator.store_links()
             failed = 0 if stopped else _failed_sentences(Run(storage), revision)
         if not stopped:

@@ -2,37 +2,24 @@
 
 from collections.abc import Sequence
 
-from distsearch.records.frontier import Outlook
+from distsearch.records.saved_walk import Outlook
 
-_SENTENCES_FOR_A_PACE = 5
+# Costs are heavy-tailed and easy sentences finish first, so the mean cost means something only once this many have
+# finished or have an estimate, and they are this many times those that are under way without one.
+_LEAST_JUDGED, _JUDGED_PER_UNJUDGED = 30, 3
 _OVERRUN = 0.1  # a search that has outlived its estimate is given this share of its states more
 
 
-class Forecast:
-    """Sentences in a long exact search are judged by their states, and all others by the pace so far.
+def seconds_left(
+    finished: int, held: int, unfinished: int, outlooks: Sequence[Outlook], rows: int, rows_per_second: float
+) -> float | None:
+    """A sentence with an estimate costs what that says, and any other the mean. None until that means something.
 
-    The pace alone would be most wrong at the end, when only hard sentences remain.
+    `held` of the unfinished sentences are with workers, and `rows` is the work so far on those and the finished ones.
     """
-
-    def __init__(self) -> None:
-        self._first: tuple[float, int] | None = None  # (time, sentences unfinished)
-
-    def seconds_left(
-        self, now: float, finished: int, unfinished: int, outlooks: Sequence[Outlook] = (), states_per_second: float = 0
-    ) -> float | None:
-        pace = self._seconds_a_sentence(now, finished, unfinished)
-        left = [max(each.expected - each.spent, _OVERRUN * each.spent) for each in outlooks if each.expected]
-        if not left or not states_per_second:
-            return None if pace is None else pace * unfinished
-        others = max(0, unfinished - len(left))
-        if pace is None:  # until there is a pace, the others count as much as those that have an estimate
-            return sum(left) / states_per_second * (1 + others / len(left))
-        return sum(left) / states_per_second + pace * others
-
-    def _seconds_a_sentence(self, now: float, finished: int, unfinished: int) -> float | None:
-        """Workers begin dozens of sentences together, so the wait for the first says little about the rest."""
-        if not finished:
-            return None
-        then, unfinished_then = self._first = self._first or (now, unfinished)
-        since = unfinished_then - unfinished
-        return (now - then) / since if since >= _SENTENCES_FOR_A_PACE else None
+    left = [max(each.expected - each.spent, _OVERRUN * each.spent) for each in outlooks if each.expected]
+    others, judged = max(0, unfinished - len(left)), finished + len(left)
+    is_too_early = judged < max(_LEAST_JUDGED, _JUDGED_PER_UNJUDGED * min(others, held - len(left)))
+    if not rows_per_second or (others and is_too_early):
+        return None
+    return (sum(left) + others * (rows + sum(left)) / max(1, judged)) / rows_per_second

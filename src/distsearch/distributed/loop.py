@@ -8,20 +8,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
-from distsearch.distributed.backlog import Backlog
-from distsearch.distributed.forecast import Forecast
+from distsearch.distributed.assignment import SAVE_SECONDS
+from distsearch.distributed.backlog import Backlog, save_split_walks
+from distsearch.distributed.forecast import seconds_left
 from distsearch.distributed.messages import WorkerSettings
 from distsearch.distributed.nodes import NodeWatch
 from distsearch.distributed.pool import WorkerPool
 from distsearch.distributed.progress import Progress
 from distsearch.distributed.reducer import ReducerHandle
-from distsearch.distributed.shift import SAVE_SECONDS
 from distsearch.distributed.sizing import Sizing
-from distsearch.records.frontier import Frontier, merge
 from distsearch.runs.compaction import merge_fresh_parts
-from distsearch.runs.frontiers import FrontierStore, write_frontiers
 from distsearch.runs.lease import Lease
-from distsearch.runs.plan import SetupPlan
 from distsearch.runs.storage import Storage
 
 TICK_SECONDS = 0.5
@@ -37,7 +34,6 @@ class DriverLoop:
         self._pool = WorkerPool(settings, sizing, backlog, storage, watch)
         self._reducer = ReducerHandle(settings, watch)
         self._started: float | None = None
-        self._forecast = Forecast()
         self._recent: deque[tuple[float, int]] = deque(maxlen=_RATE_TICKS)  # (time, states)
         self._merging: Future[None] | None = None
         self._merged_at = 0
@@ -71,7 +67,7 @@ class DriverLoop:
                 self._pool.close()
             if self._saving:
                 self._saving.result()
-            self._save(self._backlog.unstored_frontiers())
+            save_split_walks(self._storage, self._backlog.split_walks())
             while not stop.is_set() and not self._reducer.exchange(self._pool.stored, TICK_SECONDS):
                 self._watch.live()
             publish(self._progress())
@@ -88,29 +84,24 @@ class DriverLoop:
             self._saving.result()
             self._saving = None
         if self._saving is None and time.monotonic() - self._saved_at >= SAVE_SECONDS:
-            self._saving = background.submit(self._save, self._backlog.unstored_frontiers())
+            self._saving = background.submit(save_split_walks, self._storage, self._backlog.split_walks())
             self._saved_at = time.monotonic()
-
-    def _save(self, searches: list[tuple[SetupPlan, int, list[Frontier]]]) -> None:
-        for plan, line, parts in searches:
-            file = FrontierStore(self._storage, plan.name, plan.setup).file(line, parts[0].search)
-            write_frontiers(self._storage, {file: merge(parts)})
 
     def _progress(self) -> Progress:
         pool, backlog, now = self._pool, self._backlog, time.monotonic()
         if self._recent and not self._recent[0][1]:
             self._recent.clear()  # the first states took an unknown time, so the rate starts after them
-        self._recent.append((now, pool.work.states))
+        self._recent.append((now, pool.work.rows))
         then, states_then = self._recent[0]
         finished = backlog.total - backlog.unfinished
-        rate = (pool.work.states - states_then) / (now - then) if now > then else 0
-        outlooks = backlog.outlooks(pool.hands)
+        rate = (pool.work.rows - states_then) / (now - then) if now > then else 0
+        held = sum(map(backlog.table.count, pool.workers))
         return Progress(
             sentences=backlog.total,
             finished=finished,
             queued=backlog.queued.total(),
             seconds=now - (self._started or now),
-            seconds_left=self._forecast.seconds_left(now, finished, backlog.unfinished, outlooks, rate),
+            seconds_left=seconds_left(finished, held, backlog.unfinished, backlog.outlooks(), pool.work.rows, rate),
             states_per_second=rate,
             workers=pool.live,
             work=replace(pool.counters()),

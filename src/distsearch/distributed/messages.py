@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from distsearch.engines.backend import Backend
 from distsearch.records import Counters, Record, Tuning
-from distsearch.records.frontier import Cut, Outlook, Output, ResumableTask
+from distsearch.records.saved_walk import Cut, Outlook, Output, ResumableTask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,11 +33,11 @@ class Order(NamedTuple):
 
     ticket: int  # new for each order, so that news of an earlier owner is told apart
     task: ResumableTask
-    look_in_store: bool  # an earlier worker or job may have stored a frontier for it
+    look_in_store: bool  # an earlier worker or job may have saved a walk for it
 
 
 class Returned(NamedTuple):
-    """A unit comes back, whole or in part. A released sentence has no `cut`, since its frontiers are in the store."""
+    """A unit comes back, whole or in part. A released sentence has no `cut`, since its walks are in the store."""
 
     ticket: int
     serial: int  # how many cuts of this order came before, so that a repeated message is told apart

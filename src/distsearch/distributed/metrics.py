@@ -71,7 +71,7 @@ def _gauge(name: str, text: str, labels: list[str], rows: Iterable[tuple[tuple[o
 def _driver_series(progress: Progress) -> Iterator[Metric]:
     work = progress.work
     for name, text, count in (
-        ("states", "Prefixes put through the decoder, unfinished sentences included.", work.states),
+        ("states", "Prefixes put through the decoder, unfinished sentences included.", work.rows),
         ("batch_rows", "Rows that the batches could have held. States over this is the batch fill.", work.offered_rows),
         ("retries", "Sentences requeued after their worker died.", progress.retries),
         ("worker_deaths", "Workers that died, or were given up as hung.", progress.worker_deaths),

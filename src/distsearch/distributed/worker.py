@@ -12,23 +12,21 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from distsearch.distributed.assignment import Assignment, Outbox
 from distsearch.distributed.heartbeat import SLOW_START, Heartbeat
 from distsearch.distributed.messages import News, Order, Report, WorkerSettings, WorkerState
-from distsearch.distributed.shift import Outbox, Shift
 from distsearch.engines.gpu import device_in_use
 from distsearch.records import Counters, UserError
-from distsearch.records.frontier import Outlook, Output
-from distsearch.runs.frontiers import FrontierStore, delete_frontiers, write_frontiers
+from distsearch.records.saved_walk import Outlook, Output
 from distsearch.runs.lease import latest_lease
 from distsearch.runs.manifest import StoredSetup
-from distsearch.runs.parts import write_part
 from distsearch.runs.storage import Storage, StorageError
 
 FLUSH_SECONDS = 3.0
 REPORT_SECONDS = 2.0
 OUTLOOK_SECONDS = 0.5
 MAX_UNSTORED_HYPOTHESES = 200_000  # during an outage, a worker takes no new sentence past this many
-_STATES_A_HYPOTHESIS = 50  # of a frontier, for about the same memory
+_STATES_A_HYPOTHESIS = 50  # of a saved walk, for about the same memory
 _GPU_STEP_PATIENCE = 10  # a step on a GPU may take this many worker timeouts
 
 
@@ -41,7 +39,7 @@ class _Relay(logging.Handler):
         self._send(record.getMessage())
 
 
-class Worker:
+class WorkerActor:
     """Ray may run two calls in either order, and none of them relies on an order."""
 
     def __init__(self, settings: WorkerSettings) -> None:
@@ -51,8 +49,8 @@ class Worker:
         self._searching, self._writing = Heartbeat(), Heartbeat()
         self._changed = threading.Condition()  # guards all below
         self._state = WorkerState.EMPTY
-        self._next_setup: tuple[str, StoredSetup] | None = None
-        self._commands: list[Callable[[Shift], None]] = []  # for the searching thread, between two steps
+        self._next_setup: StoredSetup | None = None
+        self._commands: list[Callable[[Assignment], None]] = []  # for the searching thread, between two steps
         self._busy = False  # the searching thread has work, or has yet to release it
         self._outbox = Outbox()
         self._being_stored: Outbox | None = None
@@ -61,7 +59,7 @@ class Worker:
         self._received = self._room = self._unread = self._reported_errors = 0  # unread: orders among the commands
         self._driver_has_work = True
         self._seed_count = 1  # the longest exact list of any setup so far
-        for package in ("models", "search", "runs.frontiers"):
+        for package in ("models", "search", "runs.saved_walks"):
             logging.getLogger(f"distsearch.{package}").addHandler(_Relay(self._warn))
         for loop in (self._search, self._write):
             threading.Thread(target=self._guard, args=(loop,), daemon=True).start()
@@ -79,12 +77,12 @@ class Worker:
             problem = str(error)
         return ray.get_runtime_context().get_node_id(), socket.gethostname(), problem
 
-    def load(self, name: str, setup: StoredSetup) -> None:
+    def load(self, setup: StoredSetup) -> None:
         """Make an engine for this setup. The worker must hold no unit."""
         with self._changed:
             self._received += 1
             if self._state is not WorkerState.STOPPING:
-                self._state, self._next_setup, self._room = WorkerState.LOADING, (name, setup), 0
+                self._state, self._next_setup, self._room = WorkerState.LOADING, setup, 0
                 self._seed_count = max((self._seed_count, *setup.searches.exact))
             self._changed.notify_all()
 
@@ -92,16 +90,16 @@ class Worker:
         with self._changed:
             self._received += 1
             self._unread += len(orders)
-            self._command(lambda shift: shift.submit(orders))
+            self._command(lambda assignment: assignment.submit(orders))
 
     def release(self, count: int, keep: int) -> None:
-        self._command(lambda shift: shift.release(count, keep))
+        self._command(lambda assignment: assignment.release(count, keep))
 
     def split(self, ticket: int, pieces: int) -> None:
-        self._command(lambda shift: shift.split(ticket, pieces))
+        self._command(lambda assignment: assignment.split(ticket, pieces))
 
     def offer(self, ticket: int, outputs: tuple[Output, ...]) -> None:
-        self._command(lambda shift: shift.offer(ticket, outputs))
+        self._command(lambda assignment: assignment.offer(ticket, outputs))
 
     def poll(self, sent: int, driver_has_work: bool) -> Report:
         """Answers once there is something to report, and within seconds in any case.
@@ -126,7 +124,7 @@ class Worker:
             return self._take_report()
 
     def stop(self) -> Report:
-        """Release every unit, and answer once all records and frontiers are stored."""
+        """Release every unit, and answer once all records and walks are stored."""
         with self._changed:
             self._state = WorkerState.STOPPING
             self._changed.notify_all()
@@ -135,7 +133,7 @@ class Worker:
             )
             return self._take_report()
 
-    def _command(self, command: Callable[[Shift], None]) -> None:
+    def _command(self, command: Callable[[Assignment], None]) -> None:
         with self._changed:
             self._commands.append(command)
             self._changed.notify_all()
@@ -147,7 +145,7 @@ class Worker:
     def _free(self) -> int:
         unstored = (self._outbox, self._being_stored or Outbox())
         hypotheses = sum(len(record.hypotheses) for box in unstored for record in box.news.stored)
-        states = sum(frontier.expanded for box in unstored for frontier in box.frontiers.values() if frontier)
+        states = sum(walk.expanded for box in unstored for walks in box.walks.values() for walk in walks)
         if hypotheses + states // _STATES_A_HYPOTHESIS > MAX_UNSTORED_HYPOTHESES:
             return 0
         return max(0, self._room - self._unread)
@@ -179,9 +177,9 @@ class Worker:
                 setup, self._next_setup = self._next_setup, None
             assert setup
             gc.collect()  # the last engine's pool must go before the next is made
-            self._serve(self._load(*setup))
+            self._serve(self._load(setup))
 
-    def _load(self, name: str, setup: StoredSetup) -> Shift:
+    def _load(self, setup: StoredSetup) -> Assignment:
         settings = self._settings
         with self._searching.during("loading the model", self._storage_patience):
             engine = settings.backend.engine(setup, settings.tuning, settings.gpu_share)
@@ -190,15 +188,15 @@ class Worker:
             self._report.device = device
             if self._state is WorkerState.LOADING and not self._next_setup:
                 self._state = WorkerState.READY
-        return Shift(engine, FrontierStore(self._storage, name, setup))
+        return Assignment(engine, self._storage, setup)
 
     @property
     def _storage_patience(self) -> float:
         """A download or an upload may rest while it waits out an outage."""
         return self._settings.storage_timeout + SLOW_START * self._settings.worker_timeout
 
-    def _serve(self, shift: Shift) -> None:
-        engine, looked = shift.engine, time.monotonic()
+    def _serve(self, assignment: Assignment) -> None:
+        engine, looked = assignment.engine, time.monotonic()
         counted = replace(engine.counters)
         # Waiting for a GPU keeps a core busy even if the GPU has hung, so there only the step's end is a sign of life.
         on_cpu = not self._settings.gpu_share
@@ -206,25 +204,25 @@ class Worker:
         while True:
             with self._changed:
                 counted = _count(self._report.counters, counted, engine.counters)
-                if not self._driver_has_work and time.monotonic() - looked >= OUTLOOK_SECONDS:
-                    self._outlooks, looked = shift.outlooks(), time.monotonic()
-                self._post(shift.take_outbox(), engine.room, engine.busy)
+                if time.monotonic() - looked >= OUTLOOK_SECONDS:
+                    self._outlooks, looked = assignment.outlooks(), time.monotonic()
+                self._post(assignment.take_outbox(), engine.room, engine.busy)
                 self._changed.wait_for(lambda: self._busy or self._commands or self._state is not WorkerState.READY)
                 if self._state is not WorkerState.READY:
                     break
                 commands, self._commands = self._commands, []
                 self._room, self._unread, self._busy = self._room - self._unread, 0, True
             if commands:
-                with self._searching.during("reading frontiers", self._storage_patience):
+                with self._searching.during("reading saved searches", self._storage_patience):
                     for command in commands:
-                        command(shift)
+                        command(assignment)
                 with self._changed:  # an idle worker may be waiting for the answer
-                    self._post(shift.take_outbox(), engine.room, busy=True)
+                    self._post(assignment.take_outbox(), engine.room, busy=True)
             with self._searching.during("searching", patience, cpu_is_life=on_cpu):
-                shift.step()
-        shift.release_all()
+                assignment.step()
+        assignment.release_all()
         with self._changed:
-            self._post(shift.take_outbox(), 0, busy=False)
+            self._post(assignment.take_outbox(), 0, busy=False)
 
     def _post(self, outbox: Outbox, room: int, busy: bool) -> None:
         """Called under the lock. News that need not wait for the storage skips the storing thread."""
@@ -250,10 +248,7 @@ class Worker:
                 outbox, self._outbox = self._outbox, Outbox()
                 self._being_stored = outbox
             with self._writing.during("storing records", self._storage_patience):
-                write_frontiers(self._storage, {file: kept for file, kept in outbox.frontiers.items() if kept})
-                if outbox.news.stored:
-                    write_part(self._storage, outbox.news.stored)
-                delete_frontiers(self._storage, [file for file, kept in outbox.frontiers.items() if not kept])
+                outbox.store(self._storage)
             written = time.monotonic()
             with self._changed:
                 self._report.news.extend(self._abridged(outbox.news))
@@ -268,7 +263,7 @@ class Worker:
 
 
 def _count(report: Counters, before: Counters, now: Counters) -> Counters:
-    report.states += now.states - before.states
+    report.rows += now.rows - before.rows
     report.steps += now.steps - before.steps
     report.offered_rows += now.offered_rows - before.offered_rows
     report.slots_used, report.slots = now.slots_used, now.slots

@@ -12,7 +12,7 @@ from distsearch.models.ensemble import joined
 from distsearch.models.loading import load_text_side
 from distsearch.records import Decoding, Tuning
 from distsearch.runs.clips import Clips
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 from distsearch.search.protocol import Model
 
 log = logging.getLogger(__name__)

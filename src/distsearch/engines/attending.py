@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from distsearch.records import Attention, Counters, Hypothesis, Record, Task
-from distsearch.records.frontier import Handover
 from distsearch.records.kinds import ATTENTION, BEAM
-from distsearch.search import Engine
+from distsearch.records.saved_walk import Handover
+from distsearch.search.engine import Engine
 
 
 class AttendingEngine:

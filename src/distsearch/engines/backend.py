@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from distsearch.engines.gpu import require_gpu
 from distsearch.records import Counters, Record, Task, Tuning, UserError
-from distsearch.records.frontier import Handover
+from distsearch.records.saved_walk import Handover
 from distsearch.runs.checkpoints import LocalModel, ModelIdentity, fetch_model, joint_identity
 from distsearch.runs.manifest import StoredSetup
 

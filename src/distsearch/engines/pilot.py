@@ -12,10 +12,11 @@ from distsearch.records import Record, Searches, Task, UserError
 from distsearch.records.kinds import EXACT
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.clips import Clips, folder_of
+from distsearch.runs.job import require_options_read
 from distsearch.runs.references import reference_texts, require_references
 from distsearch.runs.remote import PatientOpener
 from distsearch.runs.settings import Job, Setup
-from distsearch.search import Engine
+from distsearch.search.engine import Engine
 
 MIN_BEAM = 4
 MIN_STATES, STATES_PER_ENTRY = 80, 20
@@ -84,6 +85,7 @@ def forecast_job(job: Job, pilot: int) -> Iterator[tuple[Setup, SetupForecast]]:
     """Of the setups that have exact lists to find. All their files are read before any model is."""
     if not (setups := [setup for setup in job.setups if setup.model and setup.searches.exact]):
         raise UserError("the job has no exact list whose cost could be foretold; add --exact 1")
+    require_options_read(job.setups, {})
     chosen = [_choose_tasks(setup, pilot) for setup in setups]
     # A run's CPU workers have one thread each, unless the job says otherwise.
     tuning = replace(job.tuning, threads=job.tuning.threads or 1)
@@ -118,7 +120,7 @@ def _choose_tasks(setup: Setup, pilot: int) -> tuple[list[Task], int]:
 def _forecast(engine: Engine, setup: Setup, tasks: list[Task], lines: int) -> SetupForecast:
     began = time.perf_counter()
     records = run_pilot(engine, tasks, may_copy=not setup.decoding.constrained)
-    pace = engine.counters.states / (time.perf_counter() - began)
+    pace = engine.counters.rows / (time.perf_counter() - began)
     sentences = [
         PilotSentence(record.line, record.size, floor, record.status == "proven")
         for record in records
@@ -135,4 +137,4 @@ def _forecast(engine: Engine, setup: Setup, tasks: list[Task], lines: int) -> Se
             share, states = from_pilot(needs, lines * len(needs) / len(tasks), budget)
             counts, hours = (round(states.likely), round(states.low), round(states.high)), states.times(1 / pace / 3600)
             budgets.append(BudgetForecast(budget, size, *share, *counts, *hours))
-    return SetupForecast(lines, len(tasks), engine.counters.states, pace, sentences, budgets)
+    return SetupForecast(lines, len(tasks), engine.counters.rows, pace, sentences, budgets)

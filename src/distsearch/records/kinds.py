@@ -15,8 +15,10 @@ class SearchKind:
     sizes_of: str | None = None  # where that option is a switch: the field whose sizes it takes, or None for size 1
     by_model: bool = True  # its hypotheses have tokens and scores
     summarised: bool = True  # it has a row in the table of statistics
-    n_best: bool = False  # its list is the best `size` outputs found, so it has a mass, can be capped and is exported
-    single_output: bool = False  # its size is no list's length: it has one hypothesis
+    n_best: bool = False  # its list is the best `size` outputs found, so its mass is worth comparing
+    size_is_length: bool = False  # its one hypothesis has `size` tokens
+    exported_alone: bool = False  # `export` has a flag that chooses it
+    ranks_outputs: bool = False  # it lists distinct outputs by score, so it has their mass and a trace of the first
     provable: bool = False  # it ends as `proven`, or else out of budget
     competes: bool = False  # its first hypothesis is in the search space and scored as a beam's is, so it may beat one
     judged: bool = False  # metrics measure the quality of its first hypothesis
@@ -28,17 +30,33 @@ class SearchKind:
 
 # In the order in which a task lists its records.
 SEARCH_KINDS = {
-    GIVEN: SearchKind(by_model=False, single_output=True, judged=True),
-    BEAM: SearchKind(option="beams", n_best=True, competes=True, judged=True, gives_seeds=True),
-    DRAWS: SearchKind(option="draws", sampled=True, competes=True),
-    MBR: SearchKind(option="mbr", sizes_of="draws", sampled=True, judged=True),
-    REFERENCE: SearchKind(single_output=True),
-    EXACT: SearchKind(
-        option="exact", n_best=True, provable=True, competes=True, judged=True, gives_seeds=True, takes_seeds=True
+    GIVEN: SearchKind(by_model=False, judged=True),
+    BEAM: SearchKind(
+        option="beams",
+        exported_alone=True,
+        ranks_outputs=True,
+        n_best=True,
+        competes=True,
+        judged=True,
+        gives_seeds=True,
     ),
-    LENGTH: SearchKind(option="lengths", single_output=True, provable=True, competes=True),
-    PROBABILITY: SearchKind(option="probability", provable=True, bounds_mass=True),
-    ATTENTION: SearchKind(summarised=False, single_output=True),
+    DRAWS: SearchKind(option="draws", exported_alone=True, ranks_outputs=True, sampled=True, competes=True),
+    MBR: SearchKind(option="mbr", sizes_of="draws", exported_alone=True, sampled=True, judged=True),
+    REFERENCE: SearchKind(),
+    EXACT: SearchKind(
+        option="exact",
+        exported_alone=True,
+        ranks_outputs=True,
+        n_best=True,
+        provable=True,
+        competes=True,
+        judged=True,
+        gives_seeds=True,
+        takes_seeds=True,
+    ),
+    LENGTH: SearchKind(option="lengths", size_is_length=True, ranks_outputs=True, provable=True, competes=True),
+    PROBABILITY: SearchKind(option="probability", exported_alone=True, provable=True, bounds_mass=True),
+    ATTENTION: SearchKind(summarised=False),
 }
 _UNKNOWN = SearchKind()
 

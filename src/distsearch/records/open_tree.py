@@ -51,9 +51,9 @@ class OpenTree(NamedTuple):
         kept[0] = kept[self.node[chosen]] = True
         for level in reversed(list(self.levels())):
             kept[self.parent[level][kept[level]]] = True
-        place, children = (kept.cumsum() - 1).astype(np.int32), chosen.repeat(self.listed)
-        nodes = place[self.parent[kept]], self.token[kept], self.depth[kept], self.logprob[kept]
-        entries = place[self.node[chosen]], self.taken[chosen], self.listed[chosen], self.unexplored[chosen]
+        index, children = (kept.cumsum() - 1).astype(np.int32), chosen.repeat(self.listed)
+        nodes = index[self.parent[kept]], self.token[kept], self.depth[kept], self.logprob[kept]
+        entries = index[self.node[chosen]], self.taken[chosen], self.listed[chosen], self.unexplored[chosen]
         return OpenTree(*nodes, *entries, self.child_token[children], self.child_logprob[children])
 
     def positions(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -80,17 +80,17 @@ def united(trees: Sequence[OpenTree]) -> OpenTree:
     joined = OpenTree(*map(np.concatenate, zip(*trees, strict=True)))
     parent = joined.parent + offsets.repeat(sizes)
     by_depth = joined.depth.argsort(kind="stable")
-    place, kept = np.zeros(len(parent), np.int64), [np.zeros(1, np.int64)]
+    index, kept = np.zeros(len(parent), np.int64), [np.zeros(1, np.int64)]
     for level in joined._replace(depth=joined.depth[by_depth]).levels():
         nodes = by_depth[level]
-        _, firsts, same = np.unique(place[parent[nodes]] << 32 | joined.token[nodes], True, True)
-        place[nodes] = sum(map(len, kept)) + same
+        _, firsts, same = np.unique(index[parent[nodes]] << 32 | joined.token[nodes], True, True)
+        index[nodes] = sum(map(len, kept)) + same
         kept.append(nodes[firsts])
     nodes = np.concatenate(kept)
-    entries = place[joined.node + offsets.repeat([len(tree.node) for tree in trees])]
+    entries = index[joined.node + offsets.repeat([len(tree.node) for tree in trees])]
     assert len(np.unique(entries)) == len(entries), "two pieces of a search hold the same prefix"
     return joined._replace(
-        parent=place[parent[nodes]].astype(np.int32),
+        parent=index[parent[nodes]].astype(np.int32),
         token=joined.token[nodes],
         depth=joined.depth[nodes],
         logprob=joined.logprob[nodes],

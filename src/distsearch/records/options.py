@@ -48,6 +48,7 @@ class Option:
     each: str = ""  # what a message calls one of the sizes
     shared: bool = False  # for a field of `Setup`: it may also stand under `search:`, and `distsearch search` takes it
     only_for: tuple[str, ...] = ()  # for a field of `Decoding`: the kinds of search that it changes, if not all
+    ends_search: bool = False  # for one of those: it only says when they end, so a saved walk serves any value
     value_type: Any = None  # the field's, without None; `declared` fills it in
 
     @property

@@ -88,8 +88,8 @@ class Record:
 class Counters:
     """An engine's work so far, current after every step."""
 
-    states: int = 0  # real decoder rows
+    rows: int = 0  # prefixes put through the decoder, for whatever purpose
     steps: int = 0
-    offered_rows: int = 0  # the batch size summed over steps, so states / offered_rows is the batch fill
+    offered_rows: int = 0  # the batch size summed over steps, so rows / offered_rows is the batch fill
     slots_used: int = 0
     slots: int = 0

@@ -1,12 +1,12 @@
 """What to search, and how. Each class checks itself, so flags, job files and the API refuse the same values."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Self
 
 from distsearch.records.chat import example_turns, template_variables
 from distsearch.records.errors import UserError
-from distsearch.records.kinds import ATTENTION, DRAWS, MBR, PROBABILITY, REFERENCE, SEARCH_KINDS
+from distsearch.records.kinds import ATTENTION, DRAWS, MBR, PROBABILITY, REFERENCE, SEARCH_KINDS, searches_where
 from distsearch.records.options import Option, Written, check_limits, declared, require_within
 from distsearch.records.results import Hypothesis
 
@@ -60,7 +60,14 @@ class Decoding:
         float | None, Option("R", "Most output tokens, as a ratio of the source's.", low=0.01, high=MAX_OUTPUT_LENGTH)
     ] = None
     length_penalty: Annotated[
-        float, Option("A", "Rank outputs by logprob / length^A. Default: 0.", low=0, high=MAX_LENGTH_PENALTY)
+        float,
+        Option(
+            "A",
+            "Rank outputs by logprob / length^A. Default: 0.",
+            low=0,
+            high=MAX_LENGTH_PENALTY,
+            only_for=searches_where(lambda kind: kind.by_model and not kind.bounds_mass),
+        ),
     ] = 0.0
     dtype: Annotated[str, Option("T", "float32 (the default), tf32, bfloat16 or float16.")] = "float32"
     open_ended: Annotated[bool, Option(help="An output that reaches --max-length ends there, with no stop token.")] = (
@@ -84,6 +91,7 @@ class Decoding:
             low=0,
             high=1,
             only_for=(PROBABILITY,),
+            ends_search=True,
         ),
     ] = 0.001
     temperature: Annotated[
@@ -124,6 +132,34 @@ class Decoding:
     def needs_references(self) -> bool:
         """Whether each line's search space depends on its references."""
         return REFERENCE_FIELD in (self.pattern or "")
+
+    def changed(self) -> dict[str, Any]:
+        """The options that do not have their default."""
+        usual = vars(Decoding()) | {"max_length": self.max_length and DEFAULT_MAX_LENGTH}
+        return {name: value for name, value in vars(self).items() if value != usual[name]}
+
+    def unread(self, searches: Collection[str]) -> dict[str, Any]:
+        """The changed options that none of these kinds of search reads."""
+        options = declared(Decoding).items()
+        unread = {name for name, option in options if option.only_for and not set(option.only_for) & set(searches)}
+        return {name: value for name, value in self.changed().items() if name in unread}
+
+    def search_space(self, search: str) -> dict[str, Any]:
+        """All that a saved walk of this kind depends on. Defaults are left out, so a new option orphans no old walk."""
+        options, unread = declared(Decoding), self.unread([search])
+        return {
+            key: value for key, value in self.changed().items() if key not in unread and not options[key].ends_search
+        }
+
+
+def refuse_unread(options: Iterable[str], where: str = "") -> None:
+    """An option that no search reads would seem to have changed the results."""
+    for name in options:
+        readers = [option for search in declared(Decoding)[name].only_for if (option := SEARCH_KINDS[search].option)]
+        raise UserError(
+            f"{where}{name} is read only by {' and '.join(readers)}, and would change none of these searches; "
+            f"add {readers[0]}, or leave {name} out"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -234,6 +270,11 @@ class Task:
     seeds: tuple[Hypothesis, ...] = ()  # from this line's stored beam and exact records; they start γ
     attention: int | None = None  # the beam size whose best output's cross-attention is wanted
     reference_texts: tuple[str, ...] = ()  # all of the line's, if the pattern names them
+
+    def search_space(self) -> dict[str, Any]:
+        """Its part of all that a saved walk depends on: every field but those that say which records are wanted."""
+        names = {each.name for each in fields(Task)} - {"searches", "references", "seeds", "attention"}
+        return {name: getattr(self, name) for name in names if getattr(self, name)}
 
     @property
     def wanted(self) -> list[tuple[str, int]]:

@@ -12,7 +12,7 @@ from distsearch.report.cautions import cautions, lines_cautions
 from distsearch.report.choice import choose_setups
 from distsearch.report.exhibit import Filled, fill_for_each_metric
 from distsearch.report.formats import to_csv, to_latex
-from distsearch.report.loading import Doubt, load_setup, with_oracles
+from distsearch.report.loading import load_setup, with_oracles
 from distsearch.report.metrics import MetricChoice
 from distsearch.report.page import render_page
 from distsearch.report.plotting import STYLE, footnote
@@ -26,7 +26,6 @@ def write_report(
     folder: str | Path,
     metrics: Sequence[str] = (),
     scores: Sequence[str] = (),
-    doubt: Doubt | None = None,
     *,
     chosen: Sequence[str] = (),
     baseline: str | None = None,
@@ -35,7 +34,7 @@ def write_report(
     """Report on one or more runs, finished or not. `chosen` holds the values of --setup. Returns the page's path."""
     folder, choice = local_folder(str(folder), "a report"), MetricChoice(metrics, scores)
     series, base_choice = choose_setups(uris, chosen, baseline)
-    loaded = {each: load_setup(each, choice, doubt) for each in dict.fromkeys([*series, base_choice]) if each}
+    loaded = {each: load_setup(each, choice) for each in dict.fromkeys([*series, base_choice]) if each}
     base = loaded[base_choice] if base_choice else None
     _require_results(choice, list(loaded.values()))
     setups = [with_oracles(setup, all_oracles) for setup in on_shared_lines([loaded[each] for each in series])]

@@ -33,8 +33,8 @@ def _modes_without_text(setup: ReportedSetup) -> set[int]:
 
 
 def cautions(setup: ReportedSetup) -> Iterator[str]:
-    if setup.doubt:
-        yield setup.doubt
+    if setup.stored.outdated:
+        yield setup.stored.outdated
     if unfinished := setup.unfinished_lines:
         yield (
             f"The run is unfinished: {unfinished:,} of {len(setup.stored.line_numbers()):,} lines lack results. Easy "

@@ -1,7 +1,7 @@
 """Reading the chosen setups' records, and keeping only what the report shows."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import groupby
 
@@ -14,25 +14,17 @@ from distsearch.analysis.tally import summarise_sentences
 from distsearch.records import Record
 from distsearch.records.kinds import ATTENTION, DRAWS, search_kind
 from distsearch.report.browser import LIST_DEPTH, best_known, browser_entry
-from distsearch.report.choice import Choice, choose_setups
+from distsearch.report.choice import Choice
 from distsearch.report.metrics import MetricChoice
 from distsearch.report.setup import ReportedSetup
 from distsearch.runs.aligned import best_text
 from distsearch.runs.annotations import read_annotations
 from distsearch.runs.reader import Run
 
-# Why a run's setup may not be trusted. The caller supplies this, since only the setup's model can tell.
-Doubt = Callable[[Run, str], str | None]
 
-
-def load_setups(uris: Sequence[str], metrics: MetricChoice | None = None) -> list[ReportedSetup]:
-    """Every setup of these runs, each with all its lines."""
-    return [load_setup(choice, metrics or MetricChoice()) for choice in choose_setups(uris).shown]
-
-
-def load_setup(choice: Choice, metrics: MetricChoice, doubt: Doubt | None = None) -> ReportedSetup:
+def load_setup(choice: Choice, metrics: MetricChoice) -> ReportedSetup:
     setup = _read(choice)
-    return replace(setup, verdicts=metrics.judge(setup), doubt=doubt(choice.run, choice.stored_name) if doubt else None)
+    return replace(setup, verdicts=metrics.judge(setup))
 
 
 def with_oracles(setup: ReportedSetup, unlimited: bool) -> ReportedSetup:

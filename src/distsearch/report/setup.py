@@ -35,7 +35,6 @@ class ReportedSetup(Results):
     losses: Losses
     verdicts: dict[str, Quality | Missing] = field(default_factory=dict)  # by metric, the main one first
     oracles: dict[str, Oracle] = field(default_factory=dict)  # by metric
-    doubt: str | None = None
     uncut: "ReportedSetup | None" = None  # with all its lines, if it was cut to those that other setups have
     lines_note: str | None = None  # which lines it has, if the setups on its test set differ in that
 

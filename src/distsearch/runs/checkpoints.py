@@ -13,7 +13,6 @@ from distsearch.records import UserError
 from distsearch.runs.adapter_folder import base_of, linked
 from distsearch.runs.model_files import (
     ADAPTER_CONFIG,
-    TOKENIZER_IN_RELEASE_1,
     ListFolder,
     Read,
     hears,
@@ -39,13 +38,9 @@ class ModelIdentity:
     folder: Path | None = field(default=None, compare=False)
     hears: bool = False  # its sources name audio files
 
-    def changed_parts(self, stored: Mapping[str, str], by_release_1: bool) -> list[str]:
+    def changed_parts(self, stored: Mapping[str, str]) -> list[str]:
         """The parts of the model that differ from those of a stored fingerprint."""
-        changed = [part for part, digest in self.fingerprint.items() if stored.get(part) != digest]
-        if changed and by_release_1 and self.folder:
-            chosen = _chosen_by_release_1(_files_in(self.folder))
-            return [part for part in changed if _digest(self.folder, chosen.get(part, ())) != stored.get(part)]
-        return changed
+        return [part for part, digest in self.fingerprint.items() if stored.get(part) != digest]
 
 
 def joint_identity(members: Sequence[ModelIdentity]) -> ModelIdentity:
@@ -68,7 +63,7 @@ class LocalModel:
 
     def identity(self) -> ModelIdentity:
         fingerprint = {part: _digest(self.folder, names) for part, names in self.files.items()}
-        size = sum((self.folder / name).stat().st_size for name in self.files.get("weights", ()))
+        size = sum((self.folder / name).stat().st_size for name in self.files["weights"])
         is_speech = hears((self.folder / "config.json").read_bytes())
         return ModelIdentity(self.revision, fingerprint, size, *self._training(), folder=self.folder, hears=is_speech)
 
@@ -80,20 +75,18 @@ class LocalModel:
             return None, None
 
 
-def fetch_model(
-    model: str, revision: str | None = None, patience: float | None = None, *, weights: bool = True
-) -> LocalModel:
+def fetch_model(model: str, revision: str | None = None, patience: float | None = None) -> LocalModel:
     """Download what this machine lacks. Processes that ask at the same time share one download.
 
-    `patience` is how many seconds an outage is waited out. Without `weights`, only the small files are fetched.
+    `patience` is how many seconds an outage is waited out.
     """
     own_revision, _, base_revision = (revision or "").partition("+")
-    own = _fetch(model, own_revision or None, patience, weights)
+    own = _fetch(model, own_revision or None, patience)
     if "config.json" in own.files["config"]:
         return own
     name, asked_revision = base_of(model, own.folder)
     try:
-        base = _fetch(name, base_revision or asked_revision, patience, weights)
+        base = _fetch(name, base_revision or asked_revision, patience)
         if (base.folder / ADAPTER_CONFIG).exists():
             raise UserError(f"{name} has an adapter itself; merge that into it with PEFT")
     except UserError as error:
@@ -102,11 +95,9 @@ def fetch_model(
     return LocalModel(*linked(base.folder, base.files, own.folder, own.files), revisions)
 
 
-def _fetch(model: str, revision: str | None, patience: float | None, weights: bool) -> LocalModel:
+def _fetch(model: str, revision: str | None, patience: float | None) -> LocalModel:
     def choose(list_folder: ListFolder, read: Read) -> tuple[dict[str, list[str]], list[str]]:
         files = loaded_files(model, list_folder, read)
-        if not weights:
-            del files["weights"]
         small = matching(list_folder(""), [TRAINING_RECORD, ADAPTER_CONFIG])
         return files, sorted({*small, *(name for names in files.values() for name in names)})
 
@@ -135,13 +126,6 @@ def _fetch(model: str, revision: str | None, patience: float | None, weights: bo
 
 def _files_in(folder: Path) -> list[str]:
     return [path.name for path in folder.iterdir() if path.is_file()] if folder.is_dir() else []
-
-
-def _chosen_by_release_1(names: list[str]) -> dict[str, list[str]]:
-    """The files that its fingerprints cover, where those differ from today's."""
-    safe = matching(names, ["model*.safetensors", "model.safetensors.index.json"])
-    pickled = matching(names, ["pytorch_model*.bin", "pytorch_model.bin.index.json"])
-    return {"weights": safe or pickled, "tokenizer": matching(names, TOKENIZER_IN_RELEASE_1)}
 
 
 def _digest(folder: Path, names: Iterable[str]) -> str:

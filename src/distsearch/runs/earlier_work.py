@@ -1,22 +1,31 @@
-"""A run's frontiers beside its records: which searches can be continued, and which frontiers have served their turn."""
+"""A run's saved walks beside its records: which searches can be continued, and which walks have served their turn."""
 
 import logging
+from collections import defaultdict
 
 import pyarrow.compute as pc
 
-from distsearch.records.frontier import Outlook
-from distsearch.records.kinds import search_kind
-from distsearch.runs.frontiers import FrontierStore, delete_frontiers, list_frontiers
-from distsearch.runs.plan import SetupPlan
+from distsearch.records.saved_walk import Outlook
+from distsearch.runs.plan import SetupPlan, make_task
 from distsearch.runs.reader import Run
+from distsearch.runs.saved_walks import Question, WalkFile, delete_walks, list_walks, question_of, write_walks
 
 log = logging.getLogger(__name__)
 
 
+def saved_walks(run: Run, plan: SetupPlan) -> dict[Question, list[WalkFile]]:
+    """Those that the setup could continue, whether or not its latest job asks for them."""
+
+    def is_its_own(question: Question) -> bool:
+        exists = question.line <= len(plan.corpus.sources)
+        return exists and question == question_of(plan.setup, make_task(plan, question.line, ()), question.search)
+
+    return {question: files for question, files in list_walks(run.storage).items() if is_its_own(question)}
+
+
 def continued_lines(run: Run, plan: SetupPlan) -> dict[int, Outlook | None]:
-    """The plan's lines that have a frontier, with what their records foretell. Warns of those that should have one."""
-    store = FrontierStore(run.storage, plan.name, plan.setup)
-    stored = {key for file in list_frontiers(run.storage) if (key := store.key_of(file))}
+    """The plan's lines that have a saved walk, with what their records foretell. Warns of those that lack theirs."""
+    stored = {(question.line, question.search) for question in saved_walks(run, plan)}
     lines: dict[int, Outlook | None] = {line: None for line, _ in stored if line in plan.missing}
     spent = run.index().filter((pc.field("setup") == plan.name) & (pc.field("status") == "budget"))
     retried = plan.missing.keys() & spent["line"].to_pylist()
@@ -30,25 +39,18 @@ def continued_lines(run: Run, plan: SetupPlan) -> dict[int, Outlook | None]:
             elif estimate := row["floor_estimate"]:
                 lines[row["line"]] = Outlook(row["states"], min(estimate, plan.setup.searches.budget))
     if lost:
-        message = "setup %s: %s line(s) that ran out of budget have no stored frontier, so their searches start again"
+        message = "setup %s: %s unproven line(s) have no saved search, so they start again"
         log.warning(message, plan.name, f"{len(lost):,}")
     return lines
 
 
-def remove_spent_frontiers(run: Run) -> None:
-    """Workers remove a frontier with its proof. This takes those that a crash left, and those of a redone setup."""
-    if not (files := list_frontiers(run.storage)):
-        return
-    index, needed = run.index(), set()
-    for name, setup in run.manifest.setups.items():
-        store, own = FrontierStore(run.storage, name, setup), index.filter(pc.field("setup") == name)
-        keys = {file: key for file in files if (key := store.key_of(file))}
-        rows = own.filter(pc.field("line").isin([line for line, _ in keys.values()])).to_pylist() if keys else []
-        ended = {(row["line"], row["search"], row["size"]) for row in rows if row["status"] in ("proven", "skipped")}
-        unproven = {(row["line"], row["search"]) for row in rows if row["status"] in ("budget", "failed")}
-        wanted = [(search, size) for search, size in setup.searches.wanted() if search_kind(search).provable]
-        for file, (line, search) in keys.items():
-            sizes = [size for kind, size in wanted if kind == search]
-            if (line, search) in unproven or not sizes or any((line, search, size) not in ended for size in sizes):
-                needed.add(file)
-    delete_frontiers(run.storage, files - needed)
+def remove_proven_walks(run: Run, plan: SetupPlan) -> None:
+    """Workers remove a walk with its proofs. This takes those that a crash left, or that several jobs have proven."""
+    files, sizes = saved_walks(run, plan), defaultdict(set)
+    own = (pc.field("setup") == plan.name) & pc.field("line").isin([question.line for question in files] or [0])
+    for row in run.index().filter(own).to_pylist():
+        sizes[row["line"], row["search"], row["status"]].add(row["size"])
+    for question in files:
+        line, search, _ = question
+        if (proven := sizes[line, search, "proven"]) and not sizes[line, search, "budget"]:
+            delete_walks(run.storage, write_walks(run.storage, question, (), proven))

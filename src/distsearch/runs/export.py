@@ -95,7 +95,7 @@ def _flags(lists: list[tuple[str, int]]) -> str:
 
 def _lists(run: Run, names: list[str]) -> list[tuple[str, int]]:
     """Those stored, and those asked for that have no record yet."""
-    kinds = searches_where(lambda kind: not kind.single_output)
+    kinds = searches_where(lambda kind: kind.exported_alone)
     lists = {want for name in names for want in run.setup(name).searches.wanted() if want[0] in kinds}
     stored = run.index().filter(pc.field("setup").isin(names) & pc.field("search").isin(kinds))
     lists |= {(row["search"], row["size"]) for row in stored.group_by(["search", "size"]).aggregate([]).to_pylist()}

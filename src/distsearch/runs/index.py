@@ -10,10 +10,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from distsearch.records.results import precedence
+from distsearch.runs.migrations import OldProbabilities
 from distsearch.runs.parts import KEY, SCHEMA, Part, read_group
 from distsearch.runs.storage import Storage
 
-COLUMNS = [*KEY, "status", "budget"]
+_VERDICT = ["status", "budget", "proven"]  # taken from the index, where an earlier release's are brought up to date
+COLUMNS = [*KEY, *_VERDICT]
 _PLACE = {"part": pa.int32(), "group": pa.int32(), "row": pa.int32(), "bytes": pa.float64()}
 _WINDOW_BYTES = 12 * 2**20
 _WINDOW_ROWS = 20_000
@@ -29,8 +31,8 @@ def _bytes_in_memory(group: pq.RowGroupMetaData) -> int:
     return int(max(group.total_byte_size, 8 * tokens))
 
 
-def _places(file: pq.ParquetFile, part: int) -> pa.Table:
-    table = file.read(columns=COLUMNS, use_threads=False)
+def _places(file: pq.ParquetFile, part: int, old: OldProbabilities) -> pa.Table:
+    table = old.amend(file, file.read(columns=COLUMNS, use_threads=False))
     groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
     counts = np.array([group.num_rows for group in groups], dtype=np.int64)
     places = {
@@ -48,8 +50,9 @@ def build_index(storage: Storage, parts: Sequence[Part]) -> pa.Table:
     """One row a key, sorted, with the place of the record that stands for it. No hypothesis is read."""
     if not parts:
         return pa.schema({name: SCHEMA.field(name).type for name in COLUMNS} | _PLACE).empty_table()
+    old = OldProbabilities(storage)
     with _readers(storage) as readers:
-        tables = readers.map(lambda n: parts[n].read(storage, lambda file: _places(file, n)), range(len(parts)))
+        tables = readers.map(lambda n: parts[n].read(storage, lambda file: _places(file, n, old)), range(len(parts)))
         table = pa.concat_tables(tables).combine_chunks()
     order = [(name, "ascending") for name in KEY] + [(name, "descending") for name in ("precedence", "part")]
     table = table.append_column("precedence", _precedences(table)).sort_by(order).drop_columns("precedence")
@@ -95,5 +98,8 @@ def fetch(storage: Storage, parts: Sequence[Part], index: pa.Table, columns: Seq
                 held.update(zip(absent, readers.map(read, absent), strict=True))
                 for group, taken in shares[at : at + 8]:
                     pieces.append((held[group] if last_use[group] >= end else held.pop(group)).take(taken))
-            yield pa.concat_tables(pieces).take(np.argsort(by_group))
+            table = pa.concat_tables(pieces).take(np.argsort(by_group))
+            for name in set(_VERDICT).intersection(columns):
+                table = table.set_column(table.column_names.index(name), name, index[name][start:end])
+            yield table
             start = end

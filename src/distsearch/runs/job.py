@@ -1,19 +1,20 @@
 """A job: what a job file and the flags on top of it ask for."""
 
 import os
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from distsearch.corpus import Scoring, Selection, resolve
 from distsearch.records import Decoding, Searches, Tuning, UserError
 from distsearch.records.options import Written
+from distsearch.records.settings import refuse_unread
 from distsearch.runs.jobfile import check_keys, read_job_file
 from distsearch.runs.options import JOB_OPTIONS, OPTIONS, SEARCH_OPTIONS, SETUP_OPTIONS, GivenOptions
 from distsearch.runs.settings import Job, Setup
 from distsearch.runs.storage import local_path
 
-__all__ = ["Job", "Setup", "load_job", "locate_model"]
+__all__ = ["Job", "Setup", "load_job", "locate_model", "require_options_read"]
 
 MAX_SETUPS = 1000
 _FOR_MODELS = {"model", "attention", "main_beam"}
@@ -50,6 +51,16 @@ def load_job(job: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) 
     if "gpus_per_worker" in settings and tuning.device == "cpu":
         raise UserError("gpus_per_worker asks for GPUs, but device is cpu; leave out one of them")
     return Job(setups=setups, tuning=tuning, **settings)
+
+
+def require_options_read(setups: Sequence[Setup], asked_before: Mapping[str, Collection[str]]) -> None:
+    """Setups may share an option that only some of them read, or that only their stored searches did."""
+    unread = {each.name: each.decoding.unread({*each.kinds, *asked_before.get(each.name, ())}) for each in setups}
+    read = [pair for each in setups for pair in each.decoding.changed().items() if pair[0] not in unread[each.name]]
+    for setup in setups:
+        refuse_unread((pair[0] for pair in unread[setup.name].items() if pair not in read), f"setup {setup.name}: ")
+        if all(each.selection.seed != setup.selection.seed for each in setups if each.selection.sample):
+            setup.selection.require_seed_read()
 
 
 def _as_job(overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class StoredSetup(BaseModel):
     model: str | None  # None for an outside system; for an ensemble, its members' names joined by " + "
     revision: str | None = None
     fingerprint: dict[str, str] = {}  # weights, tokenizer, config, source and, for speech, audio
-    conventions: int = 1  # release 1 stored none
+    conventions: int = 1  # the first release stored none
     decoding: Decoding = Decoding()
     searches: Searches
     reference_logprobs: bool = False
@@ -58,9 +58,14 @@ class StoredSetup(BaseModel):
         return self.ensemble or ([Member(model=self.model, revision=self.revision)] if self.model else [])
 
     @property
-    def by_release_1(self) -> bool:
-        """Whether release 1 wrote it, and no later `run` has found its records still valid."""
-        return self.conventions == 1
+    def outdated(self) -> str | None:
+        """Why it takes no more records, if its model may have been read in another way than it would be today."""
+        if self.model is None or self.conventions >= CONVENTIONS:
+            return None
+        return (
+            "An earlier release searched this setup, and read some checkpoints differently, so it takes no more "
+            "records. `distsearch verify` checks those that it has. For more, use a new output or setup name."
+        )
 
     @property
     def main_search(self) -> tuple[str, int] | None:

@@ -12,12 +12,9 @@ ListFolder = Callable[[str], Iterable[str]]  # from a subfolder, or "" for the t
 Read = Callable[[str], bytes]
 
 CONFIG = ("config.json", "generation_config.json")
-TOKENIZER_IN_RELEASE_1 = (
+TOKENIZER = (
     *("tokenizer*.json", "special_tokens_map.json", "added_tokens.json", "chat_template.*"),
     *("*vocab*.json", "vocab.txt", "merges.txt", "*.model", "*.spm", "*.tiktoken"),
-)
-TOKENIZER = (
-    *TOKENIZER_IN_RELEASE_1,
     *("bpe.codes", "dict.txt", "prophetnet.tokenizer", "tekken.json", "tokenizer.model.*", "byte_maps.json"),
     *("emoji.json", "normalizer.json", "word_pronunciation.json", "word_shape.json"),
 )

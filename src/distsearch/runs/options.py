@@ -37,6 +37,8 @@ class GivenOptions:
     def overridden_by(self, other: Mapping[str, Any]) -> "GivenOptions":
         """These options with `other` on top. A new choice of lines replaces the old choice whole."""
         replaced = _LINE_CHOOSERS if _LINE_CHOOSERS & other.keys() else set()
+        if replaced and "sample" in self.given and "sample" not in other:
+            replaced = replaced | {"seed"}
         return GivenOptions({**{key: value for key, value in self.given.items() if key not in replaced}, **other})
 
     @property

@@ -39,7 +39,7 @@ class Run:
         return read_test_set(self.storage, self.setup(name))
 
     def index(self) -> pa.Table:
-        """The key, status and budget of every record. No hypothesis is read."""
+        """The key, status, budget and count of proven entries of every record. No hypothesis is read."""
         return self._locate()[1].select(COLUMNS)
 
     def batches(

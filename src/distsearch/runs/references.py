@@ -10,5 +10,5 @@ def require_references(setup: str, decoding: Decoding, corpus: Corpus) -> None:
 
 
 def reference_texts(decoding: Decoding, corpus: Corpus, line: int) -> tuple[str, ...]:
-    """For `Task.reference_texts`. Other setups' tasks travel without them."""
-    return tuple(corpus.references_of(line).values()) if decoding.needs_references else ()
+    """For `Task.reference_texts`. Their order changes no search space. Other setups' tasks travel without them."""
+    return tuple(sorted(set(corpus.references_of(line).values()))) if decoding.needs_references else ()

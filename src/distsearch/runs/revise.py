@@ -25,7 +25,7 @@ from distsearch.runs.checkpoints import ModelIdentity, joint_identity
 from distsearch.runs.clips import Clips, folder_of
 from distsearch.runs.compaction import compact
 from distsearch.runs.index import build_index, lines_of
-from distsearch.runs.job import Job, Setup
+from distsearch.runs.job import Job, Setup, require_options_read
 from distsearch.runs.manifest import (
     CONVENTIONS,
     Manifest,
@@ -38,6 +38,7 @@ from distsearch.runs.manifest import (
     write_manifest,
     write_test_set,
 )
+from distsearch.runs.migrations import migrate_walks
 from distsearch.runs.parts import list_parts, write_part
 from distsearch.runs.plan import SetupPlan, plan_setup
 from distsearch.runs.reader import Run
@@ -72,14 +73,17 @@ class Revision:
         searched = set(pc.unique(index["setup"]).to_pylist())
         fixed = {name: old for name, old in (self._before.setups if self._before else {}).items() if name in searched}
         self.continued = set(fixed)
+        asked = {name: _asked(name, old, index) for name, old in fixed.items()}
+        require_options_read(job.setups, asked)
+        setups = [_with_kept_options(s, fixed[s.name], asked[s.name]) if s.name in fixed else s for s in job.setups]
 
         stale = []
-        for setup in job.setups:
+        for setup in setups:
             if old := fixed.get(setup.name):
                 if (old.model is None) != (not setup.model):
                     self._refuse(setup, ["a model and an outside system's hypotheses changed places"])
                 old_corpus = read_test_set(storage, old)
-                self._refuse(setup, _decoding_changes(old.decoding, setup.decoding, _asked(setup.name, old, index)))
+                self._refuse(setup, _decoding_changes(old.decoding, setup.decoding, asked[setup.name]))
                 self._refuse(setup, _source_changes(old_corpus.sources, corpora[setup.name].sources))
                 if not corpora[setup.name].metric_references:  # the stored ones stay in place
                     corpora[setup.name] = old_corpus.rescored(setup.scoring)
@@ -94,7 +98,7 @@ class Revision:
 
         self.models: dict[str, ModelIdentity] = {}  # by setup
         described = {}
-        for setup in job.setups:
+        for setup in setups:
             old, corpus = fixed.get(setup.name), corpora[setup.name]
             revisions = {member.model: member.revision for member in old.members} if old else {}
             members = [identify(name, revisions.get(name)) for name in setup.model]
@@ -119,7 +123,9 @@ class Revision:
         for name, stored in described.items():
             if warning := stored.mixed_lines_warning(lines_of(index, name)):
                 log.warning("setup %s: %s", name, warning)
-            self.plans.append(plan_setup(name, stored, corpora[name], index))
+            self.plans.append(plan := plan_setup(name, stored, corpora[name], index))
+            if plan.missing and stored.outdated:
+                raise UserError(f"setup {name} of {storage.uri}: {stored.outdated}")
 
     def _add_audio(
         self, setup: Setup, stored: StoredSetup, sources: list[str], old: StoredSetup | None, index: pa.Table
@@ -153,6 +159,8 @@ class Revision:
         """Call this under the lease."""
         if read_manifest(self._storage) != self._before:
             raise UserError(f"another driver changed {self._storage.uri} while this one was starting; run it again")
+        if self._before:
+            migrate_walks(self._storage, self._before)
         if self._stale is not None:
             compact(self._storage, drop=self._stale)
         for plan in self.plans:
@@ -195,7 +203,7 @@ def _describe(
         model=_label(setup.model),
         revision=model.revision,
         fingerprint={**model.fingerprint, "source": _digest(corpus.sources)},
-        conventions=CONVENTIONS,
+        conventions=old.conventions if old else CONVENTIONS,
         decoding=setup.decoding,
         searches=searches,
         reference_logprobs=setup.reference_logprobs,
@@ -221,6 +229,12 @@ def _asked(name: str, old: StoredSetup, index: pa.Table) -> set[str]:
     """The kinds of search that the latest job asked of a setup, or that an earlier one stored."""
     stored = pc.unique(index.filter(pc.field("setup") == name)["search"]).to_pylist()
     return {*stored, *(search for search, _ in old.searches.wanted())}
+
+
+def _with_kept_options(setup: Setup, old: StoredSetup, asked: set[str]) -> Setup:
+    """A job need not repeat the options of stored searches that it does not ask for."""
+    kept = old.decoding.unread(setup.kinds).keys() - old.decoding.unread(asked).keys() - setup.decoding.changed().keys()
+    return replace(setup, decoding=replace(setup.decoding, **{name: getattr(old.decoding, name) for name in kept}))
 
 
 def _decoding_changes(old: Decoding, new: Decoding, asked: set[str]) -> list[str]:
@@ -261,7 +275,7 @@ def _source_changes(old: list[str], new: list[str]) -> list[str]:
 
 
 def _model_changes(old: StoredSetup, names: tuple[str, ...], model: ModelIdentity) -> list[str]:
-    changed = model.changed_parts(old.fingerprint, old.by_release_1)
+    changed = model.changed_parts(old.fingerprint)
     renamed = "" if _label(names) == old.model else f" (it was {old.model})"
     return [f"the model's {' and '.join(changed)} changed{renamed}"] if changed else []
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from distsearch.corpus import Scoring, Selection
 from distsearch.records import Decoding, Searches, Tuning
+from distsearch.records.kinds import BEAM, REFERENCE
 from distsearch.records.options import Option, Written
 from distsearch.records.settings import MAX_LIST_SIZE
 
@@ -50,6 +51,12 @@ class Setup:
     train_size: Annotated[
         int | None, Option("N", "Sentence pairs that the system was trained on.", low=1, high=10**15)
     ] = None
+
+    @property
+    def kinds(self) -> set[str]:
+        """Of the searches that it asks for."""
+        beam = [BEAM] * bool(self.main_beam or self.attention)
+        return {*(search for search, _ in self.searches.wanted()), *beam, *[REFERENCE] * self.reference_logprobs}
 
 
 @dataclass(frozen=True, kw_only=True)

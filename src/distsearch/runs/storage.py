@@ -134,6 +134,26 @@ class Storage:
             return {}
         return {entry["name"].rpartition("/")[2]: entry for entry in entries if entry["type"] == "file"}
 
+    def names(self, folder: str, prefix: str = "") -> set[str]:
+        """Of the files in `folder` that start with `prefix`. S3 lists only those, however many others there are."""
+
+        def find() -> set[str]:
+            path = self.path(folder)
+            found = self._fs.find(path, prefix=prefix) if self.remote else Path(path).glob(f"{prefix}*")
+            return {str(each).rpartition("/")[2] for each in found}
+
+        return self.retry(find)
+
+    def read_line(self, name: str, start: int) -> bytes:
+        """From this offset, without fetching the rest of a large file."""
+
+        def read() -> bytes:
+            with self.open(name, self._fs.size(self.path(name))) as file:
+                file.seek(start)
+                return file.readline()
+
+        return self.retry(read)
+
     def read(self, name: str) -> bytes:
         return cast(bytes, self.retry(lambda: self._fs.cat_file(self.path(name))))
 

@@ -17,8 +17,8 @@ NO_FLOATS: Floats = np.empty(0)
 ROUNDING = 1 + 2**-22
 
 
-def rows_of(table: Table, places: Ints) -> Table:
-    return table._make(column.take(places) for column in table)
+def rows_of(table: Table, indices: Ints) -> Table:
+    return table._make(column.take(indices) for column in table)
 
 
 def joined(*tables: Table) -> Table:
@@ -51,9 +51,9 @@ def run_starts(values: Ints) -> Ints:
 
 
 def best_of(groups: Ints, values: Floats, limits: Ints) -> tuple[Ints, Floats]:
-    """The places of each group's `limits[group]` highest values, and for each group the least of them.
+    """The indices of each group's `limits[group]` highest values, and for each group the least of them.
 
-    No value may be positive. Places come by group and best first, and ties keep their order. The least is -inf for a
+    No value may be positive. Indices come by group and best first, and ties keep their order. The least is -inf for a
     group that has fewer values than its limit.
     """
     keys = groups << 31 | values.astype(np.float32).view(np.int32) & 0x7FFFFFFF  # a float's bits sort as its size does

@@ -4,35 +4,34 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from typing import cast
 
 import numpy as np
 import torch
 
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
-from distsearch.records.frontier import Cut, ResumableTask
-from distsearch.records.kinds import BEAM, DRAWS, EXACT, LENGTH, MBR, PROBABILITY, REFERENCE
+from distsearch.records.kinds import BEAM, DRAWS, MBR, REFERENCE
+from distsearch.records.saved_walk import Handover, ResumableTask
 from distsearch.search.arrays import Ints
-from distsearch.search.base import EngineParts, Method, Needs, Result, Resumable, Stage
-from distsearch.search.beam import Beams
-from distsearch.search.draws import Draws
-from distsearch.search.exact import ExactSearches
-from distsearch.search.fetcher import Fetcher
-from distsearch.search.forced import References
-from distsearch.search.handover import EngineHandover
-from distsearch.search.masks import Guides
-from distsearch.search.pool import pool_slots
-from distsearch.search.probability import Probabilities
+from distsearch.search.decoders.beam import Beams
+from distsearch.search.decoders.draws import Draws
+from distsearch.search.decoders.forced import References
+from distsearch.search.device.masks import Guides
+from distsearch.search.method import EngineParts, Method, Needs
+from distsearch.search.objectives import OBJECTIVES
 from distsearch.search.protocol import Model
 from distsearch.search.sentence import RunningTask, unfinished
+from distsearch.search.stage import Result, Stage
+from distsearch.search.tree.fetcher import Fetcher
+from distsearch.search.tree.pool import pool_slots
+from distsearch.search.walk.walks import Walks
 
 METHODS: dict[str, Callable[[EngineParts], Method]] = {
     BEAM: Beams,
     DRAWS: Draws,
     MBR: Draws,
     REFERENCE: References,
-    EXACT: ExactSearches,
-    LENGTH: ExactSearches,
-    PROBABILITY: Probabilities,
+    **dict.fromkeys(OBJECTIVES, Walks),
 }
 
 CPU_BATCH_SIZE = 192
@@ -71,8 +70,12 @@ class Engine:
         rows_at_once = self.batch_size * (1 + self._overlap)
         self._seats = max(1, min(rows_at_once + self._group_size, self.counters.slots // 2))
         self._fetcher = Fetcher(model, decoding, self.counters.slots, self._seats, window, self._held)
-        parts = EngineParts(self._fetcher, model.codec, decoding, self._seats, rows_at_once)
+        self._resumable: dict[int, RunningTask] = {}  # by line
+        parts = EngineParts(
+            self._fetcher, model.codec, decoding, self._seats, rows_at_once, self._resumable, self._drop
+        )
         methods = {make: make(parts) for make in dict.fromkeys(METHODS.values())}
+        self.handover: Handover = cast(Walks, methods[Walks]).saving
         self._methods = list(methods.values())
         self._method_of = {kind: methods[make] for kind, make in METHODS.items()}
         model.allocate(self.counters.slots + 1, self._seats)
@@ -85,12 +88,7 @@ class Engine:
         self._free_seats = list(reversed(range(self._seats)))
         self._rows_per_sentence = FIRST_ROWS_PER_SENTENCE
         self._records: list[Record] = []
-        self._resumable: dict[int, RunningTask] = {}  # by line
         self._guides = Guides(codec, decoding)
-        self._with_frontiers: dict[Method, Resumable] = {
-            method: method for method in self._methods if isinstance(method, Resumable)
-        }
-        self.handover = EngineHandover(list(self._with_frontiers.values()), self._resumable, self._drop)
 
     @property
     def busy(self) -> bool:
@@ -123,7 +121,7 @@ class Engine:
             each = [self._method_of[kind].needs(kind, sizes) for kind, sizes in sentence.stages]
             if isinstance(task, ResumableTask):
                 self._resumable[task.line] = sentence
-                each += (self._method_of[old.search].needs(old.search, list(old.states)) for old in task.frontiers)
+                each += (self._method_of[old.search].needs(old.search, list(old.states)) for old in task.saved)
             needs = Needs._make(map(max, zip(*each, strict=True)))
             self._rows_per_sentence = needs.rows
             self._waiting.append((sentence, needs))
@@ -159,7 +157,7 @@ class Engine:
             self._read_newcomers()
             rows = self._fetcher.launch(self.batch_size)
             if rows:
-                self.counters.states += rows
+                self.counters.rows += rows
                 self.counters.steps += 1
                 self.counters.offered_rows += self.batch_size
             if len(self._fetcher.under_way) > (self._overlap and rows > 0):
@@ -222,21 +220,13 @@ class Engine:
 
     def _take_results(self, method: Method) -> list[RunningTask]:
         """Returns the sentences whose stage is over."""
-        results, method.results = method.results, []
-        over = self._take_ended(self._with_frontiers[method]) if method in self._with_frontiers else []
+        results, method.results, over = method.results, [], []
         for result in results:
             sentence = self._seated[result.seat]
             self._records.append(sentence.record(result))
             if not sentence.lacking:
                 over.append(sentence)
         return over
-
-    def _take_ended(self, method: Resumable) -> list[RunningTask]:
-        """Returns the sentences that were pieces, and so end without a record."""
-        ended = [(self._seated[seat], last) for seat, last in method.ended]
-        method.ended.clear()
-        self.handover.ended += ((sentence.task.line, last) for sentence, last in ended)
-        return [sentence for sentence, last in ended if isinstance(last, Cut)]
 
     def _move_on(self, sentences: list[RunningTask]) -> None:
         """Start each sentence's next stage, or free its seat."""

@@ -1,12 +1,13 @@
 """All that the search knows of a model."""
 
 from collections.abc import Sequence
-from typing import Protocol
-
-import torch
+from typing import TYPE_CHECKING, Protocol
 
 from distsearch.constraints.spelling import Spelling
 from distsearch.records import Context
+
+if TYPE_CHECKING:
+    import torch
 
 
 class Codec(Protocol):
@@ -18,7 +19,7 @@ class Codec(Protocol):
     @property
     def stop_ids(self) -> Sequence[int]: ...
 
-    def proposable(self, width: int) -> torch.Tensor:
+    def proposable(self, width: int) -> "torch.Tensor":
         """Which of `width` logits may appear in an output."""
 
     def warnings(self, sources: Sequence[str]) -> list[str]:
@@ -43,7 +44,7 @@ class Model(Protocol):
     def codec(self) -> Codec: ...
 
     @property
-    def device(self) -> torch.device: ...
+    def device(self) -> "torch.device": ...
 
     @property
     def slot_bytes(self) -> int: ...
@@ -60,7 +61,7 @@ class Model(Protocol):
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
         """Read new sentences. Each may keep `context.slots` slots until its seat is given to another."""
 
-    def step(self, rows: torch.Tensor) -> torch.Tensor:
+    def step(self, rows: "torch.Tensor") -> "torch.Tensor":
         """Next-token logits [rows, vocabulary] in float32, the caller's to overwrite until the next step.
 
         `rows` is [5, rows] on the host: each prefix's seat, slot, parent's slot, last token and depth.

@@ -8,11 +8,11 @@ from itertools import zip_longest
 from distsearch.constraints.guide import Guide
 from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Trace, Unsearchable
 from distsearch.records.kinds import search_kind
+from distsearch.records.saved_walk import Output
 from distsearch.search.arrays import NO_INTS
-from distsearch.search.base import Result, Stage
 from distsearch.search.lengths import Lengths
-from distsearch.search.nbest import TRACE_DECIMALS, Output, Paths
 from distsearch.search.protocol import Codec
+from distsearch.search.stage import TRACE_DECIMALS, Paths, Result, Stage
 
 Name = tuple[str, int]
 MISSPELT = "the tokenizer decodes an output to other text than its tokens spell, so the constraint cannot be kept"
@@ -40,7 +40,7 @@ class RunningTask:
         self.kind = ""  # of the running stage
         self.lacking: list[int] = []  # the sizes that it has yet to give
 
-        self._codec = codec
+        self._codec, self._decoding = codec, decoding
         self._token_text = token_text
         self.lengths = Lengths.of_sentence(decoding, self.context)
         self._found = {seed.token_ids: Output(seed.score, seed.token_ids, seed.logprob) for seed in task.seeds}
@@ -50,8 +50,8 @@ class RunningTask:
     def next_stage(self) -> Stage:
         self.kind, sizes = self.stages.popleft()
         self.lacking = sizes.copy()
-        seeds = self._found.values()
-        return Stage(self.seat, self.root, self.task, self.kind, sizes, self.lengths, self.context.max_length, seeds)
+        rules = self.lengths, self.context.max_length, self._found.values(), self._codec, self._decoding, self.guide
+        return Stage(self.seat, self.root, self.task, self.kind, sizes, *rules)
 
     def record(self, result: Result) -> Record:
         task = self.task
@@ -59,7 +59,7 @@ class RunningTask:
         if result.reason:
             return unfinished(task, [(self.kind, result.size)], result.status, result.reason)[0]
         kind = search_kind(self.kind)
-        is_list, texts = kind.competes, [self._text(output.token_ids) for output in result.outputs]
+        is_list, texts = kind.ranks_outputs, [self._text(output.token_ids) for output in result.outputs]
         if self.guide and (is_list or kind.bounds_mass) and not all(map(self.guide.automaton.matches, texts)):
             return unfinished(task, [(self.kind, result.size)], "failed", MISSPELT)[0]
         if is_list and self.stages:

@@ -1,0 +1,1 @@
+"""The searches that prove nothing: beams, draws, MBR, and the logprobs of given outputs."""

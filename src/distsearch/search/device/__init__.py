@@ -1,0 +1,1 @@
+"""What is done on the device, between the logits and the few numbers that reach the host."""

@@ -1,0 +1,205 @@
+"""From a batch's logits to the few logprobs that the searches asked for.
+
+All work as wide as the vocabulary is done on the device, in the logits' own buffer. One copy brings the answers to the
+host, and only `Answers.wait` waits for it.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from distsearch.records import Decoding
+from distsearch.search.arrays import NO_INTS, Ints
+from distsearch.search.device.masks import Masks
+from distsearch.search.device.sampler import DrawQuestions, Sampler
+from distsearch.search.protocol import Codec
+
+BLOCK = 64
+FEW = 4
+COSTS_IN_CACHE = 65_536
+
+Costs = NDArray[np.uint32]
+
+
+class Questions(NamedTuple):
+    """What is wanted of a batch's rows."""
+
+    stops: int  # of each row, this many of the best stop tokens
+    children: int  # and this many of the best other tokens that an output may hold
+    more_children: Sequence[tuple[Ints, int]]  # rows that want more, and how many
+    picked_rows: Ints  # rows that want the logprob of one given token
+    picked_tokens: Ints
+    last_rows: Ints = NO_INTS  # of open-ended outputs at their limit, where every token is a stop
+    sums: bool = False
+    draws: DrawQuestions = DrawQuestions()
+    masks: Masks | None = None
+
+
+class TopTokens(NamedTuple):
+    """Tables [rows, count], best first."""
+
+    logprob: NDArray[np.float32]
+    token: NDArray[np.int32]
+
+
+class Answers(NamedTuple):
+    any_logprob: NDArray[np.float32]  # of each row; a NaN or +inf anywhere in its logits makes all of them NaN
+    picked: NDArray[np.float32]
+    drawn_logprob: NDArray[np.float32]
+    drawn_token: NDArray[np.int32]
+    cut_off: NDArray[np.float32]  # for each cramped row, the best token that only the length limit rules out
+    sums: NDArray[np.float32]  # [2, rows]: the log of the summed probability of all stops, and of all children
+    stops: TopTokens
+    last_tokens: TopTokens
+    children: TopTokens
+    more_children: list[TopTokens]
+
+
+class Download:
+    """Tables on their way to the host, packed into one buffer."""
+
+    def __init__(self, tables: Sequence[Tensor]) -> None:
+        self._layout = [(table.shape, np.float32 if table.is_floating_point() else np.int32) for table in tables]
+        packed = torch.cat([(t.view(torch.int32) if t.is_floating_point() else t.int()).flatten() for t in tables])
+        self._buffer = packed.to("cpu", non_blocking=True)
+        self._copied = torch.cuda.current_stream(packed.device).record_event() if packed.is_cuda else None
+
+    def wait(self) -> Answers:
+        if self._copied is not None:
+            self._copied.synchronize()
+        buffer = self._buffer.numpy()
+        tables: list[NDArray[Any]] = []
+        for shape, dtype in self._layout:
+            tables.append(buffer[: shape.numel()].view(dtype).reshape(shape))
+            buffer = buffer[shape.numel() :]
+        single = Answers._fields.index("stops")
+        stops, last_tokens, children, *more = map(TopTokens, tables[single::2], tables[single + 1 :: 2])
+        return Answers._make([*tables[:single], stops, last_tokens, children, more])
+
+
+class LogitReader:
+    def __init__(self, codec: Codec, decoding: Decoding) -> None:
+        self._codec = codec
+        self._sampler = Sampler(codec, decoding)
+        self._ids: tuple[Tensor, Tensor, Tensor] | None = None
+
+    def launch(self, logits: Tensor, questions: Questions) -> Download:
+        """Overwrites the logits."""
+        stop_ids, never, not_children = self._ids = self._ids or self._special_ids(logits)
+        draws, (picked_rows, picked_tokens, last_rows), masking, wide_rows = _upload(
+            logits.device,
+            questions.draws,
+            (questions.picked_rows, questions.picked_tokens, questions.last_rows),
+            questions.masks[1:] if questions.masks else (),
+            [rows for rows, _ in questions.more_children],
+        )
+        logprobs = torch.log_softmax(logits, 1, out=logits)
+        nothing = logprobs[0, :0], stop_ids[:0]
+        drawn = self._sampler.draw(logprobs, *draws) if len(questions.draws.rows) else nothing
+        tables = [logprobs[:, 0].clone(), logprobs[picked_rows, picked_tokens], *drawn]
+        # From here on, only what the search space holds. Nothing is renormalised.
+        tables.append(_mask(logprobs, questions.masks.table, *masking) if questions.masks else nothing[0])
+        stops = logprobs.index_select(1, stop_ids)
+        stop_sums = stops.logsumexp(1) if questions.sums else nothing[0]
+        stop_logprob, stop_index = _top(stops, min(questions.stops, len(stop_ids)))
+        lists = [stop_logprob, stop_ids[stop_index], *nothing]
+        if len(last_rows):
+            last = logprobs.index_select(0, last_rows).index_fill_(1, never, -torch.inf)
+            logprobs.index_fill_(0, last_rows, -torch.inf)
+            lists[2:] = top(last, questions.stops)
+            if questions.sums:
+                stop_sums[last_rows] = _sum_in_place(last, lists[2][:, :1])
+        lists += (children := top(logprobs.index_fill_(1, not_children, -torch.inf), questions.children))
+        for rows, (_, count) in zip(wide_rows, questions.more_children, strict=True):
+            lists += top(logprobs.index_select(0, rows), count)
+        sums = torch.stack([stop_sums, _sum_in_place(logprobs, children[0][:, :1])]) if questions.sums else nothing[0]
+        return Download([*tables, sums, *lists])
+
+    def _special_ids(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The stop tokens, those that no output may hold, and both together."""
+        stop_ids = torch.tensor(self._codec.stop_ids)
+        never = (~self._codec.proposable(logits.shape[1]).index_fill(0, stop_ids, True)).nonzero()[:, 0]
+        return stop_ids.to(logits.device), never.to(logits.device), torch.cat([stop_ids, never]).to(logits.device)
+
+
+def _mask(logprobs: Tensor, table: Tensor, of_rows: Tensor, cramped_rows: Tensor, of_cramped_rows: Tensor) -> Tensor:
+    """Returns `Answers.cut_off`."""
+    ruled_out = table.index_select(0, of_rows)
+    for_other_reasons = table.index_select(0, of_cramped_rows) | ~ruled_out.index_select(0, cramped_rows)
+    cut_off = logprobs.index_select(0, cramped_rows).masked_fill_(for_other_reasons, -torch.inf).amax(1)
+    logprobs.masked_fill_(ruled_out, -torch.inf)
+    return cut_off
+
+
+def _sum_in_place(logprobs: Tensor, best: Tensor) -> Tensor:
+    """`logsumexp` of each row, without a second buffer."""
+    best = best.nan_to_num(neginf=0.0)
+    return logprobs.sub_(best).exp_().sum(1).log_() + best[:, 0]
+
+
+def _upload(device: torch.device, *groups: Sequence[Ints]) -> list[list[Tensor]]:
+    """All in one copy."""
+    arrays = [array for group in groups for array in group]
+    packed = torch.from_numpy(np.concatenate(arrays))
+    packed = packed.pin_memory() if device.type == "cuda" else packed
+    parts = iter(packed.to(device, non_blocking=True).split(list(map(len, arrays))))
+    return [[next(parts) for _ in group] for group in groups]
+
+
+def top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`topk` along the vocabulary, padded with -inf if that is narrower than `count`.
+
+    The best `count` entries lie in the `count` blocks with the highest maxima, so only those are sorted.
+    """
+    rows, width = logprobs.shape
+    if width < count:
+        values, tokens = _top(logprobs, width)
+        padding = (0, count - width)
+        return torch.nn.functional.pad(values, padding, value=-torch.inf), torch.nn.functional.pad(tokens, padding)
+    blocks = width // BLOCK
+    if blocks < 2 * count:
+        return _top(logprobs, count)
+    _, best_blocks = _top(logprobs[:, : blocks * BLOCK].unflatten(1, (blocks, BLOCK)).amax(2), count)
+    in_best_blocks = (best_blocks[:, :, None] * BLOCK + torch.arange(BLOCK, device=logprobs.device)).flatten(1)
+    ragged_end = torch.arange(blocks * BLOCK, width, device=logprobs.device).expand(rows, -1)
+    candidates = torch.cat([in_best_blocks, ragged_end], dim=1)
+    values, indices = _top(logprobs.gather(1, candidates), count)
+    return values, candidates.gather(1, indices)
+
+
+def _top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    if logprobs.shape[1] == 1:
+        return logprobs.clone(), torch.zeros_like(logprobs, dtype=torch.long)
+    if not logprobs.is_cpu:
+        best = logprobs.topk(count)
+        return best.values, best.indices
+    # On a CPU, NumPy's integer routines are several times as fast as `topk`. No logprob is positive, so without the
+    # sign its bits are a cost: the lower, the better.
+    bits, rows = logprobs.numpy().view(np.uint32), max(1, COSTS_IN_CACHE // logprobs.shape[1])
+    cheapest = _one_by_one if count <= FEW else _by_sorting
+    costs, indices = np.empty((len(bits), count), np.uint32), np.empty((len(bits), count), np.int64)
+    for start in range(0, len(bits), rows):
+        part = slice(start, start + rows)
+        cheapest(bits[part] & np.uint32(0x7FFFFFFF), costs[part], indices[part])
+    return torch.from_numpy(0 - costs.view(np.float32)), torch.from_numpy(indices)
+
+
+def _one_by_one(all_costs: Costs, costs: Costs, indices: Ints) -> None:
+    flat, starts = all_costs.reshape(-1), np.arange(0, all_costs.size, all_costs.shape[1])
+    for rank in range(costs.shape[1]):
+        indices[:, rank] = all_costs.argmin(axis=1)
+        cells = starts + indices[:, rank]
+        costs[:, rank], flat[cells] = flat[cells], 0xFFFFFFFF
+
+
+def _by_sorting(all_costs: Costs, costs: Costs, indices: Ints) -> None:
+    keys = all_costs.astype(np.int64)
+    keys <<= 32
+    keys |= np.arange(keys.shape[1])
+    keys.partition(costs.shape[1] - 1, axis=1)
+    best = np.sort(keys[:, : costs.shape[1]], axis=1)
+    costs[:], indices[:] = best >> 32, best & 0xFFFFFFFF

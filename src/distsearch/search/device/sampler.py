@@ -1,0 +1,99 @@
+"""Drawing tokens on the device, so that only the drawn ones reach the host.
+
+A draw is a Gumbel-max in two levels: a block of the vocabulary by its total weight, then a token within the block. The
+noise is a hash of the draw's key, so no generator has a state. Rounding differs a little between batch shapes, and it
+changes such a draw only if two candidates are all but tied. With a cumulative sum, each token's boundary would move.
+"""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from distsearch.records import Decoding
+from distsearch.search.arrays import NO_INTS, Ints
+from distsearch.search.protocol import Codec
+
+ANY_TOKEN, NO_STOP, ONLY_STOP = range(3)  # what the length rules allow after a prefix
+BLOCK = 128  # with another value, a seed would give other draws
+LEAST_LOG_WEIGHT = -60  # `exp` is slow where it underflows, and no noise can lift a block of such weights to a win
+CELLS_ON_CPU = 1 << 18  # of a temporary table; this many stay in the cache
+CELLS_ON_GPU = 1 << 24
+# The constants of SplitMix64 (Steele, Lea and Flood, 2014), as signed numbers.
+_INCREMENT, _FIRST_FACTOR, _SECOND_FACTOR = -0x61C8864680B583EB, -0x40A7B892E31B1A47, -0x6B2FB644ECCEEE15
+
+
+class DrawQuestions(NamedTuple):
+    rows: Ints = NO_INTS  # the batch's rows that are drawn from
+    allowed: Ints = NO_INTS  # for each of those rows
+    indices: Ints = NO_INTS  # for each draw, its row's index in `rows`
+    keys: Ints = NO_INTS  # for each draw, the seed of its noise
+
+
+class Sampler:
+    def __init__(self, codec: Codec, decoding: Decoding) -> None:
+        self._codec, self._temperature, self._epsilon = codec, decoding.temperature, decoding.epsilon
+        self._masks: Tensor | None = None
+
+    def draw(
+        self, logprobs: Tensor, rows: Tensor, allowed: Tensor, indices: Tensor, keys: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The model's logprob of each drawn token, and the token. The logprob is -inf if no token was allowed."""
+        masks = self._masks = self._make_masks(logprobs) if self._masks is None else self._masks
+        cells, blocks = CELLS_ON_CPU if logprobs.is_cpu else CELLS_ON_GPU, masks.shape[1] // BLOCK
+        count = max(1, cells // masks.shape[1])
+        weighed = [
+            self._weigh(logprobs.index_select(0, some_rows), masks.index_select(0, their_rules))
+            for some_rows, their_rules in zip(rows.split(count), allowed.split(count), strict=True)
+        ]
+        block_weights, cutoffs = map(torch.cat, zip(*weighed, strict=True))
+        drawn, count = [], max(1, cells // (blocks + BLOCK))
+        for index, key in zip(indices.split(count), keys.split(count), strict=True):
+            noise = gumbel_noise(key, blocks + BLOCK)
+            block = (block_weights[index] + noise[:, :blocks]).argmax(1, keepdim=True)
+            tokens = block * BLOCK + torch.arange(BLOCK, device=block.device)
+            values = logprobs[rows[index, None], tokens.clamp(max=logprobs.shape[1] - 1)]
+            values += masks[allowed[index, None], tokens]
+            values.masked_fill_(values < cutoffs[index], -torch.inf)
+            best = (values / self._temperature + noise[:, blocks:]).argmax(1, keepdim=True)
+            drawn.append((values.gather(1, best)[:, 0], tokens.gather(1, best)[:, 0]))
+        logprob, token = map(torch.cat, zip(*drawn, strict=True))
+        return logprob, token
+
+    def _weigh(self, logprobs: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        """The log of each block's total weight, and the logprob below which `epsilon` drops a token of each row."""
+        masked = masks
+        masked[:, : logprobs.shape[1]] += logprobs
+        best = masked.amax(1, keepdim=True)
+        weights = (masked - best).div_(self._temperature).clamp_(min=LEAST_LOG_WEIGHT).exp_()
+        cutoff = torch.full_like(best, -torch.inf)
+        if self._epsilon:
+            least_weight = (weights.sum(1, keepdim=True) * self._epsilon).clamp_(max=1)  # the best token's weight is 1
+            cutoff = best + least_weight.log_() * self._temperature
+            weights.masked_fill_(masked < cutoff, 0)
+        return weights.unflatten(1, (-1, BLOCK)).sum(2).log_(), cutoff
+
+    def _make_masks(self, logprobs: Tensor) -> Tensor:
+        """A row for each rule, padded to whole blocks: 0 for an allowed token, and -inf for any other."""
+        width, stop_ids = logprobs.shape[1], torch.tensor(self._codec.stop_ids)
+        masks = torch.full((3, math.ceil(width / BLOCK) * BLOCK), -torch.inf, dtype=logprobs.dtype)
+        masks[:ONLY_STOP, :width].masked_fill_(self._codec.proposable(width), 0)
+        masks[:, stop_ids] = 0
+        masks[NO_STOP, stop_ids] = -torch.inf
+        return masks.to(logprobs.device)
+
+
+def gumbel_noise(keys: Tensor, count: int) -> Tensor:
+    """[keys, count], from the first outputs of a SplitMix64 generator that each key seeds."""
+    bits = keys[:, None] + torch.arange(1, count + 1, device=keys.device) * _INCREMENT
+    bits.bitwise_xor_(_shifted(bits, 30)).mul_(_FIRST_FACTOR)
+    bits.bitwise_xor_(_shifted(bits, 27)).mul_(_SECOND_FACTOR)
+    # An unlikely token wins when its uniform number is tiny, and that is where floats are finest.
+    uniform = _shifted(bits, 11).float().mul_(2.0**-53).clamp_(2.0**-54, 1 - 2.0**-24)
+    return uniform.neg_().log1p_().neg_().log_().neg_()
+
+
+def _shifted(bits: Tensor, indices: int) -> Tensor:
+    """Shifted right as unsigned numbers are."""
+    return (bits >> indices).bitwise_and_((1 << 64 - indices) - 1)

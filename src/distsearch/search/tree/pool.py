@@ -1,0 +1,161 @@
+"""The key/value slots: how many there are, who has them, and who loses them when they run short.
+
+No search can get stuck. Sources never take the last `max_length` slots, and any node may lose its slot and be computed
+again, so there is always room for the chain of nodes that leads to one prefix.
+"""
+
+import math
+import os
+
+import numpy as np
+import torch
+
+from distsearch.records import Tuning, UserError
+from distsearch.records.memory import CPU_POOL_MB, MB, cpu_pool_mb
+from distsearch.search.arrays import NO_INTS, Bools, Ints
+from distsearch.search.protocol import Model
+from distsearch.search.tree.nodes import NO_NODE, Tree
+
+CPU_MIN_SLOTS = 16_384  # for large models, as far as a quarter of the memory allows
+CPU_MAX_SLOTS = 65_536  # for small ones: more would go unused
+GPU_SHARE = 0.6  # of the free memory; the rest is for logits and activations
+GPU_MAX_SLOTS = 1_048_576
+CROWDED = 2 / 3  # past this share of the pool, young sentences wait and exact searches go depth first
+NODES_BETWEEN_SWEEPS = 32_768  # at least; more if more survived the last sweep
+
+
+def pool_slots(model: Model, tuning: Tuning) -> int:
+    if tuning.pool_mb is not None:
+        return tuning.pool_mb * MB // model.slot_bytes
+    if model.device.type == "cuda":
+        torch.cuda.empty_cache()
+        free, total = torch.cuda.mem_get_info(model.device)
+        own_share = torch.cuda.get_per_process_memory_fraction(model.device) * total  # workers may share a card
+        free = min(free, int(own_share) - torch.cuda.memory_reserved(model.device))
+        return min(int(free * GPU_SHARE) // model.slot_bytes, GPU_MAX_SLOTS)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    useful = max(CPU_POOL_MB * MB, min(CPU_MIN_SLOTS * model.slot_bytes, memory // 4))
+    return min(min(useful, cpu_pool_mb(model.weight_bytes) * MB) // model.slot_bytes, CPU_MAX_SLOTS)
+
+
+class SlotBudget:
+    """Each running sentence has a *seat*, which numbers its rows in the tables of the engine and of the model.
+
+    Nodes are not freed one by one. A sweep finds those that searches still hold, and frees the rest all at once.
+    """
+
+    def __init__(self, model: Model, tree: Tree, slots: int, seats: int) -> None:
+        self.capacity = self.free = slots
+        self.used = np.zeros(seats, np.int64)  # by seat, with the nodes that the next sweep will free
+        self.arrival = np.zeros(seats, np.int64)  # by seat; an older sentence has a lower number
+        self._held = np.zeros(seats, np.int64)  # by seat, at the last sweep
+        self._context_slots = np.zeros(seats, np.int64)
+        self._shared_root = np.zeros(seats, np.int64)  # of a sentence whose nodes may serve another of its searches
+        self._tree = tree
+        self._reserve = model.codec.max_length
+        self._slot_bytes = model.slot_bytes
+        self._free_slots = np.arange(slots, 0, -1)
+        self._arrivals = self._taken_since_sweep = self._survivors = 0
+        self.require(1)
+
+    @property
+    def spare(self) -> int:
+        """Slots that the largest sentence could still get, by taking those of the others' nodes."""
+        return self.slots_for_nodes - int((self._held - self._context_slots).max())
+
+    @property
+    def crowded(self) -> bool:
+        return bool(self._held.sum() > CROWDED * self.capacity)
+
+    @property
+    def slots_for_nodes(self) -> int:
+        return self.capacity - int(self._context_slots.sum())
+
+    @property
+    def sweep_is_due(self) -> bool:
+        if self._tree.size - self._survivors > max(self._survivors, NODES_BETWEEN_SWEEPS):
+            return True
+        return self._taken_since_sweep > self.capacity // 8 and bool(self.used.sum() > CROWDED * self.capacity)
+
+    @property
+    def room_for_contexts(self) -> int:
+        """How many slots may go to sentences that join the running ones."""
+        return min(self.capacity // 2 - int(self.used.sum()), self.slots_for_nodes - self._reserve)
+
+    def require(self, context_slots: int) -> None:
+        needed = context_slots + self._reserve
+        if needed > self.capacity:
+            raise UserError(
+                f"the key/value pool holds {self.capacity:,} tokens and a sentence needs {needed:,}: "
+                f"set --pool-mb to {math.ceil(needed * self._slot_bytes / MB):,} or more, or lower --max-length"
+            )
+
+    def seat(self, seats: Ints, context_slots: Ints, shared_roots: Ints) -> list[Ints]:
+        """Returns each new sentence's slots for its context."""
+        self.used[seats] = self._held[seats] = self._context_slots[seats] = context_slots
+        self._shared_root[seats] = shared_roots
+        self.arrival[seats] = self._arrivals + np.arange(len(seats))
+        self._arrivals += len(seats)
+        slots, ends = self._take(int(context_slots.sum())), context_slots.cumsum().tolist()
+        return [slots[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    def unseat(self, seat: int, context_slots: Ints) -> None:
+        self.used[seat] = self._held[seat] = self._context_slots[seat] = self._shared_root[seat] = 0
+        self._give_back(context_slots)
+
+    def may_grow(self, seats: Ints) -> Bools:
+        """Of seats in order of arrival: the first, and all others that leave room for those before them."""
+        allowed = self.used[seats].cumsum() <= CROWDED * self.capacity
+        allowed[0] = True
+        return allowed
+
+    def give_slots(self, nodes: Ints) -> None:
+        self._tree.slot[nodes] = self._take(len(nodes))
+        self.used += np.bincount(self._tree.seat[nodes], minlength=len(self.used))
+
+    def take_back_all_nodes(self) -> None:
+        self._evict(self._tree.slot.nonzero()[0])
+        self.used[:] = self._context_slots
+
+    def sweep(self, held_nodes: Ints, needed: int = 0, pinned_nodes: Ints = NO_INTS) -> None:
+        """Free all that no search can use. If that leaves fewer than `needed` slots free, take more from the others."""
+        tree = self._tree
+        held = tree.with_ancestors(held_nodes)
+        is_shared = np.zeros(tree.capacity, bool)
+        is_shared[self._shared_root] = True
+        is_shared[NO_NODE] = False
+        self._evict(((tree.slot > 0) & ~held & ~is_shared[tree.root]).nonzero()[0])
+        if self.free < needed:
+            self._evict(self._least_useful(held, tree.with_ancestors(pinned_nodes), needed - self.free))
+        has_slot = tree.slot > 0
+        tree.keep_only(held | has_slot)
+        self.used = self._context_slots + np.bincount(tree.seat[has_slot], minlength=len(self.used))
+        self._held = self._context_slots + np.bincount(tree.seat[held], minlength=len(self.used))
+        self._taken_since_sweep, self._survivors = 0, tree.size
+
+    def _least_useful(self, held: Bools, pinned: Bools, lacking: int) -> Ints:
+        """First the nodes that no search holds, then those of young sentences; of each, the unlikeliest first.
+
+        A child comes before its parent, since it is no likelier and is held only if the parent is.
+        """
+        tree = self._tree
+        nodes = ((tree.slot > 0) & ~pinned).nonzero()[0]
+        seniority = np.where(held[nodes], self._arrivals - self.arrival[tree.seat[nodes]], 0)
+        order = np.lexsort((-tree.depth[nodes], tree.logprob[nodes], seniority))
+        # Take more than is lacking, so that the next sweep is not at the next step.
+        unheld = min(np.count_nonzero(seniority == 0), self.capacity // 4)
+        return nodes[order[: max(lacking, unheld, self.capacity // 16)]]
+
+    def _evict(self, nodes: Ints) -> None:
+        self._give_back(self._tree.slot[nodes])
+        self._tree.slot[nodes] = 0
+
+    def _take(self, count: int) -> Ints:
+        assert count <= self.free
+        self.free -= count
+        self._taken_since_sweep += count
+        return self._free_slots[self.free : self.free + count][::-1].copy()
+
+    def _give_back(self, slots: Ints) -> None:
+        self._free_slots[self.free : self.free + len(slots)] = slots[::-1]
+        self.free += len(slots)
