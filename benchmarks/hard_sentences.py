@@ -6,11 +6,8 @@ python -m benchmarks.hard_sentences split --source FILE --line N         two one
 """
 
 import argparse
-import io
 import statistics
 import tempfile
-
-import numpy as np
 
 from benchmarks.speed.timing import show, spread
 from distsearch.corpus import lot, read_lines
@@ -20,6 +17,7 @@ from distsearch.records import Decoding, Searches, Task, Tuning
 from distsearch.records.saved_walk import ResumableTask
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.clips import Clips
+from distsearch.runs.saved_walks import encode
 
 
 def engines(arguments):
@@ -49,17 +47,18 @@ def floors(arguments, sources):
 
 
 def continuing(arguments, sources):
-    new_engine, frontiers = engines(arguments), ()
+    new_engine, saved = engines(arguments), ()
     for budget in (arguments.budget, 2 * arguments.budget):
         engine, searches = new_engine(), Searches(exact=(arguments.exact,), budget=budget)
-        task = ResumableTask(line=1, source=sources[arguments.line - 1], searches=searches, frontiers=frontiers)
+        task = ResumableTask(line=1, source=sources[arguments.line - 1], searches=searches, saved=saved)
         (record,) = engine.run([task])
-        frontiers = tuple(frontier for _, frontier in engine.handover.take_ended())
+        saved = tuple(walk for _, walk in engine.handover.take_ended())
         print(f"budget {budget:,}: {record.status}, {record.states:,} states, {engine.counters.rows:,} rows now")
-        if not frontiers:
+        if not saved:
             raise SystemExit("the list is proven; for the whole measurement, choose a harder --line or --exact")
-        np.savez(sink := io.BytesIO(), **frontiers[0].to_arrays())
-        print(f"  its frontier has {len(frontiers[0].tree.parent):,} nodes and {sink.tell():,} bytes", flush=True)
+        print(
+            f"  its saved walk has {len(saved[0].tree.parent):,} nodes and {len(encode(saved[0])):,} bytes", flush=True
+        )
 
 
 def split(arguments, sources):

@@ -17,14 +17,14 @@ from benchmarks.speed.subjects import RANDOM, SHAPES, load_subject
 from distsearch.models.loading import choose_device
 from distsearch.records import Decoding, Tuning
 
-HEADLINE = ("exact", "limit", "lists", "narrow", "beams", "sharing", "host", "memory")
+HEADLINE = ("exact", "limit", "same", "lists", "narrow", "beams", "sharing", "host", "memory")
 PARTS = (*HEADLINE, "usual", "precision", "lengths", "families")
-REAL_ONLY = ("limit", "narrow", "sharing", "memory")
+REAL_ONLY = ("limit", "same", "narrow", "sharing", "memory")
 
 
 def arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default the first eight")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default the first nine")
     parser.add_argument(
         "--model", default="google-t5/t5-small", help=f"a checkpoint, or {RANDOM}{{{','.join(SHAPES)}}}"
     )
@@ -85,7 +85,8 @@ def main():
     parts = {
         "exact": lambda: exact.compare(subject(), *work(200, 10_000), turn=3.0 if on_gpu else 30.0),
         "lists": lambda: exact.long_lists(subject(), *work(30, 10_000)),
-        "limit": lambda: exact.against_release_1(subject(), *work(200, 10_000), turns=3 * options.rounds),
+        "limit": lambda: exact.against_last_release(subject(), *work(200, 10_000), turns=3 * options.rounds),
+        "same": lambda: exact.same_results(subject(), *work(40, 3000)),
         "narrow": narrow_beams,
         "usual": lambda: beams.usual(subject(), options.sentences or (2000 if on_gpu else 200)),
         "sharing": lambda: sharing.compare(subject(), *work(8, 2000)),
@@ -93,9 +94,7 @@ def main():
             subject(), beams.SIZES, options.sentences or (64 if on_gpu else 8), options.rounds
         ),
         "host": lambda: host.compare(options.rounds),
-        "memory": lambda: memory.compare(
-            options.model, options.source, decoding, tuning, (10_000, options.budget or 10**6)
-        ),
+        "memory": lambda: memory.compare(subject(), options.budget or 10**6, options.pool_mb or 100),
         "precision": lower_precisions,
         "lengths": lambda: exact.length_rules(subject(), *work(20, 3000)),
         "families": families,

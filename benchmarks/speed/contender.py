@@ -1,5 +1,7 @@
-"""A real checkpoint on whichever release this process imports, so only names that release 1 has may be used here."""
+"""A real checkpoint on whichever release this process imports, so only names that the last release has may be used here."""
 
+import resource
+import sys
 import time
 from functools import cache
 
@@ -17,12 +19,17 @@ def _checkpoint(folder, threads):
     return load_checkpoint(folder, "float32", Tuning(device="cpu", threads=threads))
 
 
-def start(folder, prompt, threads, sources, searches):
+def rows_of(engine):
+    return engine.counters.rows if hasattr(engine.counters, "rows") else engine.counters.states
+
+
+def start(folder, prompt, threads, sources, searches, pool_mb=None):
     """Queue a job for `turn`."""
     _running.clear()
     decoding = Decoding(prompt=prompt)
     model = _checkpoint(folder, threads).bind(decoding)
-    _running.update(model=model, engine=Engine(model, decoding, Tuning(device="cpu", threads=threads)))
+    engine = Engine(model, decoding, Tuning(device="cpu", threads=threads, pool_mb=pool_mb))
+    _running.update(model=model, engine=engine, records=[])
     for line, source in enumerate(sources, 1):
         _running["engine"].add(Task(line=line, source=source, searches=Searches(**searches)))
 
@@ -30,10 +37,29 @@ def start(folder, prompt, threads, sources, searches):
 def turn(seconds=np.inf):
     """The rows and seconds of searching on for about this long."""
     engine = _running["engine"]
-    began, rows = time.perf_counter(), engine.counters.rows
+    began, rows = time.perf_counter(), rows_of(engine)
     while engine.busy and time.perf_counter() < began + seconds:
-        engine.step()
-    return engine.counters.rows - rows, time.perf_counter() - began
+        _running["records"] += engine.step()
+    return rows_of(engine) - rows, time.perf_counter() - began
+
+
+def search(*job):
+    """The records by key, and the seconds."""
+    start(*job)
+    _, seconds = turn()
+    return {record.key: record for record in _running["records"]}, seconds
+
+
+def peaks(marks, *job):
+    """The process's peak memory in bytes, once it has computed each of these numbers of rows."""
+    start(*job)
+    engine, found = _running["engine"], []
+    for mark in marks:
+        while engine.busy and (rows_of(engine) < mark or mark == marks[-1]):
+            engine.step()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        found.append((rows_of(engine), peak))
+    return found
 
 
 def count_prefixes(*job):

@@ -5,7 +5,7 @@ import time
 
 from benchmarks.speed import contender
 from benchmarks.speed.limit import Limit
-from benchmarks.speed.release import release_1
+from benchmarks.speed.release import VERSION, last_release
 from benchmarks.speed.timing import now, ratios, show, spread, timed
 from tests.plain_search import PlainSearch
 
@@ -53,12 +53,12 @@ def compare(subject, sentences, budget, size=1, turn=30.0, turns=None, plain_bud
         show(f"the same for Algorithm 1, on the {len(both)} that it proved", f"{plain_pace / plain_waste:,.1f}")
 
 
-def against_release_1(subject, sentences, budget, turns, turn=4.0):
+def against_last_release(subject, sentences, budget, turns, turn=4.0):
     """Both search the same sentences in turns, and the limit is measured between. The first turns fill the batch."""
-    print(f"{subject.name}: exact 1 against release 1, {turns} turns of {turn:.0f} s, budget {budget:,}")
+    print(f"{subject.name}: exact 1 against {VERSION}, {turns} turns of {turn:.0f} s, budget {budget:,}")
     job = subject.job(sentences, exact=(1,), budget=budget)
-    limit, shares = Limit(subject.model), {"": [], ", release 1": []}
-    with release_1() as call:
+    limit, shares = Limit(subject.model), {"": [], f", {VERSION}": []}
+    with last_release() as call:
         contender.start(*job)
         call(contender.start, *job)
         for number in range(-2, turns):
@@ -67,6 +67,22 @@ def against_release_1(subject, sentences, budget, turns, turn=4.0):
                 found += [rows / seconds / pace] * (number >= 0 and rows > 0)
     for who, found in shares.items():
         show("share of the matrix limit" + who, spread(found, ".0%"))
+
+
+def same_results(subject, sentences, budget):
+    """The usual job, with longer lists and lengths, in both releases."""
+    print(f"{subject.name}: beams 1,4, exact 1,10 and lengths 5,6 of {sentences} sentences, budget {budget:,}")
+    job = subject.job(sentences, beams=(1, 4), exact=(1, 10), lengths=(5, 6), budget=budget)
+    with last_release() as call:
+        sides = {"this checkout": contender.search(*job), VERSION: call(contender.search, *job)}
+    for who, (records, seconds) in sides.items():
+        print(f" {who}, in {seconds:.0f} s")
+        waste([record for record in records.values() if record.search != "beam"])
+    (ours, _), (theirs, _) = sides.values()
+    ended = [(ours[key], theirs[key]) for key in ours if "budget" not in (ours[key].status, theirs[key].status)]
+    outputs = [[[each.token_ids for each in record.hypotheses] for record in pair] for pair in ended]
+    show(f"of {len(ended)} finished records, lists that differ", sum(one != other for one, other in outputs))
+    show("floors that differ", sum(one.floor != other.floor for one, other in ended))
 
 
 def waste(records):

@@ -1,4 +1,4 @@
-"""The engine alone at a GPU's batch, against release 1, with a model that only looks its logits up.
+"""The engine alone at a GPU's batch, against the last release, with a model that only looks its logits up.
 
 That model's time is left out. Normalising and sorting the logits is counted, though a GPU would do it.
 """
@@ -9,7 +9,8 @@ import time
 import numpy as np
 import torch
 
-from benchmarks.speed.release import release_1
+from benchmarks.speed.contender import rows_of
+from benchmarks.speed.release import VERSION, last_release
 from benchmarks.speed.timing import ratios, show, spread
 from distsearch.models.custom import bind_custom
 from distsearch.records import Context, Decoding, Searches, Task, Tuning
@@ -25,6 +26,8 @@ JOBS = {  # sentences, and their searches
     "beams 1 to 100": (200, dict(beams=SWEEP)),
     "exact 1": (400, dict(exact=(1,), budget=10_000)),
     "beams 1,4 and exact 1": (400, dict(beams=(1, 4), exact=(1,), budget=10_000)),
+    "exact 1,10,100": (100, dict(exact=(1, 10, 100), budget=10_000)),
+    "probability": (100, dict(probability=True, budget=3_000)),
 }
 
 
@@ -116,18 +119,18 @@ def work(make_model, job):
         pass
     seconds = time.thread_time() - start - model.seconds
     torch.set_num_threads(threads)
-    return engine.counters.rows, seconds
+    return rows_of(engine), seconds
 
 
 def compare(rounds):
     print(f"The host alone, at batch {BATCH_SIZE:,}")
-    with release_1() as call:
+    with last_release() as call:
         for make_model, job in [*((FreeModel, job) for job in JOBS), (FreeCustomModel, "beams 1,4")]:
             turns = [(work(make_model, job), call(work, make_model, job)) for _ in range(rounds)]
             ours, theirs = ([rows / seconds for rows, seconds in side] for side in zip(*turns, strict=True))
             name = job + (" of a CustomModel" if make_model is FreeCustomModel else "")
-            show(f"{name}: rows a second", f"{np.median(ours):,.0f}; release 1 {np.median(theirs):,.0f}")
+            show(f"{name}: rows a second", f"{np.median(ours):,.0f}; {VERSION} {np.median(theirs):,.0f}")
             show(
-                "  times release 1",
-                f"{spread(ratios(ours, theirs))}; {turns[0][0][0]:,} rows against {turns[0][1][0]:,}",
+                f"  times {VERSION}",
+                f"{spread(ratios(ours, theirs), '.2f')}; {turns[0][0][0]:,} rows against {turns[0][1][0]:,}",
             )

@@ -1,33 +1,27 @@
-"""Peak memory of one search that uses up its budget, each in a process of its own."""
+"""Peak memory as one search uses up its budget, against the last release. Each has a process of its own."""
 
 import multiprocessing
-import resource
-import sys
+from concurrent.futures import ProcessPoolExecutor
 
+from benchmarks.speed.contender import peaks
+from benchmarks.speed.release import VERSION, last_release
 from benchmarks.speed.timing import show
-from distsearch.corpus import read_lines
-from distsearch.models import load_checkpoint
-from distsearch.records import Searches, Task
-from distsearch.search.engine import Engine
 
-LIST_SIZE = 1000  # a shorter list is proven before the larger budget is spent
+LINE, LIST_SIZE = 14, 100  # in WMT19's English-German, this list needs millions of states
+MARKS = (5_000, 50_000, 200_000)  # the last release stops at the last of these
 
 
-def _search(name, source, decoding, tuning, budget):
-    from distsearch.runs.checkpoints import fetch_model
+def compare(subject, budget, pool_mb):
+    print(f"{subject.name}: peak memory of exact {LIST_SIZE} on line {LINE}, with a pool of {pool_mb} MB")
 
-    checkpoint = load_checkpoint(fetch_model(name).folder, decoding.dtype, tuning)
-    task = Task(line=1, source=source, searches=Searches(exact=(LIST_SIZE,), budget=budget))
-    (record,) = Engine(checkpoint.bind(decoding), decoding, tuning).run([task])
-    return record.states, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    def job(states):
+        folder, prompt, threads, sources, searches = subject.job(LINE, exact=(LIST_SIZE,), budget=states)
+        return [*(mark for mark in MARKS if mark < states), states], folder, prompt, threads, sources[-1:], searches
 
-
-def compare(name, source, decoding, tuning, budgets):
-    print(f"{name}: peak memory of exact {LIST_SIZE:,} on the longest of the first 200 sentences")
-    longest, peaks = max(read_lines(source)[:200], key=len), []
-    for budget in budgets:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            states, peak = pool.apply(_search, (name, longest, decoding, tuning, budget))
-        peaks.append(peak)
-        show(f"after {states:,} states", f"{peak / 1e9:.2f} GB")
-    show("larger budget over smaller", f"{peaks[-1] / peaks[0]:.3f}")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        ours = process.submit(peaks, *job(budget), pool_mb).result()
+    with last_release() as call:
+        theirs = call(peaks, *job(min(budget, MARKS[-1])), pool_mb)
+    for who, found in (("", ours), (f", {VERSION}", theirs)):
+        for rows, peak in found:
+            show(f"after {rows:,} rows{who}", f"{peak / 2**20:,.0f} MB, {peak / found[0][1]:.2f} of the first")

@@ -1,4 +1,4 @@
-"""Release 1 as a contender. It is taken from the git history, and runs in a process of its own."""
+"""The last release as a contender. It is taken from the git history, and runs in a process of its own."""
 
 import io
 import multiprocessing
@@ -10,14 +10,14 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-RELEASE_1 = "d95c2ed"
+VERSION, COMMIT = "0.2.0", "f24a73a"
 
 
 @contextmanager
-def release_1():
+def last_release():
     """Yields `call(function, *arguments)`. The function's module may import only what that release has too."""
     root = Path(__file__).parents[2]
-    archive = subprocess.run(["git", "archive", RELEASE_1, "src"], cwd=root, stdout=subprocess.PIPE, check=True).stdout
+    archive = subprocess.run(["git", "archive", COMMIT, "src"], cwd=root, stdout=subprocess.PIPE, check=True).stdout
     with tempfile.TemporaryDirectory() as folder, tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prefer, (f"{folder}/src",)) as process:

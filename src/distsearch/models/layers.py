@@ -31,7 +31,18 @@ class Weights:
         return self.matrix if self.up is None or self.down is None else self.matrix.addmm(self.up, self.down)
 
 
+def kernel_rows(rows: int) -> int:
+    """The next of 4, 8, ... 64, 72, ... 128, 144, ...
+
+    oneDNN compiles and keeps half a megabyte for each shape of product, so memory would grow with each new batch size.
+    """
+    step = max(4, 1 << (rows - 1).bit_length() >> 4)
+    return -(-rows // step) * step
+
+
 class Linear:
+    """For inputs [rows, features]."""
+
     def __init__(self, weights: Weights) -> None:
         weight = weights.matrix
         self.shape = weight.shape
@@ -51,7 +62,11 @@ class Linear:
     def __call__(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         if self._packed:
             fused = "relu" if isinstance(activation, torch.nn.ReLU) and not self._low_rank else "none"
-            y: Tensor = torch.ops.mkldnn._linear_pointwise(x.to(self.dtype), self._weight, self._bias, fused, [], "")
+            padded = functional.pad(x, (0, 0, 0, spare)) if (spare := kernel_rows(len(x)) - len(x)) else x
+            y: Tensor = torch.ops.mkldnn._linear_pointwise(
+                padded.to(self.dtype), self._weight, self._bias, fused, [], ""
+            )
+            y = y[: len(x)]
             activation = activation if fused == "none" else None
         else:
             y = functional.linear(x.to(self.dtype), self._weight, self._bias)

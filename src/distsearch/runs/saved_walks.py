@@ -77,7 +77,7 @@ def read_walks(storage: Storage, question: Question) -> list[SavedWalk]:
         with suppress(FileNotFoundError):
             data = storage.read(f"{FOLDER}/{name}")
             if data[:_CHECKSUM_BYTES] == _checksum(question, payload := data[_CHECKSUM_BYTES:]):
-                walks.append(_decode(question, payload))
+                walks.append(decode(question, payload))
             else:
                 log.warning("a saved search of line %d is damaged, so its work is done again", question.line)
                 storage.delete(f"{FOLDER}/{name}")  # or it would seem to hold the work of the walk that redoes it
@@ -97,7 +97,7 @@ def write_walks(
             stored[name] = _outline(question, storage.read_line(f"{FOLDER}/{name}", _CHECKSUM_BYTES))
     new = [walk for n, walk in enumerate(walks, 1) if not walk.is_replaced([*stored.values(), *walks[n:]], proven)]
     for walk in new:
-        payload = _encode(walk)
+        payload = encode(walk)
         checksum = _checksum(question, payload)
         storage.write(f"{FOLDER}/{question.prefix}{walk.expanded}-{checksum.hex()[:16]}", checksum + payload)
     return [name for name, old in stored.items() if old.is_replaced(new, proven)]
@@ -115,7 +115,7 @@ def _checksum(question: Question, payload: bytes) -> bytes:
     return digest.digest()
 
 
-def _encode(walk: SavedWalk) -> bytes:
+def encode(walk: SavedWalk) -> bytes:
     """A line with all that the rule for replacing needs, and then an archive with the rest."""
     outline = json.dumps([list(walk.states.items()), walk.expanded, sorted(walk.lacking)])
     values: dict[str, Any] = {each.name: getattr(walk, each.name) for each in fields(walk)[4:]}
@@ -131,7 +131,7 @@ def _outline(question: Question, line: bytes, **rest: Any) -> SavedWalk:
     return SavedWalk(question.search, dict(states), expanded, frozenset(lacking), **rest)
 
 
-def _decode(question: Question, payload: bytes) -> SavedWalk:
+def decode(question: Question, payload: bytes) -> SavedWalk:
     line, _, archive = payload.partition(b"\n")
     values = dict(np.load(io.BytesIO(archive)))
     values |= json.loads(values.pop("json").tobytes())
