@@ -99,6 +99,12 @@ def test_the_example_runs(capsys):
     assert "proven\n" in capsys.readouterr().out
 
 
+def test_one_searcher_may_serve_searches_that_read_different_options():
+    searcher = distsearch.wrap_model(Speller(), temperature=0.7, tolerance=0.5)
+    results = [searcher.search(["a"], **searches)[0] for searches in ({"draws": 2}, {"beams": 2})]
+    assert (results[0].draws[2].status, results[1].beam[2].status) == ("done", "done")
+
+
 def test_whole_numbers_may_be_floats():
     (result,) = distsearch.wrap_model(Speller(), min_length=9).search(["a"], exact=2.0, budget=1e1)
     assert (result.exact[2].status, repr(result.exact[2].budget)) == ("budget", "10")
@@ -110,6 +116,7 @@ def test_whole_numbers_may_be_floats():
         (lambda: distsearch.wrap_model(Speller(), max_lenght=3), "unknown option max_lenght"),
         (lambda: distsearch.wrap_model(Speller(), dtype="float16"), "keeps its own dtype"),
         (lambda: distsearch.wrap_model(random_model("t5")), "and its tokenizer"),
+        (lambda: distsearch.wrap_model(Speller(), temperature=0.7).search(["a"], probability=True), "only by draws"),
         (lambda: distsearch.wrap_model(Speller()).search("ab"), "a list of sentences"),
         (lambda: distsearch.wrap_model(Speller()).search(["a"], references=["b"]), "one list of outputs for each"),
         (lambda: distsearch.wrap_model(Speller()).search(["a"], beams=10_001), "from 1 to 10,000"),

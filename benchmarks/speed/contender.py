@@ -1,4 +1,4 @@
-"""A real checkpoint on whichever release this process imports, so only names that the last release has may be used here."""
+"""A real checkpoint on whichever release this process imports, so it may use only what the last release has too."""
 
 import resource
 import sys

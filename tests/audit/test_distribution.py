@@ -29,6 +29,7 @@ RUNS = {
     "choices": LISTS | dict(choices=["aé", "ab", "é", "c a"], probability=True, tolerance=0),
     "open": LISTS | dict(open_ended=True, draws=[16], lengths=[2, 3], max_length=3),
     "rare": dict(choices=["ccccccccc"], probability=True, tolerance=0, max_length=10, beams=[], exact=[]),
+    "loose": dict(choices=["aé", "ab", "é"], probability=True, tolerance=0.5, beams=[], exact=[]),
     "spent": dict(pattern="[abé]+", probability=True, tolerance=0, budget=6, beams=[], exact=[]),
 }
 
@@ -126,6 +127,11 @@ def with_texts(record, outputs):
     return replace(forged, mass_bound=forged.mass + (record.mass_bound - record.mass))
 
 
+def only_text(record, rank):
+    """As if the search had ended at the first text that it found."""
+    return relisted(record, record.hypotheses[rank : rank + 1], proven=1)
+
+
 def moved_between_texts(record, _):
     first, second = (math.exp(output.logprob) for output in record.hypotheses[:2])
     return with_probability(record, {0: 1 + 0.01 * second / first, 1: 0.99})
@@ -187,7 +193,7 @@ EXACT, PROBABILITY, DRAWS, MBR = ("exact", 5), ("probability", 1), ("draws", 16)
         ("free", MBR, lambda r, _: changed(r, 0, logprob=r.hypotheses[0].logprob - 0.01), "but the model gives"),
         ("choices", PROBABILITY, lambda r, _: with_probability(r, {3: 1e-3}), "its tokens alone have"),
         ("choices", PROBABILITY, lambda r, _: with_probability(r, {0: 1.01}), "but a walk gives"),
-        ("choices", PROBABILITY, lambda r, _: with_texts(r, r.hypotheses[1:]), "but a walk gives"),
+        ("choices", PROBABILITY, lambda r, _: with_texts(replace(r, proven=1), r.hypotheses[1:]), "but a walk gives"),
         ("choices", PROBABILITY, moved_between_texts, "it gives '"),
         ("choices", PROBABILITY, lambda r, _: replace(r, mass=r.mass * 0.99), "the entries sum to"),
         ("choices", PROBABILITY, lambda r, _: replace(r, mass_bound=r.mass * 0.99), "no lower and upper bound"),
@@ -195,10 +201,15 @@ EXACT, PROBABILITY, DRAWS, MBR = ("exact", 5), ("probability", 1), ("draws", 16)
         ("choices", PROBABILITY, lambda r, _: with_texts(r, r.hypotheses[:1] * 2), "listed twice"),
         ("choices", PROBABILITY, lambda r, _: changed(r, 0, text=" ab"), "its tokens say"),
         ("choices", PROBABILITY, lambda r, _: changed(r, 0, token_ids=(5, EOS)), "outside the search space"),
-        ("rare", PROBABILITY, lambda r, _: with_texts(r, []), "but a walk gives"),
+        ("rare", PROBABILITY, lambda r, _: with_texts(r, []), "counts 1 entries as proven"),
+        ("rare", PROBABILITY, lambda r, _: relisted(r, [], proven=0, mass_bound=0), "but a walk gives"),
+        ("loose", PROBABILITY, lambda r, _: replace(r, proven=0), "no rank is certain"),
+        ("loose", PROBABILITY, lambda r, _: replace(r, mass_bound=r.mass + 0.4), "counts rank 1 as proven"),
+        ("loose", PROBABILITY, lambda r, _: only_text(r, 1), "but a walk gives"),
+        ("loose", PROBABILITY, lambda r, _: only_text(r, 0), "lacks the choice"),
         ("rare", PROBABILITY, lambda r, _: with_probability(r, {0: 1.5}), "but a walk gives"),
         ("spent", PROBABILITY, lambda r, _: replace(r, status="proven"), "it is marked proven"),
-        ("spent", PROBABILITY, lambda r, _: replace(r, status="proven", mass_bound=r.mass), "but a walk gives"),
+        ("spent", PROBABILITY, lambda r, _: replace(r, status="proven", proven=1, mass_bound=r.mass), "but a walk gives"),
     ],
 )
 def test_a_planted_fault_is_found(name, key, plant, reason, honest, tmp_path):

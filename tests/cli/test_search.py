@@ -73,6 +73,9 @@ def test_references_are_scored(search, tmp_path):
         (["--source=absent"], "absent"),
         (["a", "--reference-logprobs"], "go together"),
         (["a", "--beams=10001"], "from 1 to 10,000"),
+        (["a", "--temperature=0.7", "--probability"], "temperature is read only by draws"),
+        (["a", "--tolerance=0.1"], "tolerance is read only by probability"),
+        (["a", "--draws=4", "--seed=1"], "for draws give draw_seed"),
         (["caf\udce9"], "not UTF-8"),
         (["a", "--device=cuda:63"], "use --device cpu"),
     ],
@@ -113,10 +116,22 @@ def test_a_probability_is_shown_by_text_with_bounds_that_hold_it(search, tmp_pat
     status, out, _ = search(*flags)
     rows = [line.split() for line in out.splitlines()]
     assert status == 0 and sorted(found["text"] for found in record["hypotheses"]) == ["a", "b c"]
-    for found in record["hypotheses"]:
-        assert [f"{math.exp(found['logprob']):#.4g}", f"{found['logprob']:.4f}", *found["text"].split()] in rows
+    for rank, found in enumerate(record["hypotheses"], 1):
+        assert [
+            str(rank),
+            f"{math.exp(found['logprob']):#.4g}",
+            f"{found['logprob']:.4f}",
+            *found["text"].split(),
+        ] in rows
     low, high = map(float, re.search(r"probability: (\S+) to (\S+), proven", out).groups())
     assert low < record["mass"] <= record["mass_bound"] < high < low * 1.01
+
+
+def test_an_uncertain_likeliest_text_is_marked(search, tmp_path):
+    (tmp_path / "labels").write_text("a b c\nb c d\n")
+    status, out, _ = search("--choices=labels", "--probability", "--budget=1", "a b")
+    assert status == 0 and "the likeliest text is uncertain" in out
+    assert re.findall(r"^ *(\d\??) ", out, re.M) == ["1?", "2?"]
 
 
 def test_a_constraint_that_nothing_matches_says_so(search):

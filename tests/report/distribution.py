@@ -38,7 +38,8 @@ def _probability(line, setup):
     low, high = BOUNDS[line]
     texts = [("=yes", math.log(0.8 * low)), (MARKUP, math.log(0.2 * low))] if low else []
     status = "budget" if line == 2 else "proven"
-    fields = {"mass": low, "mass_bound": high, "floor": None, "proven": None, "bound": None, "states": 10 * line}
+    fields = {"mass": low, "mass_bound": high, "floor": None, "bound": None, "states": 10 * line}
+    fields["proven"] = 1 if line == 2 else len(texts)
     return record(line, "probability", 1, *texts, setup=setup, status=status, **fields)
 
 

@@ -167,7 +167,7 @@ def test_a_sentence_shows_its_draws_and_its_probability(chromium, distribution):
     chromium.get_log("browser")
     shown = opened("line=2&of=all")
     assert ["12", "g h i j k", "70.00"] in shown and ["4", MARKUP, "-3.0000"] in shown
-    assert ["2", MARKUP, "0.1000"] in opened("setup=labels&order=-probability&line=2")
+    assert ["2?", MARKUP, "0.1000"] in opened("setup=labels&order=-probability&line=2")
     assert [[cell.text for cell in find(row, "td")][4::4] for row in find(chromium, ".sentence")] == [
         ["proven", "0.5 to 1"],
         ["proven", "0.1234 to 0.1241"],

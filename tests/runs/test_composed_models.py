@@ -14,6 +14,7 @@ from distsearch.engines.backend import Checkpoints
 from distsearch.records import Task, Tuning, UserError
 from distsearch.runs.parts import write_part
 from distsearch.runs.reader import Run
+from distsearch.runs.saved_walks import question_of
 from distsearch.runs.storage import Storage
 from tests.checkpoints import save_checkpoint, word_tokenizer
 from tests.models.reference import forced_logprob
@@ -124,6 +125,7 @@ def test_speech_is_verified_and_its_audio_fingerprinted(tmp_path):
     run, lines = searched(data.parent)
     assert (lines, run.test_set("default").metric) == ({1, 2}, "wer")
     before = run.setup("default")
+    task = Task(line=1, source="clips/1.wav", searches=before.searches)
 
     # Skipped clips are mended, and the whole set moves.
     tone(data / "long.flac"), tone(data / "4.wav", 100)
@@ -132,6 +134,7 @@ def test_speech_is_verified_and_its_audio_fingerprinted(tmp_path):
     assert "cannot be opened here" in distsearch("verify", run.uri).err
     run, lines = searched(moved)
     assert lines == {1, 2, 3, 4} and run.setup("default").fingerprint["audio"] != before.fingerprint["audio"]
+    assert question_of(run.setup("default"), task, "exact") == question_of(before, task, "exact")
 
     tone(moved / "clips" / "1.wav", 441)
     with pytest.raises(UserError, match="the audio changed, first at line 1"):

@@ -4,13 +4,12 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from distsearch.runs.frontiers import FrontierStore
 
 from distsearch.audit.status import read_status
 from distsearch.records import Hypothesis, UserError
 from distsearch.report.cautions import cautions
 from distsearch.runs.checkpoints import fetch_model
-from distsearch.runs.job import load_job
+from distsearch.runs.job import load_job, require_options_read
 from distsearch.runs.parts import write_part
 from distsearch.runs.plan import stream_tasks
 from distsearch.runs.reader import Run
@@ -76,21 +75,41 @@ def test_a_change_of_results_is_refused_by_name(revise, tmp_path, keys, file, me
 
 
 @pytest.mark.parametrize(
-    ("key", "value", "search"),
+    ("key", "value", "search", "asks"),
     [
-        ("tolerance", 0.1, "probability"),
-        ("temperature", 0.5, "draws"),
-        ("epsilon", 0.02, "mbr"),
-        ("draw_seed", 7, "draws"),
+        ("tolerance", 0.1, "probability", {"probability": True}),
+        ("temperature", 0.5, "draws", {"draws": 4}),
+        ("epsilon", 0.02, "mbr", {"draws": 4, "mbr": True}),
+        ("draw_seed", 7, "draws", {"draws": 4}),
     ],
 )
-def test_an_option_of_one_kind_of_search_is_free_until_the_setup_has_that_kind(revise, key, value, search):
-    before = revise(record(1))
-    after = revise(record(1, search), **{key: value})
-    assert getattr(Run("run").setup("a").decoding, key) == value
-    assert len({FrontierStore(Storage("run"), "a", plan.setup).file(1, "exact") for plan in (before, after)}) == 1
-    with pytest.raises(UserError, match=f"{key} changed from {value}"):
-        revise()
+def test_an_option_of_one_kind_of_search_comes_with_that_kind_and_stays(revise, key, value, search, asks):
+    revise(record(1))
+    with pytest.raises(UserError, match=f"setup a: {key} is read only by {next(iter(asks))}"):
+        revise(**{key: value})
+    revise(record(1, search, proven=1), **{key: value}, **asks)
+    for without_that_kind in ({}, {key: value}):
+        assert getattr(revise(**without_that_kind).setup.decoding, key) == value
+    for keys in (asks, {key: 3 * value}):
+        with pytest.raises(UserError, match=f"{key} changed from {value}"):
+            revise(**keys)
+
+
+def test_setups_may_share_an_option_that_only_some_of_them_read():
+    def check(search, overrides=(), **setups):
+        setups = {name: {"model": "m", "source": "s"} | keys for name, keys in setups.items()}
+        require_options_read(
+            load_job({"output": "o", "setups": setups, "search": search}, **dict(overrides)).setups, {}
+        )
+
+    check({"temperature": 0.7, "seed": 3}, a={"draws": 4, "sample": 9}, b={"probability": True})
+    check({"sample": 9, "seed": 3}, {"first": 2}, a={})
+    with pytest.raises(UserError, match="setup b: temperature is read only by draws and mbr"):
+        check({}, a={"draws": 4}, b={"probability": True, "temperature": 0.7})
+    with pytest.raises(UserError, match="length_penalty is read only by beams"):
+        check({"length_penalty": 1}, a={"probability": True})
+    with pytest.raises(UserError, match="for draws give draw_seed"):
+        check({"seed": 3}, a={"draws": 4})
 
 
 def test_changed_choices_are_refused_by_their_first_difference(revise, tmp_path):
@@ -114,7 +133,7 @@ def test_a_pattern_that_names_the_references_gets_them_all_and_holds_them_fixed(
         revise(pattern="{reference}")
     revise(record(1), pattern="{reference}", references=["reference", "second"])
     tasks = stream_tasks(Run("run"), revise(pattern="{reference}"))
-    assert [task.reference_texts for task in tasks] == [("two", "2"), ("three", "3"), ("four", "4")]
+    assert [task.reference_texts for task in tasks] == [("2", "two"), ("3", "three"), ("4", "four")]
     (tmp_path / "second").write_text("1\n2\nIII\n4\n")
     for references, line in [(["reference", "second"], 3), (["reference"], 1)]:
         with pytest.raises(UserError, match=f"references in its pattern changed, first at line {line}"):

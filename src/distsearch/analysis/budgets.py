@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from distsearch.analysis.sentence import SearchOutcome, SentenceOutcomes
 from distsearch.analysis.summary import Z_95, wilson_interval
+from distsearch.records.kinds import search_kind
 from distsearch.records.settings import MAX_BUDGET
 
 BUDGETS = tuple(10**power for power in range(3, round(math.log10(MAX_BUDGET)) + 1))
@@ -67,7 +68,8 @@ def larger_budgets(sentences: Iterable[SentenceOutcomes]) -> list[LargerBudget]:
     unproven = defaultdict(list)
     for sentence in sentences:
         for key, outcome in sentence.outcomes.items():
-            if outcome.status == "budget" and (need := states_needed(outcome)):
+            # A probability's estimate is only a lower bound.
+            if outcome.status == "budget" and not search_kind(key[0]).bounds_mass and (need := states_needed(outcome)):
                 unproven[key].append((need, outcome))
     rows = []
     for key, pairs in sorted(unproven.items()):

@@ -3,18 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count, pairwise
 from typing import NamedTuple
 
 from distsearch.audit.line import EXACTLY, Line, Skip
 from distsearch.audit.plain import Ids
 from distsearch.audit.space import SearchSpace
-from distsearch.records import SEARCH_ERROR_TOLERANCE, Record
+from distsearch.records import SEARCH_ERROR_TOLERANCE, Record, Unsearchable
 
 LISTED_TEXTS = 100
 CUTOFF_STEP = 3.0  # by how much each walk's cutoff lies below the one before
 ROUNDING_SHARE = 1e-6  # rounding moves a mass by more than this share of it, so closer bounds would tell nothing
-NARROWEST = 1e-6  # no walk goes on to closer bounds, unless the tolerance is closer still
+NARROWEST = 1e-6  # no walk goes on to closer bounds, unless the tolerance or the first text's lead is closer still
 
 
 class _Walked(NamedTuple):
@@ -51,20 +52,47 @@ def bounds_agree(line: Line, record: Record) -> Iterator[str]:
     if listed > mass + rounding or (len(outputs) < LISTED_TEXTS and listed < mass - rounding):
         yield f"mass is {mass}, but the entries sum to {listed}"
     gap, tolerance = bound - mass, line.decoding.tolerance
-    if record.status != ("proven" if gap <= tolerance else "budget"):
-        yield f"it is marked {record.status}, but its bounds are {gap:.3g} apart and the tolerance is {tolerance:g}"
+    is_close, is_settled = gap <= tolerance, bool(record.proven) or bound == 0
+    if record.status != ("proven" if is_close and is_settled else "budget"):
+        apart = f"its bounds are {gap:.3g} apart and the tolerance is {tolerance:g}"
+        yield f"it is marked {record.status}, but {'no rank is certain' if is_close and not is_settled else apart}"
+    if (record.proven or 0) > len(outputs):
+        yield f"it counts {record.proven} entries as proven, but has {len(outputs)}"
+    # The last text needs no lead if no other can match, which the walk checks.
+    for rank, lead in enumerate(_leads(record)[: min(record.proven or 0, len(outputs) - 1)], 1):
+        if lead < gap - EXACTLY * bound:
+            yield f"it counts rank {rank} as proven, but that text leads by less than the {gap:.3g} left open"
+
+
+def _leads(record: Record) -> list[float]:
+    """Of each text over the next, with a tie allowed for."""
+    found = [math.exp(min(output.logprob, 0)) for output in record.hypotheses]
+    return [first * math.exp(SEARCH_ERROR_TOLERANCE) - second for first, second in pairwise([*found, 0.0])]
+
+
+def choices_are_listed(line: Line, record: Record) -> Iterator[str]:
+    choices, codec = {choice.strip() for choice in line.decoding.choices or ()}, line.model.codec
+    unlisted = choices - {output.text for output in record.hypotheses}
+    for choice in sorted(unlisted) if record.status == "proven" and len(choices) <= LISTED_TEXTS else ():
+        with suppress(Unsearchable):
+            ids = codec.encode_output(record.source, choice)
+            is_output = line.space(record).holds(ids) and codec.decode(ids).strip() == choice
+            if is_output and line.rescore(ids)[0] > -math.inf:
+                yield f"the list lacks the choice {choice!r}"
 
 
 def a_walk_finds_the_same_bounds(line: Line, record: Record) -> Iterator[str]:
-    """Walks ever lower, until its own bounds are as close as the record's. Within the tolerance, it may give up."""
+    """Walks ever lower, until its bounds are as close as the record's. It may give up once they bear out its claims."""
     assert record.mass is not None and record.mass_bound is not None
-    gap, tolerance = math.inf, line.decoding.tolerance
-    close_enough = max(record.mass_bound - record.mass, ROUNDING_SHARE * record.mass, min(tolerance, NARROWEST))
+    gap, claimed, own_gap = math.inf, line.decoding.tolerance, record.mass_bound - record.mass
+    if record.proven and (lead := _leads(record)[0]) >= own_gap:
+        claimed = min(claimed, lead)
+    close_enough = max(own_gap, ROUNDING_SHARE * record.mass, min(claimed, NARROWEST))
     for step in count(1):
         try:
             walked = _walk(line, -CUTOFF_STEP * step, line.space(record))
         except Skip:
-            if gap <= tolerance:
+            if gap <= claimed:
                 return
             raise
         faults, gap = list(_contradictions(line, record, walked)), walked.passed_over
@@ -103,7 +131,10 @@ def _contradictions(line: Line, record: Record, walked: _Walked) -> Iterator[str
         yield f"its bounds are {bounds(record.mass, gap)}, but a walk gives {bounds(found, walked.undecided)}"
     listed = {output.text: math.exp(output.logprob) for output in record.hypotheses}
     unlisted = min(listed.values()) if len(listed) == LISTED_TEXTS else 0.0  # the most that was found of another text
+    is_all = record.proven == len(listed) and 0 < len(listed) < LISTED_TEXTS  # no other text may pass the last
     for text in dict.fromkeys([*listed, *walked.by_text]):
         low, high, found = listed.get(text, 0.0), listed.get(text, unlisted) + gap, walked.by_text.get(text, 0.0)
+        if is_all and text not in listed:
+            high = min(high, min(listed.values()) * math.exp(SEARCH_ERROR_TOLERANCE))
         if contradict(low, high, found):
             yield f"it gives {text!r} {bounds(low, high - low)}, but a walk gives {bounds(found, walked.undecided)}"

@@ -21,6 +21,7 @@ def distribution_tables(records: Sequence[Record]) -> Iterator[Table]:
         best = record.hypotheses[:ROWS]
         columns: dict[str, Sequence[object]] = {}
         if record.search == PROBABILITY:
+            columns["rank"] = [f"{rank}{'?' * (rank > (record.proven or 0))}" for rank in range(1, len(best) + 1)]
             columns["probability"] = [f"{math.exp(output.logprob):#.4g}" for output in best]
         else:
             columns[f"{record.search} {record.size}"] = range(1, len(best) + 1)
@@ -38,7 +39,10 @@ def distribution_note(record: Record) -> str:
     more = f"; --json lists all {len(record.hypotheses):,}" if len(record.hypotheses) > ROWS else ""
     if record.search == PROBABILITY:
         assert record.mass is not None and record.mass_bound is not None
-        state = "proven within the tolerance" if record.status == "proven" else "out of budget"
+        state = "proven" if record.status == "proven" else "out of budget"
+        if record.status != "proven" and record.hypotheses and not record.proven:
+            state = "the likeliest text is uncertain"
+            state += f" (a proof needs over {record.budget:,} states)" if record.floor_estimate else ""
         return f"probability: {outer_range(record.mass, record.mass_bound)}, {state}, {record.states:,} states{more}"
     facts = [f"{len(record.hypotheses):,} distinct", f"{record.states:,} states"]
     facts += [f"mass {record.mass:#.3g}"] if record.mass is not None else []

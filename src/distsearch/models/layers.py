@@ -62,10 +62,10 @@ class Linear:
     def __call__(self, x: Tensor, activation: Activation | None = None) -> Tensor:
         if self._packed:
             fused = "relu" if isinstance(activation, torch.nn.ReLU) and not self._low_rank else "none"
-            padded = functional.pad(x, (0, 0, 0, spare)) if (spare := kernel_rows(len(x)) - len(x)) else x
-            y: Tensor = torch.ops.mkldnn._linear_pointwise(
-                padded.to(self.dtype), self._weight, self._bias, fused, [], ""
-            )
+            padded = x.to(self.dtype)
+            if spare := kernel_rows(len(x)) - len(x):
+                padded = functional.pad(padded, (0, 0, 0, spare))
+            y: Tensor = torch.ops.mkldnn._linear_pointwise(padded, self._weight, self._bias, fused, [], "")
             y = y[: len(x)]
             activation = activation if fused == "none" else None
         else:

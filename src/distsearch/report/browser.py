@@ -70,8 +70,9 @@ def _drawn(record: Record) -> list[list[Any]]:
 
 def _probability(record: Record) -> Entry:
     assert record.mass is not None and record.mass_bound is not None
+    bounds = outer_range(record.mass, record.mass_bound)
     return {
-        "probability": [record.mass, outer_range(record.mass, record.mass_bound), record.status == "proven"],
+        "probability": [record.mass, bounds, record.status == "proven", record.proven or 0],
         "probable": [[each.text, math.exp(each.logprob)] for each in record.hypotheses],
     }
 

@@ -111,7 +111,7 @@ class OldProbabilities:
         lacks_choices = decoding.choices and gap > 0 and len(logprobs) < (possible or 0) <= LISTED_TEXTS
         if row["status"] == "proven" and (lacks_choices or not (ranks or row["mass_bound"] == 0)):
             # With the budget that it used, any later job has a larger one, and so searches on.
-            return {"status": "budget", "budget": row["states"], "proven": ranks}
+            return {"status": "budget", "budget": row["states"], "proven": 0}
         return {"proven": ranks}
 
     def _setup(self, name: str) -> StoredSetup:

@@ -64,7 +64,8 @@ SECTION = Section(
             title="Mean probability",
             paper=None,
             reading="The true mean over these sentences lies within the range, which is rounded outward. An unproven "
-            "sentence ran out of budget before its bounds came within the tolerance. They hold all the same.",
+            "sentence's budget did not bring its bounds within the tolerance, or did not settle its likeliest text. "
+            "The bounds hold all the same.",
             columns="sentences mass mass_bound unproven widest_gap mean_states",
             rows=probability.summary,
             table=_printed,

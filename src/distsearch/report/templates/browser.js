@@ -12,7 +12,8 @@ const sentences = JSON.parse(byId("data").textContent).map((entry) => ({
     { size, text: entry.texts[text], score, mass, error, fork, loss })),
   ...Object.fromEntries(["draws", "mbr", "probable"].map((name) => (
     [name, (entry[name] ?? []).map(([text, ...numbers]) => [entry.texts[text], ...numbers])]))),
-  probability: entry.probability && { low: entry.probability[0], range: entry.probability[1], proven: entry.probability[2] },
+  probability: entry.probability && {
+    low: entry.probability[0], range: entry.probability[1], proven: entry.probability[2], ranks: entry.probability[3] },
   searchable: [entry.source, ...entry.references, ...entry.texts].join("\n").toLowerCase(),
 }));
 const errors = (sentence) => sentence.beams.filter((beam) => beam.error).length;
@@ -124,9 +125,10 @@ function detail(s) {
       s.mbr.map(([text, score, count]) => [count, shown(text), score.toFixed(2)])),
     table(`The best-scoring of ${s.draws[0]?.[3]} draws`, { Count: "number", Text: "text", Score: "number" },
       s.draws.map(([text, score, count]) => [count, shown(text), score.toFixed(4)])),
-    table(`Likeliest texts found, of a total probability of ${s.probability?.range}`,
-      { "#": "number", Text: "text", "Probability found": "number" },
-      s.probable.map(([text, probability], place) => [place + 1, shown(text), probability.toPrecision(4)])));
+    table(`Likeliest texts found, of a total probability of ${s.probability?.range} (ranks proven: ${s.probability?.ranks})`,
+      { Rank: "number", Text: "text", "Probability found": "number" },
+      s.probable.map(([text, probability], place) => [
+        place < s.probability.ranks ? place + 1 : `${place + 1}?`, shown(text), probability.toPrecision(4)])));
   cell.colSpan = COLUMNS.length;
   return element("tr", "detail", cell);
 }

@@ -18,8 +18,8 @@ from distsearch.search.objectives.base import EstimateFloor, Goal, Objective, St
 from distsearch.search.stage import Result, Stage
 
 MAX_TEXTS = 20_000  # beyond this the unlikelier half is forgotten; their probability stays in `mass`
-# A walk whose bounds are close spends this many states on its first text before it may give up. Unless all texts are
-# scored, a better one may yet turn up, so it also spends this share of its budget.
+# A walk spends this many states before it may give up on its first text. Unless the texts that can match are scored, a
+# better one may yet turn up, so it also spends this share of its budget.
 LEAST_STATES, LEAST_SHARE = 250, 0.001
 
 
@@ -65,9 +65,10 @@ class Probability(Objective[Goal]):
 
     def __init__(self, stage: Stage, sizes: Sequence[int], earlier: SavedWalk) -> None:
         super().__init__(stage, sizes, earlier)
-        self.goals = [Goal(1, stage.lengths.longest, earlier.expanded, stage.task.searches.budget, is_open=True)]
+        self._possible, budget = stage.guide.automaton.texts if stage.guide else None, stage.task.searches.budget
+        first_review = min(LEAST_STATES, budget) if self._possible else budget
+        self.goals = [Goal(1, stage.lengths.longest, earlier.expanded, first_review, is_open=True)]
         self.allowed_gap = stage.decoding.tolerance
-        self._possible = stage.guide.automaton.texts if stage.guide else None
         self._sums = Sums([earlier.findings])
         # The walk may come to these too, so they are kept apart from its sums. Either is a lower bound for a text.
         self._usual: dict[str, TextSum] = {}
@@ -113,22 +114,26 @@ class Probability(Objective[Goal]):
         mass = min(max(sums.mass, listed), 1.0)
         bound = min(max(sums.mass + gap, mass), 1.0)
         ranked = [found for _, found in _likeliest(texts, LISTED_TEXTS + 1)]
-        logprobs, is_complete = [found.logprob for found in ranked], texts.keys() == self._possible
+        logprobs = [found.logprob for found in ranked]
         # Either bounds what one text can gain. The second is a difference, so it needs room for rounding.
         doubt = min(gap + sums.uncredited, bound * (1 + SEARCH_ERROR_TOLERANCE) - listed)
-        certain = certain_ranks(logprobs, doubt, is_complete=is_complete)
-        is_proven = bound - mass <= self.stage.decoding.tolerance and (certain > 0 or not (texts or gap))
+        certain = certain_ranks(logprobs, doubt, is_complete=texts.keys() == self._possible)
+        is_close = bound - mass <= (tolerance := self.stage.decoding.tolerance)
+        is_proven = is_close and (certain > 0 or not (texts or gap))
 
         if not is_proven and standing.states < budget and standing.best_unexpanded > -math.inf:
-            # The bounds are close, so only the first text is in doubt.
+            # Scored texts show at once what lead the first has. Otherwise that is asked once the bounds are close.
+            if certain or not (is_close or (self._usual and tolerance)):
+                goal.limit, self.allowed_gap, self.dives = budget, min(tolerance, 0.99 * gap), False
+                return None
             allowed = min(max(lead(logprobs) - sums.uncredited, 0), 0.99 * gap) if texts else 0
-            may_give_up = texts and standing.states >= max(LEAST_STATES, 0 if is_complete else LEAST_SHARE * budget)
+            may_give_up = texts and standing.states >= max(LEAST_STATES, 0 if self._usual else LEAST_SHARE * budget)
             if may_give_up and goal.floor_estimate is None:
                 # The best open prefix must fall by at least the factor by which the gap must.
                 return EstimateFloor(standing.best_unexpanded + math.log(allowed / gap) if allowed else -math.inf)
             if (goal.floor_estimate or 0) <= budget:
-                self.allowed_gap, self.dives = allowed, not is_complete
-                goal.limit, goal.floor_estimate = min(2 * standing.states, budget), None
+                goal.limit, self.allowed_gap, self.dives = min(2 * standing.states, budget), allowed, not self._usual
+                goal.floor_estimate = None
                 return None
         return Result(
             self.stage.seat,
