@@ -209,7 +209,12 @@ EXACT, PROBABILITY, DRAWS, MBR = ("exact", 5), ("probability", 1), ("draws", 16)
         ("loose", PROBABILITY, lambda r, _: only_text(r, 0), "lacks the choice"),
         ("rare", PROBABILITY, lambda r, _: with_probability(r, {0: 1.5}), "but a walk gives"),
         ("spent", PROBABILITY, lambda r, _: replace(r, status="proven"), "it is marked proven"),
-        ("spent", PROBABILITY, lambda r, _: replace(r, status="proven", proven=1, mass_bound=r.mass), "but a walk gives"),
+        (
+            "spent",
+            PROBABILITY,
+            lambda r, _: replace(r, status="proven", proven=1, mass_bound=r.mass),
+            "but a walk gives",
+        ),
     ],
 )
 def test_a_planted_fault_is_found(name, key, plant, reason, honest, tmp_path):

@@ -70,6 +70,17 @@ def test_it_gives_up_soon_on_long_unlikely_choices_and_lists_them_as_uncertain(r
     assert (record.mass_bound <= 0.001) == bounds_are_close
 
 
+def test_a_larger_budget_buys_a_proof_that_a_smaller_one_gave_up(monkeypatch):
+    monkeypatch.setattr(probability, "MOST_STATES", 0)
+    world = Spacious(vocabulary=7, max_length=13, spread=1.0)
+    machine = {"decoding": Decoding(choices=LONG), "reader": Unwilling}
+    first, saved, _ = sitting((), world, machine, probability=True, budget=5_000)
+    later, saved, _ = sitting(saved, world, machine, probability=True)
+    first, later = first["probability", 1], later["probability", 1]
+    assert (first.status, later.status, saved) == ("budget", "proven", ())
+    assert first.states < first.floor_estimate < 1.5 * later.states and first.states < first.budget
+
+
 @pytest.mark.parametrize("decoding", [Decoding(choices=LONG[:1]), Decoding(pattern=LONG[0])])
 def test_the_only_text_that_can_match_needs_no_lead(decoding):
     record, _ = search(Spacious(vocabulary=12, max_length=40, spread=1.0), decoding, reader=Unwilling)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.table import Table
 
-from distsearch.analysis.rough import outer_range
+from distsearch.analysis.rough import outer_range, rough
 from distsearch.cli.hypothesis_table import output_table, shown_output
 from distsearch.records import Record
 from distsearch.records.kinds import MBR, PROBABILITY, searches_where
@@ -42,7 +42,7 @@ def distribution_note(record: Record) -> str:
         state = "proven" if record.status == "proven" else "out of budget"
         if record.status != "proven" and record.hypotheses and not record.proven:
             state = "the likeliest text is uncertain"
-            state += f" (a proof needs over {record.budget:,} states)" if record.floor_estimate else ""
+            state += f" (a proof needs {rough(record.floor_estimate)} states or more)" if record.floor_estimate else ""
         return f"probability: {outer_range(record.mass, record.mass_bound)}, {state}, {record.states:,} states{more}"
     facts = [f"{len(record.hypotheses):,} distinct", f"{record.states:,} states"]
     facts += [f"mass {record.mass:#.3g}"] if record.mass is not None else []

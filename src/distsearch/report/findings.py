@@ -147,9 +147,7 @@ def _probability(row: Row, setup: ReportedSetup) -> Finding:
     event = "satisfies the constraint" if setup.stored.decoding.constrained else "lies in the search space"
     claim = f"The probability that an output {event} is {outer_range(row['mass'], row['mass_bound'])}, on average."
     proven = row["sentences"] - row["unproven"]
-    detail = (
-        f"The bounds and likeliest text are proven on {proven:,} of {count_of(row['sentences'], 'sentence')}."
-    )
+    detail = f"The bounds and likeliest text are proven on {proven:,} of {count_of(row['sentences'], 'sentence')}."
     return Finding(claim, detail, "probability")
 
 

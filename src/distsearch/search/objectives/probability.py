@@ -21,6 +21,9 @@ MAX_TEXTS = 20_000  # beyond this the unlikelier half is forgotten; their probab
 # A walk spends this many states before it may give up on its first text. Unless the texts that can match are scored, a
 # better one may yet turn up, so it also spends this share of its budget.
 LEAST_STATES, LEAST_SHARE = 250, 0.001
+# With close bounds, it gives up unless this many states will do, or this share of its budget. Ruling out each odd
+# tokenisation of long choices can take minutes a line, and hardly ever changes their order.
+MOST_STATES, MOST_SHARE = 20_000, 0.02
 
 
 class TextSum(NamedTuple):
@@ -131,8 +134,10 @@ class Probability(Objective[Goal]):
             if may_give_up and goal.floor_estimate is None:
                 # The best open prefix must fall by at least the factor by which the gap must.
                 return EstimateFloor(standing.best_unexpanded + math.log(allowed / gap) if allowed else -math.inf)
-            if (goal.floor_estimate or 0) <= budget:
-                goal.limit, self.allowed_gap, self.dives = min(2 * standing.states, budget), allowed, not self._usual
+            most = min(budget, max(MOST_STATES, int(MOST_SHARE * budget))) if is_close and may_give_up else budget
+            goal.floor_estimate = max(goal.floor_estimate or 0, standing.states + 1)
+            if goal.floor_estimate <= most:
+                goal.limit, self.allowed_gap, self.dives = min(2 * standing.states, most), allowed, not self._usual
                 goal.floor_estimate = None
                 return None
         return Result(
