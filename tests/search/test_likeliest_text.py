@@ -71,10 +71,11 @@ def test_it_gives_up_soon_on_long_unlikely_choices_and_lists_them_as_uncertain(r
 
 
 def test_a_larger_budget_buys_a_proof_that_a_smaller_one_gave_up(monkeypatch):
+    monkeypatch.setattr(probability, "LEAST_STATES", 10)
     monkeypatch.setattr(probability, "MOST_STATES", 0)
     world = Spacious(vocabulary=7, max_length=13, spread=1.0)
     machine = {"decoding": Decoding(choices=LONG), "reader": Unwilling}
-    first, saved, _ = sitting((), world, machine, probability=True, budget=5_000)
+    first, saved, _ = sitting((), world, machine, probability=True, budget=1_000)
     later, saved, _ = sitting(saved, world, machine, probability=True)
     first, later = first["probability", 1], later["probability", 1]
     assert (first.status, later.status, saved) == ("budget", "proven", ())

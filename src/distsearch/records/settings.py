@@ -87,7 +87,7 @@ class Decoding:
         float,
         Option(
             "T",
-            "--probability ends once its bounds are this close. Default: 0.001.",
+            "How close the bounds of --probability must come. Default: 0.001.",
             low=0,
             high=1,
             only_for=(PROBABILITY,),
