@@ -215,18 +215,14 @@ class Engine:
         advanced = False
         for method in self._methods:
             advanced |= method.advance()
-            self._move_on(self._take_results(method))
+            self._take_results(method)
         return advanced
 
-    def _take_results(self, method: Method) -> list[RunningTask]:
-        """Returns the sentences whose stage is over."""
-        results, method.results, over = method.results, [], []
-        for result in results:
-            sentence = self._seated[result.seat]
-            self._records.append(sentence.record(result))
-            if not sentence.lacking:
-                over.append(sentence)
-        return over
+    def _take_results(self, method: Method) -> None:
+        results, method.results = method.results, []
+        self._records += (self._seated[result.seat].record(result) for result in results)
+        sentences = (self._seated[seat] for seat in dict.fromkeys(result.seat for result in results))
+        self._move_on([sentence for sentence in sentences if not sentence.lacking])
 
     def _move_on(self, sentences: list[RunningTask]) -> None:
         """Start each sentence's next stage, or free its seat."""
@@ -242,7 +238,7 @@ class Engine:
                 self._fetcher.pool.unseat(sentence.seat, sentence.context_slots)
         for method, starting in stages.items():
             method.start(starting)
-            self._move_on(self._take_results(method))
+            self._take_results(method)
 
     def _drop(self, line: int) -> None:
         if (sentence := self._resumable.pop(line, None)) is None:
@@ -259,9 +255,8 @@ class Engine:
         method = self._method_of[sentence.kind]
         self._fetcher.cancel(sentence.seat)
         method.drop(sentence.seat)
-        lacking = set(sentence.lacking) - {result.size for result in method.results}
-        method.results += (Result(sentence.seat, size, "failed", reason=NOT_FINITE) for size in sorted(lacking))
-        self._move_on(self._take_results(method))
+        method.results += (Result(sentence.seat, size, "failed", reason=NOT_FINITE) for size in sentence.lacking)
+        self._take_results(method)
 
     def _held(self) -> Ints:
         roots = np.array([sentence.root for sentence in self._seated.values()], np.int64)

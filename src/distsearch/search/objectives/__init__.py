@@ -35,4 +35,4 @@ def merge(parts: Sequence[SavedWalk]) -> SavedWalk:
 
 
 def _highest(tables: Sequence[Floats]) -> Floats:
-    return np.array([max(values) for values in zip_longest(*tables, fillvalue=-np.inf)])
+    return np.array(list(map(max, zip_longest(*tables, fillvalue=-np.inf))))

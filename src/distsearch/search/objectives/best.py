@@ -132,10 +132,10 @@ class BestOutputs(Objective[ListGoal]):
         """As in a beam, a prefix is not worth following once `width` complete outputs have beaten it."""
         goal = self.goals[-1]
         rank = min(width, goal.n)
-        for last in () if self._by_length else goal.list.best(rank, rank - 1):
-            # Under a length penalty a longer output can still win, but seldom one of more than twice the length.
-            return last.score * math.pow(min(2 * len(last.token_ids), goal.longest), self.length_penalty)
-        return -math.inf
+        if self._by_length or not (last := goal.list.best(rank, rank - 1)):
+            return -math.inf
+        # Under a length penalty a longer output can still win, but seldom one of more than twice the length.
+        return last[0].score * math.pow(min(2 * len(last[0].token_ids), goal.longest), self.length_penalty)
 
     def review(self, goal: ListGoal, standing: Standing) -> Result | EstimateFloor | None:
         found, cutoff = goal.list, goal.cutoff

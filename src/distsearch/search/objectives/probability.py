@@ -55,9 +55,6 @@ class Sums:
             *kept, (_, best_forgotten) = _likeliest(self.texts, MAX_TEXTS // 2 + 1)
             self.texts, self.uncredited = dict(kept), self.uncredited + math.exp(best_forgotten.logprob)
 
-    def findings(self) -> Findings:
-        return vars(self) | {"texts": dict(self.texts)}
-
 
 def _likeliest(texts: dict[str, TextSum], count: int) -> list[tuple[str, TextSum]]:
     return heapq.nsmallest(count, texts.items(), key=lambda item: (-item[1].logprob, item[0]))
@@ -155,9 +152,9 @@ class Probability(Objective[Goal]):
         return tuple(Output(usual.logprob, usual.token_ids, usual.logprob) for usual in self._usual.values())
 
     def findings(self) -> Findings:
-        return self._sums.findings()
+        return vars(self._sums) | {"texts": dict(self._sums.texts)}
 
     @staticmethod
     def merged(parts: Sequence[SavedWalk]) -> tuple[tuple[Output, ...], Findings]:
         outputs = {output.token_ids: output for part in parts for output in part.outputs}
-        return tuple(outputs.values()), Sums(part.findings for part in parts).findings()
+        return tuple(outputs.values()), vars(Sums(part.findings for part in parts))

@@ -36,13 +36,12 @@ class Dives:
         if width := self.width.item(seat):
             self._cutoff[seat] = self._ledger.walks[seat].objective.dive_cutoff(width)
 
-    def due(self) -> Bools:
-        due: Bools = (self.width == 0) & (self._ledger.expanded >= self.next_at) & (self._affordable() >= 2)
-        return due
-
-    def begin(self, seats: Ints) -> None:
-        self.width[seats], self._cell[seats] = self._affordable()[seats], seats * self._ledger.depths
-        for seat in seats.tolist():
+    def begin_if_due(self, seats: Bools) -> None:
+        ledger = self._ledger
+        affordable = np.minimum(ledger.expanded // DIVE_SHARE, self._max_states) // self.deepest
+        due = seats & ledger.dives & (self.width == 0) & (ledger.expanded >= self.next_at) & (affordable >= 2)
+        for seat in due.nonzero()[0].tolist():
+            self.width[seat], self._cell[seat] = affordable[seat], seat * ledger.depths
             self.refresh(seat)
 
     def end(self, seats: Bools) -> None:
@@ -75,6 +74,3 @@ class Dives:
 
     def _cutoffs(self, nodes: Entries, indices: Ints) -> Floats:
         return np.maximum(self._ledger.keep_cutoff[nodes.cell[indices]], self._cutoff[nodes.seat[indices]])
-
-    def _affordable(self) -> Ints:
-        return np.minimum(self._ledger.expanded // DIVE_SHARE, self._max_states) // self.deepest

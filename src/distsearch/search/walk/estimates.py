@@ -1,9 +1,6 @@
 """When the floors of running walks are estimated: when an objective asks, and for the time left."""
 
-from typing import NamedTuple
-
 from distsearch.records.saved_walk import Outlook
-from distsearch.search.arrays import Ints
 from distsearch.search.objectives.base import Goal
 from distsearch.search.tree.fetcher import Fetcher
 from distsearch.search.walk.ledger import Ledger
@@ -11,59 +8,43 @@ from distsearch.search.walk.probe import Probes
 
 # Prefixes kept at each depth. A long walk can afford a closer estimate.
 MIN_WIDTH, MAX_WIDTH, STATES_PER_WIDTH = 8, 64, 2_000
-# An outlook is renewed when a walk's states have grown by this factor, while all of them cost this share of states.
+# An outlook is renewed when a walk's states have grown by this factor, while estimates cost this share of states.
 OUTLOOK_SPACING = 4
 OUTLOOK_SHARE = 0.03
 FIRST_OUTLOOK_STATES = 1_000
 
 
-class _Purpose(NamedTuple):
-    seat: int
-    goal: Goal
-
-
 class Estimates:
     def __init__(self, ledger: Ledger, fetcher: Fetcher) -> None:
         self._ledger = ledger
-        self._asked, self._interim = Probes[_Purpose](fetcher), Probes[_Purpose](fetcher)
-        self._expected: dict[int, int] = {}  # by seat
-        self._next_outlook: dict[int, int] = {}  # by seat, in states
-
-    def held(self) -> list[Ints]:
-        return [self._asked.held(), self._interim.held()]
-
-    def drop(self, seat: int) -> None:
-        self._asked.drop(seat)
-        self._interim.drop(seat)
-        self._expected.pop(seat, None)
-        self._next_outlook.pop(seat, None)
+        self.probes = Probes[tuple[int, Goal | None]](fetcher)  # by seat, and the goal that waits for it, if any
 
     def ask(self, seat: int, goal: Goal, cutoff: float) -> None:
         self._ledger.waits[seat] += 1
-        self._start(self._asked, seat, goal, cutoff)
+        self._start(seat, goal, cutoff, goal.longest)
 
     def advance(self, woken: set[int]) -> bool:
         """False if no row had come. Adds to `woken` the seats that waited for an estimate and have it."""
-        asked, interim = self._asked.advance(), self._interim.advance()
-        for (seat, goal), estimate in asked or ():
-            goal.floor_estimate = estimate
-            self._ledger.waits[seat] -= 1
-            woken.add(seat)
-        self._expected |= {purpose.seat: estimate for purpose, estimate in interim or ()}
-        return asked is not None or interim is not None
+        ended = self.probes.advance()
+        for (seat, goal), estimate in ended or ():
+            if goal is None:
+                walk = self._ledger.walks[seat]
+                walk.expected = min(estimate, walk.objective.stage.task.searches.budget)
+            else:
+                goal.floor_estimate = estimate
+                self._ledger.waits[seat] -= 1
+                woken.add(seat)
+        return ended is not None
 
-    def outlooks(self) -> dict[int, Outlook]:
-        """By seat. The last open goal, which is the longest list or output, stands for its walk. A sum has no floor."""
-        ledger, outlooks = self._ledger, {}
-        for seat, walk in ledger.walks.items():
-            states, affordable = ledger.expanded[seat], self._interim.rows <= OUTLOOK_SHARE * ledger.total_expanded
-            if affordable and states >= self._next_outlook.get(seat, FIRST_OUTLOOK_STATES) and not ledger.adds_up[seat]:
-                self._next_outlook[seat], goal = OUTLOOK_SPACING * states, walk.objective.open_goals[-1]
-                self._start(self._interim, seat, goal, goal.cutoff)
-            expected, budget = self._expected.get(seat), walk.objective.stage.task.searches.budget
-            outlooks[seat] = Outlook(ledger.spent(seat), expected and min(expected, budget))
-        return outlooks
+    def outlook(self, seat: int) -> Outlook:
+        """The last open goal, which is the longest list or output, stands for its walk. A sum has no cutoff."""
+        ledger, walk, states = self._ledger, self._ledger.walks[seat], int(self._ledger.expanded[seat])
+        is_due = states >= max(walk.next_outlook, FIRST_OUTLOOK_STATES) and not walk.objective.adds_up
+        if is_due and self.probes.rows <= OUTLOOK_SHARE * ledger.total_expanded:
+            walk.next_outlook, goal = OUTLOOK_SPACING * states, walk.objective.open_goals[-1]
+            self._start(seat, None, goal.cutoff, goal.longest)
+        return Outlook(ledger.spent(seat), walk.expected)
 
-    def _start(self, probes: Probes[_Purpose], seat: int, goal: Goal, cutoff: float) -> None:
+    def _start(self, seat: int, goal: Goal | None, cutoff: float, longest: int) -> None:
         width = min(max(MIN_WIDTH, int(self._ledger.expanded[seat]) // STATES_PER_WIDTH), MAX_WIDTH)
-        probes.start(_Purpose(seat, goal), self._ledger.walks[seat].objective.stage.root, cutoff, goal.longest, width)
+        self.probes.start((seat, goal), self._ledger.walks[seat].objective.stage.root, cutoff, longest, width)

@@ -20,6 +20,8 @@ class Walk:
     unused: list[SavedWalk]  # for such a later walk
     is_piece: bool = False
     elsewhere: int = 0  # prefixes that other pieces have expanded
+    expected: int | None = None  # its states in all, by the last estimate for an outlook
+    next_outlook: int = 0  # in states
 
 
 def lacking(goals: Iterable[Goal], best_dropped: Floats) -> frozenset[int]:

@@ -25,14 +25,6 @@ class Entries(NamedTuple):
     cell: Ints  # of its children, in the ledger's tables
 
 
-class Asked(NamedTuple):
-    """Nodes whose rows are awaited."""
-
-    seat: Ints
-    node: Ints
-    taken: Ints  # 0 for a new state; more for one that needs more children
-
-
 class OpenNodes:
     """The table is large, and a step changes little of it. So an entry that leaves only gets a `best` of -inf, and one
     that has fallen below its cutoff stays, until the table is tidied. Indices hold until the next `add` or `held`.
@@ -40,7 +32,7 @@ class OpenNodes:
 
     def __init__(self, fetcher: Fetcher, ledger: Ledger) -> None:
         self.entries = self._storage = Entries(NO_INTS, NO_INTS, NO_INTS, NO_FLOATS, NO_INTS)
-        self.asked = Asked(NO_INTS, NO_INTS, NO_INTS)
+        self.asked = self.entries  # whose rows are awaited: new states, and those that need more children
         self._fetcher, self._tree, self._continuations = fetcher, fetcher.tree, fetcher.continuations
         self._ledger, self._tidy_at = ledger, 0
 
@@ -51,11 +43,12 @@ class OpenNodes:
     def ask(self, seats: Ints, nodes: Ints) -> None:
         """For the rows of new states."""
         self._fetcher.ask(nodes)
-        self.asked = joined(self.asked, Asked(seats, nodes, np.zeros_like(nodes)))
+        cells = seats * self._ledger.depths + self._tree.depth[nodes] + 1
+        self.asked = joined(self.asked, Entries(seats, nodes, np.zeros_like(nodes), np.zeros(len(nodes)), cells))
 
-    def take_come(self) -> Asked:
+    def take_come(self) -> Entries:
         self.asked, come = parted(self.asked, self._fetcher.awaited(self.asked.node))
-        return come
+        return come._replace(best=self._continuations.child_logprob(come.node, come.taken))
 
     def add(self, new: Entries) -> None:
         if len(self.entries.node) > self._tidy_at:
@@ -103,10 +96,10 @@ class OpenNodes:
         if (summed := self._ledger.adds_up[seat]).any():  # another walk leaves the sums as they are, for a later one
             np.subtract.at(tree.unexplored, node[summed], np.exp(logprob[summed]))
         self.ask(seat, tree.children(node, token, logprob))
-        if len(needy := indices[available == 0]):
-            seat, node, taken, _, _ = self.remove(needy)
-            self._fetcher.ask_for_more(node, WIDENING * tree.stored_children[node])
-            self.asked = joined(self.asked, Asked(seat, node, taken))
+        if not available.all():
+            needy = self.remove(indices[available == 0])
+            self._fetcher.ask_for_more(needy.node, WIDENING * tree.stored_children[needy.node])
+            self.asked = joined(self.asked, needy)
 
     def prune(self, indices: Ints, seats: Bools) -> Ints:
         """Of these indices, drop the seats' entries that matter to no leading goal. Returns the others."""

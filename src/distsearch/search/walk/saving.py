@@ -29,7 +29,7 @@ class Saving:
 
     def __init__(self, parts: EngineParts, ledger: Ledger, nodes: OpenNodes, dives: Dives, floors: Estimates) -> None:
         self._tree, self._continuations = parts.fetcher.tree, parts.fetcher.continuations
-        self._sentences, self._drop = parts.resumable, parts.drop
+        self._sentences, self.drop = parts.resumable, parts.drop
         self._ledger, self._open, self._dives, self._estimates = ledger, nodes, dives, floors
         self._ended: list[tuple[int, SavedWalk | Cut]] = []
 
@@ -46,9 +46,6 @@ class Saving:
     def movable(self, line: int) -> bool:
         return line in self._sentences and (self._sentences[line].seat < 0 or self._seat(line) is not None)
 
-    def drop(self, line: int) -> None:
-        self._drop(line)
-
     def outputs(self, line: int) -> Sequence[Output]:
         return () if (seat := self._seat(line)) is None else self._ledger.walks[seat].objective.outputs()
 
@@ -59,8 +56,8 @@ class Saving:
             self._dives.refresh(seat)
 
     def outlooks(self) -> dict[int, Outlook]:
-        by_seat = self._estimates.outlooks()
-        return {line: by_seat[sentence.seat] for line, sentence in self._sentences.items() if sentence.seat in by_seat}
+        walks = self._ledger.walks.items()
+        return {walk.objective.stage.task.line: self._estimates.outlook(seat) for seat, walk in walks}
 
     def cut(self, line: int, pieces: int) -> Cut | None:
         if (seat := self._seat(line)) is not None:
@@ -90,7 +87,7 @@ class Saving:
             rest = self._piece(seat, whole, np.ones(len(whole.tree.node), bool))
             cut = Cut(replace(whole, tree=OpenTree.empty()), cut.spent, (rest,))
         self._ended.append((line, cut))
-        self._drop(line)
+        self.drop(line)
 
     def _save(self, seat: int) -> SavedWalk:
         ledger, walk, cells = self._ledger, self._ledger.walks[seat], self._ledger.cells_of(seat)
@@ -171,8 +168,7 @@ class Saving:
         cutoffs = ledger.lead_cutoff[ledger.cells_of(seat)][whole.tree.depth[whole.tree.node] + 1]
         piece_of = divide(whole.tree, cutoffs, shares)
         piece_of[len(indices) :] = 0  # their rows are under way
-        is_nearly_done = ledger.adds_up[seat] and whole.tree.unexplored.sum() <= ledger.allowed_gap[seat]
-        if must_share and (is_nearly_done or not piece_of.any()):
+        if must_share and not piece_of.any():
             return None
         self._open.remove(indices[piece_of[: len(indices)] > 0])
         kept, *given = (self._piece(seat, whole, piece_of == piece) for piece in np.union1d(piece_of, [0]))

@@ -16,7 +16,7 @@ from distsearch.search.stage import Result, Stage
 from distsearch.search.walk.dive import Dives
 from distsearch.search.walk.estimates import Estimates
 from distsearch.search.walk.ledger import Ledger, Walk, lacking
-from distsearch.search.walk.open_nodes import Asked, Entries, OpenNodes
+from distsearch.search.walk.open_nodes import Entries, OpenNodes
 from distsearch.search.walk.saving import Saving
 
 MIN_WIDTH, USUAL_WIDTH = 4, 8  # rows under way
@@ -61,7 +61,7 @@ class Walks:
         self._begin(beginning)
 
     def held(self) -> Ints:
-        return np.concatenate([self._open.held(), self._forced.held(), *self._estimates.held()])
+        return np.concatenate([self._open.held(), self._forced.held(), self._estimates.probes.held()])
 
     def drop(self, seat: int) -> None:
         self._end(np.arange(self._seats) == seat)
@@ -123,13 +123,12 @@ class Walks:
         self._open.clear(seats)
         for seat in seats.nonzero()[0].tolist():
             del self._ledger.walks[seat]
-            self._estimates.drop(seat)
+            self._estimates.probes.drop(seat)
             self._woken.discard(seat)
 
-    def _absorb(self, come: Asked) -> None:
-        ledger, tree, length = self._ledger, self._tree, self._tree.depth[come.node] + 1
-        cell, best = come.seat * ledger.depths + length, self._continuations.child_logprob(come.node, come.taken)
-        np.maximum.at(ledger.best_seen, cell, best)
+    def _absorb(self, come: Entries) -> None:
+        ledger, tree, length, cell = self._ledger, self._tree, self._tree.depth[come.node] + 1, come.cell
+        np.maximum.at(ledger.best_seen, cell, come.best)
         if self._constrained:
             at_limit = come.seat * ledger.depths + self._fetcher.longest[come.seat]
             np.maximum.at(ledger.best_seen, at_limit, tree.cut_off[come.node])
@@ -150,9 +149,9 @@ class Walks:
             for seat in set(seats[~ledger.adds_up[seats]].tolist()):  # a sum's cutoffs change only in a review
                 ledger.refresh(seat)
                 self._dives.refresh(seat)
-        self._open.add(Entries(come.seat, come.node, come.taken, best, cell))
+        self._open.add(come)
 
-    def _add_masses(self, come: Asked, may_end: Bools, rows: Ints, logprobs: Floats) -> None:
+    def _add_masses(self, come: Entries, may_end: Bools, rows: Ints, logprobs: Floats) -> None:
         """`rows` and `logprobs` are of the stored stops. Where none of those is impossible, there may be more."""
         ending, count = self._tree.ending[come.node] * may_end, len(come.node)
         has_more = np.bincount(rows, logprobs > -np.inf, count) >= self._fetcher.usual_stops[come.seat]
@@ -241,8 +240,7 @@ class Walks:
             roomy = seats & ledger.adds_up
             width = np.where(roomy, width, np.minimum(width, max(1, spare // SPARE_SLOTS_PER_ROW)))
             dives.end(seats & ~roomy & (dives.width > 1))
-        if (due := roomy & ledger.dives & dives.due()).any():
-            dives.begin(due.nonzero()[0])
+        dives.begin_if_due(roomy)
         # A dive needs the whole of one depth before the next. Otherwise go on once half of the rows have come.
         ready = np.where(dives.width > 0, under_way == 0, 2 * under_way <= width)
         counts: Ints = np.where(seats & ready, width - under_way, 0)
