@@ -43,14 +43,14 @@ class Sums:
             self.mass += part["mass"]
             self.uncredited += part["uncredited"]
             for text, (logprob, best_logprob, token_ids) in part["texts"].items():
-                self.add(text, TextSum(logprob, best_logprob, tuple(token_ids)))
+                self.add(text, logprob, best_logprob, tuple(token_ids))
 
-    def add(self, text: str, new: TextSum) -> None:
+    def add(self, text: str, logprob: float, best_logprob: float, token_ids: Tokens) -> None:
         if old := self.texts.get(text):
-            high, low = max(old.logprob, new.logprob), min(old.logprob, new.logprob)
-            best = max(old, new, key=lambda each: each.best_logprob)
-            new = best._replace(logprob=min(0.0, high + math.log1p(math.exp(low - high))))
-        self.texts[text] = new
+            logprob = min(0.0, max(old.logprob, logprob) + math.log1p(math.exp(-abs(old.logprob - logprob))))
+            if old.best_logprob >= best_logprob:
+                _, best_logprob, token_ids = old
+        self.texts[text] = TextSum(logprob, best_logprob, token_ids)
         if len(self.texts) > MAX_TEXTS:
             *kept, (_, best_forgotten) = _likeliest(self.texts, MAX_TEXTS // 2 + 1)
             self.texts, self.uncredited = dict(kept), self.uncredited + math.exp(best_forgotten.logprob)
@@ -69,7 +69,7 @@ class Probability(Objective[Goal]):
         first_review = min(LEAST_STATES, budget) if self._possible else budget
         self.goals = [Goal(1, stage.lengths.longest, earlier.expanded, first_review, is_open=True)]
         self.allowed_gap = stage.decoding.tolerance
-        self._sums = Sums([earlier.findings])
+        self._sums, self._decode = Sums([earlier.findings]), stage.codec.decode
         # The walk may come to these too, so they are kept apart from its sums. Either is a lower bound for a text.
         self._usual: dict[str, TextSum] = {}
         self.offer(earlier.outputs)
@@ -89,20 +89,17 @@ class Probability(Objective[Goal]):
                     yield ids
 
     def offer(self, outputs: Iterable[Output]) -> None:
-        self._usual |= {self._text(ids): TextSum(logprob, logprob, ids) for _, ids, logprob in outputs}
+        self._usual |= {self._decode(ids).strip(): TextSum(logprob, logprob, ids) for _, ids, logprob in outputs}
 
     def least_scores(self, by_length: Floats) -> None:
         by_length[self.stage.lengths.shortest : self.stage.lengths.longest + 1] = -math.inf
 
     def add_output(self, score: float, token_ids: Tokens, logprob: float, path: Floats) -> None:
-        self._sums.add(self._text(token_ids), TextSum(logprob, logprob, token_ids))
+        self._sums.add(self._decode(token_ids).strip(), logprob, logprob, token_ids)
 
     def add_mass(self, mass: float, unlisted: float) -> None:
         self._sums.mass += mass
         self._sums.uncredited += unlisted
-
-    def _text(self, token_ids: Tokens) -> str:
-        return self.stage.codec.decode(token_ids).strip()
 
     def dive_cutoff(self, width: int) -> float:
         return max((found.logprob for found in self._sums.texts.values()), default=-math.inf)
