@@ -20,7 +20,7 @@ from benchmarks.speed.subjects import GENERIC_SHAPES, RANDOM, load_subject
 from benchmarks.speed.timing import ratios, show, spread
 from distsearch.corpus import read_lines
 from distsearch.models.ensemble import joined
-from distsearch.models.generic import GenericLogits
+from distsearch.models.generic.uncached import GenericLogits
 from distsearch.records import Decoding, Tuning
 from distsearch.search.engine import Engine
 

@@ -27,8 +27,25 @@ _SMALL = {
     r"num_experts_per_tok|moe_top_?k|moe_k|top_k_experts": 2,
     r"n_group|topk_group|n_groups|mamba_n_groups|first_k_dense_replace": 1,
     r"(mamba_)?(d_state|state_size|chunk_size)|ssm_state_size": 8,
+    r"sliding_window|attention_chunk_size": 4,
     r"num_kv_shared_layers": 0,
     r"max_position_embeddings|n_positions": 64,
+}
+_LATENT = dict(head_dim=8, qk_head_dim=16, v_head_dim=12, num_experts_per_tok=2, n_group=1, topk_group=1)
+_MAMBA = dict(mamba_n_heads=4, mamba_d_head=16)
+# What the patterns cannot work out: sizes that depend on each other, and a layer of each kind.
+_BY_HAND = {
+    **dict.fromkeys(("deepseek_v2", "deepseek_v3", "youtu"), _LATENT),
+    **dict.fromkeys(("hunyuan_v1_dense", "hunyuan_v1_moe", "ministral"), dict(head_dim=16)),
+    "bamba": _MAMBA | dict(attn_layer_indices=[1]),
+    "gemma3n_text": dict(altup_num_inputs=2, laurel_rank=4, intermediate_size=[32, 32]),
+    "granitemoehybrid": _MAMBA | dict(layer_types=["linear_attention", "full_attention"]),
+    "jamba": dict(attn_layer_period=2, attn_layer_offset=1),
+    "lfm2": dict(layer_types=["conv", "full_attention"]),
+    "lfm2_moe": dict(layer_types=["conv", "full_attention"], num_dense_layers=1),
+    "mamba2": dict(num_heads=4),
+    "nemotron": dict(num_key_value_heads=2),
+    "nemotron_h": dict(layers_block_type=["linear_attention", "moe", "full_attention"]),
 }
 
 
@@ -54,7 +71,7 @@ def _config(model_type):
         sides["encoder"]["is_decoder"], sides["decoder"]["add_cross_attention"] = False, True
         return transformers.EncoderDecoderConfig(**sides, **_IDS)
     default = transformers.AutoConfig.for_model(model_type)
-    settings = _shrunk(default)
+    settings = _shrunk(default) | _BY_HAND.get(model_type, {})
     if model_type in TEXT_TO_TEXT:
         settings |= _IDS
     elif hasattr(default, "is_decoder"):

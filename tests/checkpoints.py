@@ -4,7 +4,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from distsearch.models.loading import auto_class
+from distsearch.models.weights.loading import auto_class
 
 WORDS = list("abcdefgh")
 PAD, EOS, UNK, BOS = range(4)

@@ -14,7 +14,7 @@ import transformers
 
 from benchmarks.speed import beams, exact, host, memory, precision, sharing
 from benchmarks.speed.subjects import RANDOM, SHAPES, load_subject
-from distsearch.models.loading import choose_device
+from distsearch.models.weights.loading import choose_device
 from distsearch.records import Decoding, Tuning
 
 HEADLINE = ("exact", "limit", "same", "lists", "narrow", "beams", "sharing", "host", "memory")

@@ -1,7 +1,7 @@
 """What a lower precision gains in speed, and how often it changes a list."""
 
 from benchmarks.speed.timing import now, ratios, show, spread
-from distsearch.models.loading import configure_torch
+from distsearch.models.weights.loading import configure_torch
 
 TURN_STEPS = 50
 

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from distsearch.corpus import read_lines
 from distsearch.models import Checkpoint
-from distsearch.models.loading import choose_device, configure_torch
+from distsearch.models.weights.loading import choose_device, configure_torch
 from distsearch.records import Decoding, Searches, Task, Tuning
 from distsearch.search.engine import Engine
 

@@ -11,9 +11,9 @@ import transformers
 
 from distsearch.audit.sieve import sift
 from distsearch.audit.space import SearchSpace, whole_match
-from distsearch.models.codec import TextCodec
-from distsearch.models.ensemble_codec import EnsembleCodec
-from distsearch.models.loading import load_text_side
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.text.ensemble_codec import EnsembleCodec
+from distsearch.models.weights.loading import load_text_side
 from distsearch.records import Decoding, Hypothesis
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.reader import Run

@@ -10,7 +10,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 import distsearch
-from distsearch.models.codec import TextCodec
+from distsearch.models.text.codec import TextCodec
 from distsearch.records import Decoding, UserError
 from tests.checkpoints import BOS, EOS, random_model
 from tests.search.synthetic import assert_bounds_hold, assert_claims_hold, enumerate_all, narrowed

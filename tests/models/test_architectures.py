@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from distsearch.models import load_checkpoint
-from distsearch.models.loading import load_weights
+from distsearch.models.weights.loading import load_weights
 from distsearch.records import Decoding, Tuning, UserError
 from tests.architectures import ARCHITECTURES, TEXT_TO_TEXT, tiny_model
 from tests.checkpoints import EOS, TOKENS, word_tokenizer

@@ -8,9 +8,9 @@ import torch
 
 from distsearch.models import Checkpoint, attention
 from distsearch.models.families import decoder_of
-from distsearch.models.graphs import graph_rows, padded_rows
+from distsearch.models.fast.graphs import graph_rows, padded_rows
 from distsearch.models.layers import Head, Weights
-from distsearch.models.pooled import Network
+from distsearch.models.fast.pooled import Network
 from distsearch.models.probe import Probe
 from distsearch.records import Decoding
 from tests.checkpoints import FAMILIES, FAST, random_model, tokenizer_for
@@ -23,7 +23,7 @@ def backend_on_device(name):
     if name != "triton":
         return getattr(attention, name), "cpu"
     pytest.importorskip("triton")
-    from distsearch.models.triton_attention import fused
+    from distsearch.models.fast.triton_attention import fused
 
     return fused, "cuda" if GPU else "cpu"
 

@@ -4,8 +4,8 @@ import pytest
 import transformers
 
 from distsearch.models import preflight
-from distsearch.models.codec import TextCodec
-from distsearch.models.loading import load_text_side
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.weights.loading import load_text_side
 from distsearch.records import Decoding, UserError
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.manifest import read_manifest

@@ -5,7 +5,7 @@ import torch
 
 from distsearch.models import attention
 from distsearch.models.families import WITH_ENCODER, decoder_of
-from distsearch.models.pooled import Network
+from distsearch.models.fast.pooled import Network
 from distsearch.records import Context
 from tests.checkpoints import FAST, random_model
 from tests.search.test_device import Traffic

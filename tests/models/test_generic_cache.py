@@ -3,7 +3,7 @@
 import pytest
 
 from distsearch.models import Checkpoint
-from distsearch.models.generic_cache import CachedModel
+from distsearch.models.generic.cached import CachedModel
 from distsearch.records import Decoding
 from tests.architectures import tiny_model
 from tests.checkpoints import TOKENS, random_model, tokenizer_for, word_tokenizer

@@ -11,9 +11,9 @@ import transformers
 from tokenizers import Tokenizer
 
 from distsearch.models import Checkpoint, generation, load_checkpoint, preflight
-from distsearch.models.chat import CHAT_DATE
-from distsearch.models.codec import TextCodec
-from distsearch.models.loading import load_text_side, load_weights
+from distsearch.models.text.chat import CHAT_DATE
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.weights.loading import load_text_side, load_weights
 from distsearch.records import Decoding, Tuning, UserError
 from tests import unusual
 from tests.architectures import tiny_model

@@ -12,8 +12,8 @@ import torch
 import transformers
 
 from distsearch.models import Checkpoint, load_checkpoint
-from distsearch.models.audio import read_samples
-from distsearch.models.generic_cache import CachedModel
+from distsearch.models.text.audio import read_samples
+from distsearch.models.generic.cached import CachedModel
 from distsearch.records import Decoding, Tuning, UserError
 from distsearch.runs.checkpoints import fetch_model
 from tests.models.reference import search

@@ -11,6 +11,7 @@ import torch
 
 from distsearch.constraints.spelling import Spelling
 from distsearch.models.model import BoundModel
+from distsearch.records.memory import SlotCost
 from distsearch.records import Context, Decoding, Searches, Task, Tuning
 from distsearch.search.engine import Engine
 
@@ -105,7 +106,8 @@ class SlotReader:
 
 
 def engine_for(world, decoding=None, batch_size=8, slots=500, reader=SlotReader, **options):
-    model = BoundModel(world, torch.device("cpu"), 1024, lambda slots, _: reader(world, slots))
+    cpu = torch.device("cpu")
+    model = BoundModel(world, cpu, SlotCost({cpu: 1024}), lambda slots, _: reader(world, slots))
     return Engine(model, decoding or Decoding(), Tuning(batch_size=batch_size), slots=slots, **options)
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from distsearch.corpus import read_lines, stream_lines
-from distsearch.models.codec import TextCodec
+from distsearch.models.text.codec import TextCodec
 from distsearch.records import Decoding, UserError
 from distsearch.training.batches import IGNORED, Batches
 from distsearch.training.pairs import TokenPairs, _language_check, prepare, survey

@@ -1,6 +1,5 @@
 """The ways to get a Searcher."""
 
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,8 +11,6 @@ from distsearch.records import Decoding, Tuning, UserError
 
 if TYPE_CHECKING:
     from distsearch.search.protocol import Model
-
-log = logging.getLogger(__name__)
 
 ModelName = str | os.PathLike[str]
 
@@ -32,7 +29,7 @@ def load_model(model: ModelName | Sequence[ModelName], **options: Any) -> Search
         raise UserError("load_model needs at least one model")
 
     from distsearch.engines.assembly import LoadedModel
-    from distsearch.models.loading import configure_torch
+    from distsearch.models.weights.devices import configure_torch
 
     bound = LoadedModel(folders, decoding, tuning, preflight=[]).bind(decoding, Clips())
 
@@ -55,9 +52,8 @@ def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
     decoding, tuning = _settings(options)
 
     from distsearch.models.custom import bind_custom
-    from distsearch.models.families import path_warnings
     from distsearch.models.live import LiveCheckpoint, evaluating
-    from distsearch.models.loading import configure_torch
+    from distsearch.models.weights.devices import configure_torch
     from distsearch.runs.clips import Clips
 
     if hasattr(model, "next_logits"):
@@ -72,8 +68,6 @@ def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
         return Searcher(use_custom, decoding, tuning)
     if tokenizer is None or not hasattr(model, "generation_config"):
         raise UserError("wrap_model takes a generating transformers model and its tokenizer, or a CustomModel")
-    for warning in path_warnings(model.config):
-        log.warning("%s", warning)
     return Searcher(LiveCheckpoint(model, tokenizer, decoding, tuning.threads, Clips().read).use, decoding, tuning)
 
 

@@ -15,9 +15,9 @@ from torch.nn import functional
 
 from distsearch.audit.plain import Ids
 from distsearch.audit.space import REPLACEMENT, SearchSpace
-from distsearch.models.codec import TextCodec
-from distsearch.models.ensemble_codec import EnsembleCodec
-from distsearch.models.vocabulary import OutputVocabulary
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.text.ensemble_codec import EnsembleCodec
+from distsearch.models.text.vocabulary import OutputVocabulary
 
 
 def sift(space: SearchSpace, prefix: Ids, logprobs: Tensor, least: float) -> int:

@@ -7,8 +7,8 @@ from typing import Any
 import regex
 
 from distsearch.audit.plain import Ids
-from distsearch.models.codec import TextCodec
-from distsearch.models.ensemble_codec import EnsembleCodec
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.text.ensemble_codec import EnsembleCodec
 
 MATCH_SECONDS = 5  # a pattern that is quick for an automaton may take `regex` for ever
 _WHITE_SPACE = r"[\s\x1c-\x1f]*"  # all that `str.strip` strips

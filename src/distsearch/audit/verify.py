@@ -17,9 +17,10 @@ from distsearch.audit.plain import PlainModel, cache_works, plain_mixture
 from distsearch.audit.rounding import MEASURED_IN
 from distsearch.audit.samples import PAIRS_PER_STATE
 from distsearch.corpus import Corpus, lot
-from distsearch.models.ensemble_codec import joint_codec
-from distsearch.models.loading import choose_device, configure_torch, load_tokenizer, load_weights, quietly
-from distsearch.models.speech import codec_for
+from distsearch.models.text.ensemble_codec import joint_codec
+from distsearch.models.weights.devices import choose_device, configure_torch
+from distsearch.models.weights.loading import load_tokenizer, load_weights, quietly
+from distsearch.models.text.speech import codec_for
 from distsearch.records import Record, Tuning, Unsearchable, UserError
 from distsearch.records.kinds import MBR
 from distsearch.runs.checkpoints import fetch_model, joint_identity

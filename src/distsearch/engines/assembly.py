@@ -9,7 +9,7 @@ from distsearch.engines.attending import AttendingEngine
 from distsearch.models.checkpoint import load_checkpoint, preflight_members
 from distsearch.models.cross_attention import AttentionReader
 from distsearch.models.ensemble import joined
-from distsearch.models.loading import load_text_side
+from distsearch.models.weights.loading import load_text_side
 from distsearch.records import Decoding, Tuning
 from distsearch.runs.clips import Clips
 from distsearch.search.engine import Engine
@@ -54,5 +54,5 @@ class LoadedModel:
         """An engine that also serves `Task.attention`."""
         model = self._members[0].bind(decoding)
         # Load this copy first, since the engine sizes its pool from the memory that is left.
-        self._attention = self._attention or AttentionReader(self._folders[0], decoding.dtype, model.device)
+        self._attention = self._attention or AttentionReader(self._folders[0], decoding.dtype, [model.device])
         return AttendingEngine(assemble(model, decoding, tuning), partial(self._attention, model.codec))

@@ -58,7 +58,7 @@ class Checkpoints:
     def preflight(self, setup: StoredSetup, sources: Sequence[str]) -> list[str]:
         from distsearch.models.checkpoint import preflight_members
         from distsearch.models.cross_attention import require_cross_attention
-        from distsearch.models.loading import load_text_side
+        from distsearch.models.weights.loading import load_text_side
 
         text_sides = [load_text_side(folder) for folder in self._folders(setup)]
         if setup.attention:
@@ -66,7 +66,7 @@ class Checkpoints:
         return preflight_members(text_sides, setup.decoding, sources)
 
     def subwords(self, setup: StoredSetup, sources: Sequence[str]) -> list[int]:
-        from distsearch.models.loading import load_tokenizer
+        from distsearch.models.weights.loading import load_tokenizer
 
         if setup.audio:
             return [0] * len(sources)  # a clip has none

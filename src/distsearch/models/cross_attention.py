@@ -8,8 +8,10 @@ from typing import Any
 
 import torch
 
-from distsearch.models.codec import TextCodec
-from distsearch.models.loading import load_weights
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.weights.devices import place, precision
+from distsearch.models.weights.loading import load_weights
+from distsearch.models.inputs import model_inputs
 from distsearch.models.sizes import is_speech
 from distsearch.records import Attention, Hypothesis, UserError
 
@@ -28,19 +30,18 @@ def require_cross_attention(config: Any, members: int = 1) -> None:
 class AttentionReader:
     """A second copy of the model, since the search's fused attention never forms the weights."""
 
-    def __init__(self, folder: Path, dtype: str, device: torch.device) -> None:
-        self._model = load_weights(folder, dtype, attn_implementation="eager").to(device).eval()
+    def __init__(self, folder: Path, dtype: str, devices: Sequence[torch.device]) -> None:
+        self._model = place(load_weights(folder, dtype, attn_implementation="eager"), devices).eval()
+        self._dtype = dtype
 
     @torch.inference_mode()
     def __call__(self, codec: TextCodec, source: str, output: Hypothesis) -> Attention | None:
         """None if a weight is not finite."""
-        context, device = codec.encode_source(source), self._model.device
-        layers = self._model(
-            input_ids=torch.tensor([context.encoder_ids], device=device),
-            decoder_input_ids=torch.tensor([context.decoder_ids + output.token_ids[:-1]], device=device),
-            output_attentions=True,
-            use_cache=False,
-        ).cross_attentions
+        context = codec.encode_source(source)
+        inputs = model_inputs(self._model, [context], [context.decoder_ids + output.token_ids[:-1]])
+        with precision(self._dtype):
+            layers = self._model(**inputs, output_attentions=True, use_cache=False).cross_attentions
+        layers = [layer.cpu() for layer in layers]
         # [layer, output token, source token], each row from the step that wrote its token
         weights = torch.cat(layers).double().mean(1)[:, len(context.decoder_ids) - 1 :].round(decimals=DIGITS)
         if not weights.isfinite().all():

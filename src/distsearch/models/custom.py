@@ -1,15 +1,17 @@
 """A user's own model, which need not come from `transformers`."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from distsearch.constraints.spelling import Spelling
-from distsearch.models.codec import with_prompt
+from distsearch.models.text.codec import with_prompt
 from distsearch.models.model import BoundModel
-from distsearch.models.prefixes import Prefix, PrefixPool
-from distsearch.models.spelling import spelling_of
+from distsearch.models.generic.prefixes import Prefix, PrefixPool
+from distsearch.models.text.spelling import spelling_of
+from distsearch.models.weights.devices import precision
 from distsearch.records import Context, CustomModel, Decoding, UserError
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 
@@ -58,5 +60,5 @@ def bind_custom(model: CustomModel, decoding: Decoding) -> BoundModel[CustomCode
         return logits.to("cpu", torch.float32, copy=True).contiguous()
 
     codec = CustomCodec(model, decoding)
-    slot_bytes = PrefixPool.slot_bytes(codec.max_length)
-    return BoundModel(codec, torch.device("cpu"), slot_bytes, lambda slots, _: PrefixPool(next_logits, slots))
+    cost, exact = PrefixPool.slot_cost(codec.max_length), partial(precision, "float32")
+    return BoundModel(codec, torch.device("cpu"), cost, lambda slots, _: PrefixPool(next_logits, slots), running=exact)

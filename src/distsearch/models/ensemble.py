@@ -3,16 +3,18 @@
 A slot's number means the same prefix in every member, so a slot costs what the members' slots cost together.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from distsearch.models.codec import TextCodec
-from distsearch.models.ensemble_codec import EnsembleCodec
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.text.ensemble_codec import EnsembleCodec
 from distsearch.models.model import BoundModel
 from distsearch.records import Context, UserError
+from distsearch.records.memory import SlotCost
 
 BLOCK = 2**17  # logits that are mixed at a time on a CPU, so that they stay in its cache
 
@@ -24,9 +26,11 @@ def joined(members: Sequence[BoundModel[TextCodec]]) -> BoundModel[TextCodec] | 
     if len(devices := {str(member.device) for member in members}) > 1:
         raise UserError(f"an ensemble's members must be on one device, but are on {' and '.join(sorted(devices))}")
     codec = EnsembleCodec([member.codec for member in members])
-    slot_bytes = sum(member.slot_bytes for member in members)
+    costs = [member.slot_cost for member in members]
+    sizes = sum((Counter(each.by_device) for each in costs), Counter[torch.device]())
+    cost = SlotCost(sizes, max(each.slots_per_row for each in costs))
     weight_bytes = sum(member.weight_bytes for member in members)
-    return BoundModel(codec, members[0].device, slot_bytes, partial(_MemberSlots, members), weight_bytes=weight_bytes)
+    return BoundModel(codec, members[0].device, cost, partial(_MemberSlots, members), weight_bytes=weight_bytes)
 
 
 class _MemberSlots:

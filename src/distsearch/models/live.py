@@ -8,17 +8,19 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.modules import module as torch_module
 
-from distsearch.models.adapters import adapter_switches, plain_view
-from distsearch.models.alterations import first_alteration
+from distsearch.models.swaps import configs_of, is_intercepted
 from distsearch.models.checkpoint import Checkpoint
-from distsearch.models.codec import TextCodec
-from distsearch.models.loading import configure_torch
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.weights.devices import configure_torch
 from distsearch.models.model import BoundModel
-from distsearch.models.speech import ReadClip
+from distsearch.models.text.speech import ReadClip
 from distsearch.records import Decoding
 
 log = logging.getLogger(__name__)
+
+_LIBRARIES = ("torch.", "transformers.", "peft.")
 
 
 @contextmanager
@@ -35,9 +37,9 @@ def evaluating(model: object) -> Iterator[None]:
 
 
 class LiveCheckpoint:
-    """Our decoder holds packed copies of the weights, so it is built again whenever anything has changed.
+    """We hold packed weights and a shared prompt's keys, so the model is bound again whenever anything has changed.
 
-    What a hook or a replaced layer does can change unseen, so the generic path keeps nothing from one use to the next.
+    What a hook or a foreign layer does can change unseen, so with those nothing is kept from one use to the next.
     """
 
     def __init__(
@@ -48,7 +50,8 @@ class LiveCheckpoint:
         self._decoding = decoding
         self._threads = threads
         self._read_clip = read_clip
-        self._fast_for: list[Any] | None = None  # the state that the fast path was built from
+        self._bound: BoundModel[TextCodec] | None = None
+        self._bound_for: list[Any] | None = None
         self._warn_once = cache(log.warning)
 
     @contextmanager
@@ -56,26 +59,39 @@ class LiveCheckpoint:
         dtype = str(self._model.dtype).removeprefix("torch.")
         configure_torch(self._model.device, dtype, self._threads)
         with evaluating(self._model):
-            if self._fast_for is None or first_alteration(plain_view(self._model)) or self._state() != self._fast_for:
-                self._fast_for = None
+            if self._bound is None or self._bound_for is None or self._state() != self._bound_for:
+                if self._bound is not None:
+                    self._bound.release()
+                self._bound = None
                 checkpoint = Checkpoint(self._model, self._tokenizer, dtype, self._warn_once)
                 self._bound = checkpoint.bind(self._decoding, read_clip=self._read_clip)
-                self._fast_for = self._state() if checkpoint.is_fast else None
+                self._bound_for = self._state()
                 for notice in self._bound.codec.notices:
                     self._warn_once(notice)
             yield self._bound
 
-    def _state(self) -> list[Any]:
+    def _state(self) -> list[Any] | None:
         model, tokenizer = self._model, getattr(self._tokenizer, "tokenizer", self._tokenizer)
+        if torch_module._global_forward_hooks or torch_module._global_forward_pre_hooks:
+            return None
+        if any(is_intercepted(part) or not type(part).forward.__module__.startswith(_LIBRARIES) for part in model.modules()):
+            return None
         return [
             *map(_checksum, (*model.parameters(), *model.buffers())),
-            *adapter_switches(plain_view(model)),
-            *(repr(vars(config)) for config in (model.config, model.generation_config)),
+            *map(_switches, model.modules()),
+            *(repr(vars(config)) for config in (*configs_of(model), model.generation_config)),
             *(repr(getattr(tokenizer, key, None)) for key in ("special_tokens_map", "chat_template")),
             *(repr(getattr(tokenizer, key, None)) for key in ("src_lang", "tgt_lang", "legacy_behaviour")),
             len(tokenizer),
             tokenizer("a", verbose=False)["input_ids"],
         ]
+
+
+def _switches(module: Any) -> tuple[Any, ...]:
+    """Such as a scale, or which adapters are on. Those can change while no weight does."""
+    simple = (int, float, str, list, tuple, dict)
+    tables = ("_modules", "_parameters", "_buffers")
+    return module, repr([x for name, x in vars(module).items() if isinstance(x, simple) and name not in tables])
 
 
 def _checksum(weight: Tensor) -> tuple[Any, ...]:

@@ -1,14 +1,16 @@
 """A network bound to one setup's codec: what the search engine drives."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from distsearch.models.transfer import upload
+from distsearch.models.weights.devices import upload
 from distsearch.records import Context
+from distsearch.records.memory import SlotCost
 
 CodecType = TypeVar("CodecType")
 
@@ -33,7 +35,11 @@ MakeSlots = Callable[[int, int], Slots]  # given the numbers of slots and seats
 class DecoderPath(Protocol):
     """One way to run a checkpoint, which all its setups share."""
 
-    def slot_bytes(self, max_length: int) -> int: ...
+    @property
+    def shares_prompts(self) -> bool:
+        """Whether it can read a prompt in parts, and so the start that all have in common just once."""
+
+    def slot_cost(self, max_length: int) -> SlotCost: ...
 
     def prepare(self, max_length: int, shared: tuple[int, ...], lazy_memory: bool = False) -> MakeSlots:
         """Read a setup's shared prompt. With `lazy_memory`, pages are taken only as slots are used."""
@@ -44,30 +50,37 @@ class BoundModel(Generic[CodecType]):
         self,
         codec: CodecType,
         device: torch.device,
-        slot_bytes: int,
+        slot_cost: SlotCost,
         make_slots: MakeSlots,
         banned_ids: Sequence[int] = (),
         banned_first_ids: Sequence[int] = (),
         *,
         weight_bytes: int = 0,
+        running: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
         self.codec = codec
         self.device = device
-        self.slot_bytes = slot_bytes
+        self.slot_cost = slot_cost
         self.weight_bytes = weight_bytes
         self._make_slots = make_slots
+        self._running = running
         self._banned_ids = torch.tensor(banned_ids, dtype=torch.long, device=device)
         self._banned_first_ids = torch.tensor(banned_first_ids, dtype=torch.long, device=device)
 
     def allocate(self, slots: int, seats: int) -> None:
-        vars(self).pop("_slots", None)  # there may not be room for two pools
+        self.release()  # there may not be room for two pools
         self._slots = self._make_slots(slots, seats)
 
+    def release(self) -> None:
+        vars(self).pop("_slots", None)
+
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
-        self._slots.start(seats, contexts, slots)
+        with self._running():
+            self._slots.start(seats, contexts, slots)
 
     def step(self, rows: Tensor) -> Tensor:
-        logits = self._slots.step(rows).index_fill_(1, self._banned_ids, -torch.inf)
+        with self._running():
+            logits = self._slots.step(rows).index_fill_(1, self._banned_ids, -torch.inf)
         if len(self._banned_first_ids):
             roots = upload((rows[4] == 0).nonzero(), self.device)
             logits.view(-1).index_fill_(0, (roots * logits.shape[1] + self._banned_first_ids).flatten(), -torch.inf)

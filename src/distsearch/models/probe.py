@@ -1,26 +1,36 @@
 """Short comparisons with `transformers` at load time, so that an unusual checkpoint cannot give wrong proofs."""
 
+from collections import defaultdict
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import torch
 import transformers
 from torch import Tensor
 
-from distsearch.models.codec import TextCodec
-from distsearch.models.generation import keys_set, listed_ids
-from distsearch.models.generic import teacher_forced_logits
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.text.generation import keys_set, listed_ids
+from distsearch.models.generic.uncached import teacher_forced_logits
 from distsearch.models.inputs import model_inputs
 from distsearch.models.model import BoundModel, DecoderPath, MakeSlots, Slots
 from distsearch.models.sizes import is_speech, source_width
-from distsearch.models.vocabulary import OutputVocabulary, output_vocabulary
+from distsearch.models.text.vocabulary import OutputVocabulary, output_vocabulary
+from distsearch.models.swaps import Swap, configs_of, swapped
 from distsearch.records import Context, Unsearchable, UserError
 from distsearch.records.context import Speech
 
 STEPS = 6
 GREEDY_STEPS = 4
+NARROW_WINDOW = 3
 # In logprob, averaged over the model's own distribution. A wrong map is off by a tenth of a nat or much more.
 TOLERANCE = {"float32": 1e-3, "tf32": 5e-2, "float16": 5e-2, "bfloat16": 0.25}
+
+
+class _Output(NamedTuple):
+    seat: int
+    tokens: tuple[int, ...]
+    late: int  # by so many steps
 
 
 def _distance(found: Tensor, expected: Tensor) -> float:
@@ -31,15 +41,19 @@ def _distance(found: Tensor, expected: Tensor) -> float:
 
 
 class Probe:
-    """Three sentences decoded side by side: two of one length, which the generic path batches, and one of another."""
+    """Three sentences decoded side by side: two of one length, which the generic path batches, and one of another.
+
+    The second starts a step late, and the first has a branch. A window that is wider than these short texts is tried
+    a second time, narrowed so that they cross it.
+    """
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         vocabulary = output_vocabulary(tokenizer, model.config)
         ids = range(min(source_width(model.config) or 1000, 1000))
         ordinary = [token for token in ids if token in vocabulary.tokens and token not in vocabulary.special_ids]
         ordinary = ordinary or sorted(vocabulary.tokens)
-        picks = torch.randint(len(ordinary), (6, 2 * STEPS), generator=torch.Generator().manual_seed(0)).tolist()
-        a, b, c, *outputs = (tuple(ordinary[pick] for pick in row) for row in picks)
+        picks = torch.randint(len(ordinary), (7, 2 * STEPS), generator=torch.Generator().manual_seed(0)).tolist()
+        a, b, c, *outputs, branch = (tuple(ordinary[pick] for pick in row) for row in picks)
         self.shared = () if model.config.is_encoder_decoder else b[:3]
         if is_speech(model.config):
             starts = enumerate((a[:1], b[:2], c[:1]))
@@ -48,21 +62,37 @@ class Probe:
             sides = [(a[:7], a[7:8]), (b[:4], b[7:9]), (c[:7], c[7:8])]
             self.contexts = [Context(source, start, 1, STEPS) for source, start in sides]
         else:
-            prompts = [((b[0], a[0]), 1), (b[:5], 3), ((b[0], c[0]), 1)]
+            prompts = [((b[0], a[0]), 1), (b[:6], 3), ((b[0], c[0]), 1)]
             self.contexts = [Context((), prompt, 1, STEPS, shared) for prompt, shared in prompts]
         outputs[1] = (outputs[1][0], *_padding_in_use(model.config, vocabulary), *outputs[1][1:])
-        self._outputs = [output[: STEPS - 1] for output in outputs]
-        logits = [teacher_forced_logits(model, *pair) for pair in zip(self.contexts, self._outputs, strict=True)]
-        self._expected = torch.stack(logits, dim=1)  # [steps, sentences, vocabulary]
-        self.width: int = self._expected.shape[-1]
+        self._outputs = [_Output(seat, output[: STEPS - 1 - seat % 2], seat % 2) for seat, output in enumerate(outputs)]
+        self._outputs.append(_Output(0, (outputs[0][0], *branch[: STEPS - 3]), 1))
+        narrowed = [
+            (config, name, NARROW_WINDOW)
+            for config in configs_of(model)
+            for name in ("sliding_window", "attention_chunk_size")
+            if isinstance(size := vars(config).get(name), int) and size > NARROW_WINDOW
+        ]
+        self._trials: list[tuple[list[Swap], Tensor]] = []
+        for swaps in ([], narrowed) if narrowed else ([],):
+            with swapped(swaps):
+                logits = [teacher_forced_logits(model, self.contexts[seat], tokens) for seat, tokens, _ in self._outputs]
+            self._trials.append((swaps, torch.cat(logits)))
+        self.width: int = logits[0].shape[1]
 
     @property
     def overflows(self) -> bool:
-        return bool(self._expected.log_softmax(-1).isnan().any())
+        return bool(self._trials[0][1].log_softmax(-1).isnan().any())
 
     def error(self, path: DecoderPath) -> float:
         """How far a path's logprobs are from those of `transformers`."""
-        return _distance(_step_through(path.prepare(STEPS, self.shared), self.contexts, self._outputs), self._expected)
+        errors, shared = [], self.shared if path.shares_prompts else ()
+        contexts = [replace(context, shared=min(context.shared, len(shared))) for context in self.contexts]
+        for swaps, expected in self._trials:
+            with swapped(swaps):
+                found = _step_through(path.prepare(STEPS, shared), contexts, self._outputs)
+            errors.append(_distance(found, expected))
+        return float(torch.tensor(errors).max())  # unlike Python's, this maximum keeps a NaN
 
 
 def _noise(config: Any, seed: int) -> Speech:
@@ -78,21 +108,23 @@ def _padding_in_use(config: Any, vocabulary: OutputVocabulary) -> list[int]:
     return [i for i in padding if not config.is_encoder_decoder or i in starts or not vocabulary.is_padding(i)]
 
 
-def _step_through(make_slots: MakeSlots, contexts: list[Context], outputs: list[Any]) -> Tensor:
-    """Logits [steps, sentences, vocabulary] before each token of equally long `outputs`, and after the last."""
-    count, steps = len(contexts), len(outputs[0]) + 1
+def _step_through(make_slots: MakeSlots, contexts: list[Context], outputs: list[_Output]) -> Tensor:
+    """The logits before each token of each output, and after its last. A prefix is computed only once."""
     ends = torch.tensor([1, *(context.slots for context in contexts)]).cumsum(0).tolist()
-    nodes = torch.arange(count * steps).view(steps, count) + ends[-1]
-    slots = make_slots(int(nodes.max()) + 1, count)
-    slots.start(range(count), contexts, list(map(range, ends, ends[1:])))
-    pairs = zip(contexts, outputs, strict=True)
-    tokens = torch.tensor([(context.decoder_ids[-1], *output) for context, output in pairs]).T
-    found = []
-    for depth in range(steps):
-        parents = nodes[depth - 1] if depth else torch.zeros(count, dtype=torch.long)
-        rows = torch.stack([torch.arange(count), nodes[depth], parents, tokens[depth], torch.full((count,), depth)])
-        found.append(slots.step(rows).clone())
-    return torch.stack(found)
+    prefixes = [(seat, tokens[:depth], late + depth) for seat, tokens, late in outputs for depth in range(len(tokens) + 1)]
+    slot_of: dict[tuple[int, tuple[int, ...]], int] = {}
+    steps = defaultdict(list)
+    for seat, prefix, step in prefixes:
+        if (seat, prefix) not in slot_of:
+            parent = slot_of[seat, prefix[:-1]] if prefix else 0
+            slot = slot_of[seat, prefix] = ends[-1] + len(slot_of)
+            steps[step].append((seat, slot, parent, (contexts[seat].decoder_ids + prefix)[-1], len(prefix)))
+    slots = make_slots(ends[-1] + len(slot_of), len(contexts))
+    slots.start(range(len(contexts)), contexts, list(map(range, ends, ends[1:])))
+    found: dict[int, Tensor] = {}
+    for _, rows in sorted(steps.items()):
+        found.update(zip((row[1] for row in rows), slots.step(torch.tensor(rows).T.contiguous()).clone(), strict=True))
+    return torch.stack([found[slot_of[seat, prefix]] for seat, prefix, _ in prefixes])
 
 
 def check_greedy(model: Any, bound: BoundModel[TextCodec], width: int, tolerance: float) -> None:
@@ -109,7 +141,7 @@ def check_greedy(model: Any, bound: BoundModel[TextCodec], width: int, tolerance
 
     def error(use_cache: bool) -> float:
         tokens, expected = _generate(model, bound.codec, context, shut_out, use_cache)
-        found = _step_through(make_slots, [context], [tokens[:-1]])[:, 0]
+        found = _step_through(make_slots, [context], [_Output(0, tuple(tokens[:-1]), 0)])
         return _distance(found.masked_fill(shut_out, -torch.inf), expected)
 
     with suppress(Exception):  # a fault in how `generate` uses its cache does not count

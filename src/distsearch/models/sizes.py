@@ -2,6 +2,10 @@
 
 from typing import Any
 
+from distsearch.records.settings import MAX_OUTPUT_LENGTH, MAX_PROMPT_LENGTH
+
+MAX_POSITIONS = MAX_PROMPT_LENGTH + MAX_OUTPUT_LENGTH
+
 
 def is_speech(config: Any) -> bool:
     return bool(config.model_type == "whisper")

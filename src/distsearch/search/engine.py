@@ -1,9 +1,11 @@
 """The engine: it seats sentences, runs their stages in turn, and has the fetcher compute what the searches ask for."""
 
+import logging
 import math
+import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache
+from functools import cache, partial
 from typing import cast
 
 import numpy as np
@@ -11,6 +13,7 @@ import torch
 
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
 from distsearch.records.kinds import BEAM, DRAWS, MBR, REFERENCE
+from distsearch.records.memory import is_out_of_memory
 from distsearch.records.saved_walk import Handover, ResumableTask
 from distsearch.search.arrays import Ints
 from distsearch.search.decoders.beam import Beams
@@ -26,6 +29,8 @@ from distsearch.search.tree.fetcher import Fetcher
 from distsearch.search.tree.pool import pool_slots
 from distsearch.search.walk.walks import Walks
 
+log = logging.getLogger(__name__)
+
 METHODS: dict[str, Callable[[EngineParts], Method]] = {
     BEAM: Beams,
     DRAWS: Draws,
@@ -39,6 +44,8 @@ GPU_BATCH_SIZE = 4096
 WINDOW = 16  # children of each prefix that usually reach the host
 ROWS_PER_NEWCOMER = 24  # sentences join in groups, one for this many rows of a batch, since the encoder is faster so
 FIRST_ROWS_PER_SENTENCE = 8  # a guess, until a task has shown what is wanted
+TOKENS_PER_ROW = 4  # newcomers are read this many tokens at a time for each row of a batch, padding included
+FIRST_PATIENCE = 100  # steps before a halved batch is doubled again; each failure doubles them
 ROUNDS = 4  # how often in a step the searches may go on with rows that are in the tree already
 NOT_FINITE = "the model's scores are not finite; if the dtype is float16, use bfloat16 or float32"
 
@@ -60,8 +67,12 @@ class Engine:
         overlap: bool | None = None,
     ) -> None:
         on_gpu = model.device.type == "cuda"
-        self.batch_size = tuning.batch_size or (GPU_BATCH_SIZE if on_gpu else CPU_BATCH_SIZE)
         self.counters = Counters(slots=slots or pool_slots(model, tuning))
+        self.batch_size = tuning.batch_size or (GPU_BATCH_SIZE if on_gpu else CPU_BATCH_SIZE)
+        if slots_per_row := model.slot_cost.slots_per_row:
+            self.batch_size = min(self.batch_size, max(1, self.counters.slots // slots_per_row))
+        self._full_batch_size = self.batch_size
+        self._steps_to_grow = self._patience = FIRST_PATIENCE
         self._model = model
         self._decoding = decoding
         # While a GPU computes one batch, the host takes in the one before and prepares the next.
@@ -69,16 +80,18 @@ class Engine:
         # Greedy search needs a sentence for each row, and each sentence at least two slots.
         rows_at_once = self.batch_size * (1 + self._overlap)
         self._seats = max(1, min(rows_at_once + self._group_size, self.counters.slots // 2))
-        self._fetcher = Fetcher(model, decoding, self.counters.slots, self._seats, window, self._held)
+        # The parts refer to each other. They hold the engine and the model weakly, so that the pool goes with those.
+        engine = weakref.proxy(self)
+        held, drop = partial(Engine._held, engine), partial(Engine._drop, engine)
+        self._fetcher = Fetcher(weakref.proxy(model), decoding, self.counters.slots, self._seats, window, held)
         self._resumable: dict[int, RunningTask] = {}  # by line
-        parts = EngineParts(
-            self._fetcher, model.codec, decoding, self._seats, rows_at_once, self._resumable, self._drop
-        )
+        parts = EngineParts(self._fetcher, model.codec, decoding, self._seats, rows_at_once, self._resumable, drop)
         methods = {make: make(parts) for make in dict.fromkeys(METHODS.values())}
         self.handover: Handover = cast(Walks, methods[Walks]).saving
         self._methods = list(methods.values())
         self._method_of = {kind: methods[make] for kind, make in METHODS.items()}
         model.allocate(self.counters.slots + 1, self._seats)
+        self._lost_pool = False
 
         codec = model.codec
         self._token_text = cache(lambda token: codec.decode((token, codec.stop_ids[0])))
@@ -140,9 +153,14 @@ class Engine:
         self._admit()
         if not self._try_batch():
             self.batch_size //= 2
+            self._steps_to_grow = self._patience = 2 * self._patience
+            log.warning("the device ran out of memory, so batches have %s rows for now", f"{self.batch_size:,}")
             self._fetcher.forget_slots()
-            self._model.allocate(self.counters.slots + 1, self._seats)  # drops what it kept for the larger batches
-            self._unread = list(self._seated.values())
+            self._unread, self._lost_pool = list(self._seated.values()), True
+        elif self.batch_size < self._full_batch_size:
+            self._steps_to_grow -= 1
+            if not self._steps_to_grow:
+                self.batch_size, self._steps_to_grow = min(2 * self.batch_size, self._full_batch_size), self._patience
         rounds = 0
         while self._advance() and (queued := len(self._fetcher.queue)) < self.batch_size:
             if (rounds := rounds + 1) >= ROUNDS and (queued or self._records):
@@ -154,6 +172,9 @@ class Engine:
     def _try_batch(self) -> bool:
         """False if the device ran out of memory."""
         try:
+            if self._lost_pool:
+                self._model.allocate(self.counters.slots + 1, self._seats)  # drops what it kept for larger batches
+                self._lost_pool = False
             self._read_newcomers()
             rows = self._fetcher.launch(self.batch_size)
             if rows:
@@ -163,8 +184,8 @@ class Engine:
             if len(self._fetcher.under_way) > (self._overlap and rows > 0):
                 for seat in self._fetcher.land():
                     self._fail(self._seated[seat])
-        except torch.OutOfMemoryError:
-            if self.batch_size == 1:
+        except RuntimeError as error:
+            if self.batch_size == 1 or not is_out_of_memory(error):
                 raise
             return False
         return True
@@ -202,7 +223,12 @@ class Engine:
         self._move_on(sentences)
 
     def _read_newcomers(self) -> None:
-        if sentences := [sentence for sentence in self._unread if self._seated.get(sentence.seat) is sentence]:
+        """Those of like lengths go together, so that an encoder has little padding."""
+        unread = [sentence for sentence in self._unread if self._seated.get(sentence.seat) is sentence]
+        unread.sort(key=lambda sentence: sentence.context.slots)
+        while unread:
+            count = max(1, TOKENS_PER_ROW * self.batch_size // max(1, unread[-1].context.slots))
+            sentences, unread = unread[-count:], unread[:-count]
             self._model.start(
                 [sentence.seat for sentence in sentences],
                 [sentence.context for sentence in sentences],

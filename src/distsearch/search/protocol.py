@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from distsearch.constraints.spelling import Spelling
 from distsearch.records import Context
+from distsearch.records.memory import SlotCost
 
 if TYPE_CHECKING:
     import torch
@@ -47,7 +48,7 @@ class Model(Protocol):
     def device(self) -> "torch.device": ...
 
     @property
-    def slot_bytes(self) -> int: ...
+    def slot_cost(self) -> SlotCost: ...
 
     @property
     def weight_bytes(self) -> int: ...

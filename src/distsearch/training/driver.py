@@ -11,7 +11,8 @@ from typing import Any
 import filelock
 import transformers
 
-from distsearch.models.loading import choose_device, load_tokenizer, load_weights
+from distsearch.models.weights.devices import choose_device
+from distsearch.models.weights.loading import load_tokenizer, load_weights
 from distsearch.records import UserError
 from distsearch.runs.checkpoints import TRAINING_RECORD, fetch_model
 from distsearch.runs.storage import Storage

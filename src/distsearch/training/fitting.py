@@ -17,8 +17,8 @@ from pytorch_optimizer import Lamb
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from distsearch.models.codec import TextCodec
-from distsearch.models.loading import has_adapter, load_text_side, load_weights
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.weights.loading import has_adapter, load_text_side, load_weights
 from distsearch.records import Decoding, UserError
 from distsearch.training.batches import IGNORED, Batches
 from distsearch.training.pairs import TokenPairs

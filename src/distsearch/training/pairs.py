@@ -13,7 +13,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 from pydantic import BaseModel
 
 from distsearch.corpus import lot, stream_pairs
-from distsearch.models.codec import TextCodec
+from distsearch.models.text.codec import TextCodec
 from distsearch.records import UserError
 from distsearch.runs.remote import PatientOpener
 from distsearch.training.recipe import TrainingStage

@@ -12,7 +12,7 @@ import sentencepiece
 import transformers
 
 from distsearch.corpus import lot
-from distsearch.models.loading import load_tokenizer
+from distsearch.models.weights.loading import load_tokenizer
 from distsearch.records import UserError
 from distsearch.records.settings import MAX_OUTPUT_LENGTH
 from distsearch.runs.checkpoints import fetch_model

@@ -87,15 +87,18 @@ class MaskTable:
             of_rows.append(self._cramped[key])
             cramped.append((row, mask.row))
         if new:
-            self._append(torch.from_numpy(np.stack(new)))
+            # If the device has no room for them, the table must not go on to name rows that it lacks.
+            known, count = (self._roomy, self._cramped), self._count
+            self._count, self._roomy, self._cramped = 0, {}, {}
+            self._append(torch.from_numpy(np.stack(new)), count)
+            self._count, (self._roomy, self._cramped) = count + len(new), known
         return Masks(self._table, np.array(of_rows), *np.array(cramped, np.int64).reshape(-1, 2).T)
 
-    def _append(self, masks: Tensor) -> None:
-        end = self._count + len(masks)
+    def _append(self, masks: Tensor, start: int) -> None:
+        end = start + len(masks)
         if end > len(self._table):
             larger = self._table.new_empty((end + end // 2, masks.shape[1]))
-            if self._count:
-                larger[: self._count] = self._table[: self._count]
+            if start:
+                larger[:start] = self._table[:start]
             self._table = larger
-        self._table[self._count : end].copy_(masks.pin_memory() if self._table.is_cuda else masks, non_blocking=True)
-        self._count = end
+        self._table[start:end].copy_(masks.pin_memory() if self._table.is_cuda else masks, non_blocking=True)

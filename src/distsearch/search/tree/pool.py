@@ -25,17 +25,22 @@ NODES_BETWEEN_SWEEPS = 32_768  # at least; more if more survived the last sweep
 
 
 def pool_slots(model: Model, tuning: Tuning) -> int:
+    size = model.slot_cost.bytes
     if tuning.pool_mb is not None:
-        return tuning.pool_mb * MB // model.slot_bytes
-    if model.device.type == "cuda":
+        return tuning.pool_mb * MB // size
+    if on_gpus := {device: share for device, share in model.slot_cost.by_device.items() if device.type == "cuda"}:
         torch.cuda.empty_cache()
-        free, total = torch.cuda.mem_get_info(model.device)
-        own_share = torch.cuda.get_per_process_memory_fraction(model.device) * total  # workers may share a card
-        free = min(free, int(own_share) - torch.cuda.memory_reserved(model.device))
-        return min(int(free * GPU_SHARE) // model.slot_bytes, GPU_MAX_SLOTS)
+        return min(GPU_MAX_SLOTS, *(int(_free_bytes(gpu) * GPU_SHARE) // share for gpu, share in on_gpus.items()))
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    useful = max(CPU_POOL_MB * MB, min(CPU_MIN_SLOTS * model.slot_bytes, memory // 4))
-    return min(min(useful, cpu_pool_mb(model.weight_bytes) * MB) // model.slot_bytes, CPU_MAX_SLOTS)
+    useful = max(CPU_POOL_MB * MB, min(CPU_MIN_SLOTS * size, memory // 4))
+    most = GPU_MAX_SLOTS if model.device.type == "cuda" else CPU_MAX_SLOTS
+    return min(min(useful, cpu_pool_mb(model.weight_bytes) * MB) // size, most)
+
+
+def _free_bytes(gpu: torch.device) -> int:
+    free, total = torch.cuda.mem_get_info(gpu)
+    own_share = torch.cuda.get_per_process_memory_fraction(gpu) * total  # workers may share a card
+    return min(free, int(own_share) - torch.cuda.memory_reserved(gpu))
 
 
 class SlotBudget:
@@ -53,7 +58,7 @@ class SlotBudget:
         self._shared_root = np.zeros(seats, np.int64)  # of a sentence whose nodes may serve another of its searches
         self._tree = tree
         self._reserve = model.codec.max_length
-        self._slot_bytes = model.slot_bytes
+        self._slot_bytes = model.slot_cost.bytes
         self._free_slots = np.arange(slots, 0, -1)
         self._arrivals = self._taken_since_sweep = self._survivors = 0
         self.require(1)

@@ -1,4 +1,4 @@
-"""Any `transformers` model through its own forward pass, on whole prefixes. generic_cache.py is faster."""
+"""Any `transformers` model through its own forward pass, on whole prefixes. cached.py is faster."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,8 +10,9 @@ from torch import Tensor
 
 from distsearch.models.inputs import encoder_inputs, last_logits_only, model_inputs
 from distsearch.models.model import MakeSlots
-from distsearch.models.prefixes import Prefix, PrefixPool
+from distsearch.models.generic.prefixes import Prefix, PrefixPool
 from distsearch.records import Context
+from distsearch.records.memory import SlotCost
 
 TOKENS_PER_CALL = 1024
 CACHED_SOURCES = 256
@@ -21,11 +22,13 @@ def teacher_forced_logits(model: Any, context: Context, prefix: Prefix) -> Tenso
     """The logits after the context and after each token of `prefix`: the definition that every path must match."""
     output = model(**model_inputs(model, [context], [context.decoder_ids + prefix]), use_cache=False)
     logits: Tensor = output.logits[0, len(context.decoder_ids) - 1 :]
-    return logits.float()
+    return logits.to(torch.float32, copy=True)
 
 
 class GenericLogits:
     """Batches only rows of equal lengths, so nothing rests on how an unknown model treats padding."""
+
+    shares_prompts = False
 
     def __init__(self, model: Any, reuses_encoder: bool) -> None:
         self.reuses_encoder = reuses_encoder
@@ -33,10 +36,12 @@ class GenericLogits:
         self._encode = lru_cache(CACHED_SOURCES)(self._run_encoder) if reuses_encoder else None
         self._options = {"use_cache": False, **last_logits_only(model)}
 
-    def slot_bytes(self, max_length: int) -> int:
-        return PrefixPool.slot_bytes(max_length)
+    def slot_cost(self, max_length: int) -> SlotCost:
+        return PrefixPool.slot_cost(max_length)
 
     def prepare(self, max_length: int, shared: Prefix, lazy_memory: bool = False) -> MakeSlots:
+        if self._encode:
+            self._encode.cache_clear()  # the check at loading may have narrowed a window since
         return lambda slots, _: PrefixPool(self, slots)
 
     def __call__(self, contexts: Sequence[Context], prefixes: Sequence[Prefix]) -> Tensor:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from distsearch.models.weights.devices import upload
+
 SMALLEST_GRAPH = 32
 
 Step = Callable[[Tensor], Tensor]
@@ -25,27 +27,36 @@ def padded_rows(rows: Tensor) -> Tensor:
 
 
 class Graphs:
-    """One step function's graphs, each captured when a batch of its size first comes."""
+    """One step function's graphs, each captured when a batch of its size first comes.
+
+    They share one table of logits and one pool of memory. A larger batch starts both anew, since the blocks that
+    smaller ones left in the pool would be of no use to it.
+    """
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._memory = torch.cuda.graph_pool_handle()
-        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
+        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor]] = {}
+        self._logits = torch.empty(0)
 
     def replay(self, step: Step, rows: Tensor) -> Tensor:
         """The logits hold until the next call."""
         padded = padded_rows(rows)
         size = padded.shape[1]
         if size not in self._graphs:
-            self._graphs[size] = self._capture(step, padded.to(self._device))
-        graph, graph_input, logits = self._graphs[size]
-        graph_input.copy_(padded.pin_memory(), non_blocking=True)
+            self._capture(step, upload(padded, self._device))
+        graph, graph_input = self._graphs[size]
+        graph_input.copy_(upload(padded, self._device))
         graph.replay()
-        return logits[: rows.shape[1]]
+        return self._logits[: rows.shape[1]]
 
-    def _capture(self, step: Step, rows: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor]:
-        step(rows)  # compiles the kernels; a step may be repeated, as it writes only its own rows' slots
+    def _capture(self, step: Step, rows: Tensor) -> None:
+        size = rows.shape[1]
+        if size > len(self._logits):
+            self._graphs, self._logits, self._memory = {}, torch.empty(0), torch.cuda.graph_pool_handle()
+        logits = step(rows)  # compiles the kernels; a step may be repeated, as it writes only its own rows' slots
+        self._logits = self._logits if self._graphs else logits
+        del logits
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, pool=self._memory, capture_error_mode="thread_local"):
-            logits = step(rows)
-        return graph, rows, logits
+            self._logits[:size] = step(rows)
+        self._graphs[size] = graph, rows

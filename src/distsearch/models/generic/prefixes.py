@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor
 
 from distsearch.records import Context
+from distsearch.records.memory import SlotCost
 
 Prefix = tuple[int, ...]
 NextLogits = Callable[[Sequence[Context], Sequence[Prefix]], Tensor]
@@ -19,8 +21,8 @@ class PrefixPool:
         self._prefixes: list[Prefix] = [()] * slots
 
     @staticmethod
-    def slot_bytes(max_length: int) -> int:
-        return 64 + 8 * max_length
+    def slot_cost(max_length: int) -> SlotCost:
+        return SlotCost({torch.device("cpu"): 64 + 8 * max_length})
 
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
         self._contexts.update(zip(seats, contexts, strict=True))

@@ -16,6 +16,7 @@ from transformers import cache_utils
 from distsearch.models.inputs import cache_argument, encoder_inputs, last_logits_only, model_inputs
 from distsearch.models.model import MakeSlots, zeros
 from distsearch.records import Context
+from distsearch.records.memory import SlotCost
 
 BYTES_PER_CALL = 64 * 2**20  # of cached keys and values
 _PER_TOKEN_LAYERS = (cache_utils.DynamicLayer, cache_utils.DynamicSlidingWindowLayer)
@@ -53,6 +54,8 @@ class _Layout:
 class CachedModel:
     """Raises an error if the model's cache is not one of keys and values for each token, as a recurrent model's is."""
 
+    shares_prompts = True
+
     def __init__(self, model: Any, sample: Context) -> None:
         self.model = model
         self._argument = cache_argument(model)
@@ -71,8 +74,8 @@ class CachedModel:
             self.width = max(self.width, self._cross.width + self._encoded_width)
             (self.dtype,) = {self.dtype, self._cross.dtype, encoded.last_hidden_state.dtype}
 
-    def slot_bytes(self, max_length: int) -> int:
-        return self.width * self.dtype.itemsize + 64 + 8 * max_length
+    def slot_cost(self, max_length: int) -> SlotCost:
+        return SlotCost({self.model.device: self.width * self.dtype.itemsize + 64 + 8 * max_length})
 
     def prepare(self, max_length: int, shared: tuple[int, ...], lazy_memory: bool = False) -> MakeSlots:
         stored = torch.empty(0, self.width, dtype=self.dtype, device=self.model.device)

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 import transformers
 
-from distsearch.models.generation import listed_ids
-from distsearch.models.languages import Languages
-from distsearch.models.vocabulary import Ids, OutputVocabulary
+from distsearch.models.text.generation import listed_ids
+from distsearch.models.text.languages import Languages
+from distsearch.models.text.vocabulary import Ids, OutputVocabulary
 from distsearch.records import UserError
 
 

@@ -1,5 +1,6 @@
 """Reading a `transformers` folder, with each thing that can go wrong as one plain line."""
 
+import copy
 import json
 import tempfile
 import warnings
@@ -52,7 +53,20 @@ def load_weights(folder: str | Path, dtype: str, **options: Any) -> Any:
     if missing:
         # transformers would fill them with random numbers, and every proof would be about those.
         raise UserError(f"the checkpoint in {folder} lacks {len(missing)} of its model's weights, such as {missing[0]}")
+    _own_tensors(model)
     return model
+
+
+def _own_tensors(model: Any) -> None:
+    """Loaded tensors are mapped to their files, so they would change if those were written over."""
+    copies: dict[int, Any] = {}
+    for weight in model.parameters():
+        if type(weight) is torch.nn.Parameter and weight.is_cpu:
+            weight.data, copies[id(weight)] = weight.data.clone(), weight  # one at a time, so memory never doubles
+    for module in model.modules():
+        for table in (module._parameters, module._buffers):
+            # Quantised weights have classes of their own, which hold more tensors.
+            table.update({name: copy.deepcopy(tensor, copies) for name, tensor in table.items()})
 
 
 def auto_class(config: Any) -> Any:
@@ -76,26 +90,6 @@ def _without_adapter(folder: str | Path) -> Iterator[str | Path]:
             if path.name != ADAPTER_CONFIG:
                 Path(base, path.name).symlink_to(path)
         yield base
-
-
-def configure_torch(device: torch.device, dtype: str, threads: int | None) -> None:
-    """The thread count, the current GPU, and whether its float32 products use TF32."""
-    if dtype == "tf32" and device.type != "cuda":
-        raise UserError("tf32 needs a GPU: use --dtype float32 or bfloat16")
-    if threads:
-        torch.set_num_threads(threads)
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-        torch.backends.cuda.matmul.fp32_precision = "tf32" if dtype == "tf32" else "ieee"
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    index = int(name.partition(":")[2] or 0)
-    if index >= (count := torch.cuda.device_count()):
-        raise UserError(f"device {name} was asked for, but PyTorch sees {count} GPUs: use --device cpu or auto")
-    return torch.device("cuda", index)
 
 
 def _config(folder: str | Path) -> Any:

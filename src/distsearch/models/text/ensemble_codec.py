@@ -7,9 +7,9 @@ from functools import cached_property
 import torch
 
 from distsearch.constraints.spelling import Spelling
-from distsearch.models.codec import TextCodec
-from distsearch.models.generation import listed_ids
-from distsearch.models.vocabulary import Ids
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.text.generation import listed_ids
+from distsearch.models.text.vocabulary import Ids
 from distsearch.records import Context, UserError
 
 

@@ -12,12 +12,12 @@ import torch
 from distsearch.constraints.notices import constraint_notices
 from distsearch.constraints.spelling import Spelling
 from distsearch.models import sizes
-from distsearch.models.chat import Chat
-from distsearch.models.framing import Frame, frame_of
-from distsearch.models.generation import banned_everywhere, ignored_rules, listed_ids
-from distsearch.models.languages import Languages, choose_languages
-from distsearch.models.spelling import spelling_of
-from distsearch.models.vocabulary import Ids, output_vocabulary
+from distsearch.models.text.chat import Chat
+from distsearch.models.text.framing import Frame, frame_of
+from distsearch.models.text.generation import banned_everywhere, ignored_rules, listed_ids
+from distsearch.models.text.languages import Languages, choose_languages
+from distsearch.models.text.spelling import spelling_of
+from distsearch.models.text.vocabulary import Ids, output_vocabulary
 from distsearch.records import Context, Decoding, Unsearchable, UserError
 from distsearch.records.settings import DEFAULT_MAX_LENGTH, MAX_OUTPUT_LENGTH, MAX_PROMPT_LENGTH, MAX_SOURCE_LENGTH
 

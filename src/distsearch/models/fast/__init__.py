@@ -1,0 +1,1 @@
+"""The fast path: the model's own forward pass, with our attention over a pool of slots."""

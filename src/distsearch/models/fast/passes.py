@@ -1,0 +1,60 @@
+"""Answers one forward pass's calls for attention, from the slots."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from distsearch.models.fast.attention import AttentionKernel, Backend, Spans, Store
+from distsearch.models.fast.interface import Call
+from distsearch.models.fast.network import Network
+
+
+@dataclass
+class Side:
+    """What the rows attend to, in their own prefixes or in their sources."""
+
+    spans: Spans  # each layer fills in its own sizes
+    backend: Backend
+    new_slots: Tensor | None  # where the keys and values that the pass computes belong
+
+
+@dataclass
+class Pass:
+    network: Network
+    stores: Sequence[Store]
+    shared: Sequence[Store] | None
+    positions: Tensor
+    own: Side
+    source: Side | None
+    calls: int = 0
+    _kernels: dict[tuple[Any, ...], tuple[AttentionKernel, Tensor | None]] = field(default_factory=dict)
+
+    def __call__(self, call: Call) -> Tensor:
+        layer = self.network.layers[self.calls]
+        side, store = self.source if layer.is_cross and self.source else self.own, self.stores[layer.store]
+        sight = None if layer.is_cross else self.network.sight(self.calls, call.mask)
+        self.calls += 1
+        query, device = _by_token(call.query).float(), call.query.device
+        sizes = dict(store_shape=store.keys.shape, heads=query.shape[1], scale=call.scale, soft_cap=call.soft_cap)
+        if (key := (sight, device, id(layer.distance_bias), *sizes.values())) not in self._kernels:
+            reach = sight and sight.reach(self.positions)
+            spans = replace(side.spans, **sizes, distance_bias=layer.distance_bias, reach=reach)  # type: ignore[arg-type]
+            spans = replace(spans, **{name: x.to(device) for name, x in vars(spans).items() if isinstance(x, Tensor)})
+            self._kernels[key] = side.backend(spans), None if side.new_slots is None else side.new_slots.to(device)
+        kernel, new_slots = self._kernels[key]
+        # Keys and values are stored first, so that the tokens of a prompt can attend to each other.
+        if layer.writes and new_slots is not None:
+            for table, new in zip(store, (call.key, call.value), strict=True):
+                table.index_copy_(1, new_slots, _by_token(new).transpose(0, 1).to(table.dtype))
+        return kernel(query, store, self.shared[layer.store] if self.shared else None, call.sinks)
+
+
+def blank_spans(slots: Tensor, lengths: Tensor, shared_lengths: Tensor | None = None, shared_width: int = 0) -> Spans:
+    return Spans(slots, lengths, torch.Size(), 0, 0.0, shared_lengths=shared_lengths, shared_width=shared_width)
+
+
+def _by_token(tensor: Tensor) -> Tensor:
+    return tensor.transpose(1, 2).flatten(0, 1)

@@ -1,0 +1,1 @@
+"""The generic path, for a model whose attention cannot be replaced."""

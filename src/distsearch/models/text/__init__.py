@@ -1,0 +1,1 @@
+"""Text and audio to tokens and back, by each checkpoint's own conventions."""

@@ -1,0 +1,1 @@
+"""Reading a checkpoint's weights, placing them on devices, and multiplying by them."""
