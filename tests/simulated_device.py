@@ -22,7 +22,8 @@ class OnDevice(torch.Tensor):
 
     def __new__(cls, held, device):
         layout = dict(strides=held.stride(), storage_offset=held.storage_offset(), dtype=held.dtype, device=device)
-        tensor = torch.Tensor._make_wrapper_subclass(cls, held.shape, **layout)
+        with torch.inference_mode(False):  # or it could be no view of a weight
+            tensor = torch.Tensor._make_wrapper_subclass(cls, held.shape, **layout)
         tensor.held = held
         return tensor
 
@@ -59,6 +60,8 @@ class Simulation(TorchDispatchMode):
                 raise RuntimeError(f"{operation} mixes {sorted(map(str, devices))}")
         self.waits += [str(operation)] * waits
         plain, options = tree_map_only(OnDevice, lambda each: each.held, (args, kwargs))
+        if name is aten.histc:  # only a GPU has it for integers
+            plain = plain[0].float(), *plain[1:]
         result = operation(*plain, **options | ({"device": CPU} if "device" in options else {}))
         if target == CPU:
             return args[0] if name is aten.copy_ else result

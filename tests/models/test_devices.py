@@ -46,13 +46,14 @@ def engine_on(model, decoding):
 
 @pytest.mark.parametrize(("name", "count"), [("t5", 1), ("bart", 2), ("gemma2", 2), ("gpt_oss", 2), ("qwen3_next", 2)])
 def test_simulated_devices_give_the_lists_of_the_cpu_and_are_never_waited_for(name, count):
-    decoding, work = Decoding(prompt="c d ", max_length=3, pattern="[a-f ]*"), tasks(beams=[3], exact=[4], draws=[3])
+    decoding = Decoding(prompt="c d ", max_length=3, pattern=None if count == 1 else "[a-f ]*")
+    work = tasks(beams=[3], exact=[4], draws=[3] * (count == 1), probability=count > 1)
     expected = lists(engine_on(built(name), decoding).run(work))
     model, devices = built(name), [simulated_device.device(number) for number in range(count)]
     with simulated_device.simulated() as simulation:
         engine = engine_on(place(model, devices), decoding)
         assert {weight.device for weight in model.parameters()} == set(engine._model.slot_cost.by_device) == set(devices)
-        list(engine.run(tasks(draws=[1])[:1]))  # the first step also sends tables that last
+        list(engine.run(work[:1]))  # the first step also sends tables that last
         simulation.waits.clear()
         found = lists(engine.run(work))
     assert len(found) == 9 and found == expected
@@ -101,7 +102,7 @@ class Exhaustion(TorchDispatchMode):
 @pytest.mark.parametrize("name", ["t5", "jamba"])
 def test_running_out_of_memory_anywhere_changes_no_result(name):
     decoding = Decoding(max_length=3, pattern="[a-e ]*{reference}")
-    work = tasks(beams=[2], exact=[3], draws=[], probability=True)
+    work = tasks(beams=[2], exact=[3], probability=True)
     expected, engine, found = lists(engine_on(built(name), decoding).run(work)), engine_on(built(name), decoding), []
     with Exhaustion() as exhaustion:
         for task in work:
