@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from distsearch.distributed import shift
+from distsearch.distributed import assignment
 from distsearch.engines.backend import Checkpoints
 from distsearch.records import SEARCH_ERROR_TOLERANCE
 from distsearch.runs.export import export
@@ -35,7 +35,7 @@ class Paced(Checkpoints):
 
     def engine(self, setup, tuning, gpu_share):
         engine = super().engine(setup, tuning, gpu_share)
-        step, shift.SAVE_SECONDS = engine.step, SAVE_SECONDS
+        step, assignment.SAVE_SECONDS = engine.step, SAVE_SECONDS
 
         def paced_step():
             if self.pace.exists():
@@ -52,7 +52,7 @@ def drive(job, output, pace):
     from distsearch.runs.job import load_job
     from tests.distributed.faults import Paced  # under this name, so that workers can import it
 
-    shift.SAVE_SECONDS = SAVE_SECONDS  # before the driver's loop is imported
+    assignment.SAVE_SECONDS = SAVE_SECONDS  # before the driver's loop is imported
     sys.exit(not run_job(load_job(job, output=output), backend=Paced(pace)).finished)
 
 
