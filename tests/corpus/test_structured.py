@@ -149,5 +149,5 @@ def test_no_real_corpus_is_taken_for_structure(shared_data):
     assert paths
     for path in paths:
         if path.suffix != ".flac":
-            expected = path.suffix[1:] if path.suffix in (".m2", ".tsv", ".csv", ".json") else None
+            expected = path.suffix[1:] if path.suffix in (".m2", ".tsv", ".csv", ".json", ".jsonl") else None
             assert resembled_form(path.read_bytes()) == expected, path

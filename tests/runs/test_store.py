@@ -156,7 +156,7 @@ def test_parts_of_release_1_mix_with_parts_that_have_later_columns(tmp_path, mer
     drawn = (Hypothesis("x", (5, 1), -1.0, -1.0, 3), Hypothesis("y", (6, 1), -2.0, -2.0, 1))
     new = [
         Record("a", 1, "Gute Nacht.", "draws", 4, "done", hypotheses=drawn),
-        Record("a", 1, "Gute Nacht.", "probability", 1, "budget", mass=0.25, mass_bound=0.5),
+        Record("a", 1, "Gute Nacht.", "probability", 1, "budget", proven=0, mass=0.25, mass_bound=0.5),
     ]
     write_part(storage, new)
     merge(storage)
