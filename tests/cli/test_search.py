@@ -45,6 +45,13 @@ def test_json_has_a_record_for_each_line_search_and_size_in_order(search, tmp_pa
     assert err.count("\n") == 1 and "1 of 3 sources" in err
 
 
+def test_a_search_of_only_skipped_lines_does_not_succeed(search, tmp_path):
+    (tmp_path / "in").write_text("\n \na b\n")
+    status, out, err = search("--source=in", "--first=2", "--json")
+    assert (status, {json.loads(line)["status"] for line in out.splitlines()}) == (1, {"skipped"})
+    assert "every line was skipped" in err
+
+
 def test_draws_and_mbr_are_shown_with_their_counts(search):
     _, out, _ = search("--draws=4,30", "--mbr", "--json", "a b")
     stored = {(record["search"], record["size"]): record["hypotheses"] for record in map(json.loads, out.splitlines())}

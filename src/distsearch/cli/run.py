@@ -41,9 +41,12 @@ def command(job_file: JobFile = None, *, options: GivenOptions) -> None:
 
     with LiveProgress() as live:
         outcome = run_job(job, live.show)
-    if not outcome.stopped:
-        summaries = outcome.progress.statistics.setups
-        print_statistics(summaries[setup.name] for setup in job.setups)
+    summaries = [] if outcome.stopped else [outcome.progress.statistics.setups[setup.name] for setup in job.setups]
+    if summaries:
+        print_statistics(summaries)
     print(describe_outcome(outcome), file=sys.stderr)
-    if not outcome.finished:
+    all_skipped = [summary.setup for summary in summaries if summary.skipped_lines == summary.lines]
+    for name in all_skipped:
+        print(f"Every line of setup {name} was skipped: `distsearch status` says why.", file=sys.stderr)
+    if all_skipped or not outcome.finished:
         raise typer.Exit(130 if outcome.stopped else 1)

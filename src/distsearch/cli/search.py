@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -46,16 +47,18 @@ def command(
 
         loaded = LoadedModel(folders, decoding, tuning, preflight=[task.source for task in tasks])
     engine = loaded.engine(decoding, tuning, Clips(folder_of(source)), lazy_memory=len(tasks) == 1)
-    failed = False
+    statuses: set[str] = set()
     for records in _line_by_line(tasks, engine.run(tasks)):
-        failed |= any(record.status == "failed" for record in records)
+        statuses.update(record.status for record in records)
         if as_json:
             from distsearch.runs.export import to_json
 
             print(*map(to_json, records), sep="\n", flush=True)
         else:
             print_comparison(records, numbered=source is not None)
-    if failed:
+    if statuses == {"skipped"}:
+        print("Nothing was searched: every line was skipped.", file=sys.stderr)
+    if "failed" in statuses or statuses == {"skipped"}:
         raise typer.Exit(1)
 
 

@@ -58,7 +58,7 @@ def read_outputs(
     (outputs,) = read_streams(name, "output", opener)
     sources = read_streams(source, "source", opener, may_be_m2=may_be_m2) if source else []
     others = [*sources, *_read_references(references, opener, may_be_m2)]
-    if selection.narrows and not outputs.ids:
+    if selection.narrows and not (outputs.ids or outputs.utterances):
         outputs = _onto_chosen_lines(outputs, line_up(others)[0], selection)
     outputs, *others = line_up([outputs, *others])
     corpus = _corpus([""] * len(outputs.texts), others[len(sources) :], [], scoring, metrics)

@@ -16,6 +16,7 @@ class Stream:
     name: str = ""  # as the user wrote it
     role: Role = "source"
     ids: Sequence[SegmentId] = ()  # markup gives each line one
+    utterances: Sequence[str] = ()  # each line's id, in Kaldi's files and their like
     referenced: frozenset[SegmentId] = frozenset()  # the lines for which its file has any reference
     brings_references: bool = False  # whether the name that gave this source gives references too
     language: str | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from distsearch.corpus import m2, markup, nested, tables
+from distsearch.corpus import m2, markup, nested, tables, utterances
 from distsearch.corpus.document import Document, Role, Stream
 from distsearch.corpus.text import split_lines
 
@@ -34,6 +34,8 @@ FORMS = {
     "xml": Form("XML markup", ("xml",), markup.read_xml, markup.resembles_xml),
     "jsonl": Form("JSON Lines", ("jsonl", "ndjson"), nested.read_json_lines, nested.resembles_json_lines),
     "json": Form("JSON", ("json",), nested.read_json, nested.resembles_json),
+    "kaldi": Form("Kaldi's form, with an id before each line", (), utterances.read_kaldi, utterances.resembles_kaldi),
+    "trn": Form("sclite's form, with an id after each line", (), utterances.read_trn, utterances.resembles_trn),
     "tsv": Form("a tab-separated table", ("tsv",), tables.read_tsv, tables.resembles_tsv),
     "csv": Form("a CSV table", ("csv",), tables.read_csv, tables.resembles_csv),
 }

@@ -28,7 +28,7 @@ def parse_name(name: str) -> Name:
     if prefix := _PREFIX.match(name):
         rest = name[prefix.end() :]
         location, mark, column = rest.rpartition("#")
-        if prefix[1] == "text" or not mark or "/" in column:
+        if prefix[1] in ("text", "kaldi", "trn") or not mark or "/" in column:
             return Name(rest, prefix[1], None)
         return Name(location, prefix[1], column or None)
     if match := _ENDING.fullmatch(name):

@@ -2,12 +2,14 @@
 
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from typing import Any
 
 from distsearch.corpus import text
 from distsearch.corpus.document import Role, Stream, brief
+from distsearch.corpus.stretches import with_stretches
 from distsearch.records import UserError
 
 _ABSENT = object()
@@ -16,38 +18,56 @@ _MAX_REFERENCES = 1000
 _JSON_STRING = r'"(?:[^"\\\n]|\\.)*+"'
 
 
-class JsonRows:
+class _NestedFile(ABC):
+    _location: str
+    columns: list[str]
+
+    @abstractmethod
+    def _rows_with(self, column: str | None) -> list[tuple[str, Any]]:
+        """The rows, with at least this column. Each comes with words that say where it is."""
+
+    def pick(self, column: str | None, role: Role) -> list[Stream]:
+        streams = _streams(self._location, self._rows_with(column), column, self.columns, role)
+        if role != "source" or not column:
+            return streams
+        return [Stream(with_stretches(self._location, column, stream.texts, self._values)) for stream in streams]
+
+    def _values(self, column: str) -> list[Any]:
+        """Empty if no row has this column."""
+        values = [_look_up(row, column) for _, row in self._rows_with(column)]
+        present = [None if value is _ABSENT else value for value in values]
+        return present if any(value is not None for value in present) else []
+
+
+class JsonRows(_NestedFile):
     def __init__(self, location: str, rows: list[tuple[str, Any]]) -> None:
-        """Each row comes with words that say where it is."""
         if not rows:
             raise UserError(f"{location} has no rows")
         self._location, self._rows = location, rows
         self.columns = _paths([row for _, row in rows[:_SAMPLE_ROWS]])
 
-    def pick(self, column: str | None, role: Role) -> list[Stream]:
-        return _streams(self._location, self._rows, column, self.columns, role)
+    def _rows_with(self, column: str | None) -> list[tuple[str, Any]]:
+        return self._rows
 
 
-class JsonObject:
+class JsonObject(_NestedFile):
     """One object whose lists are the columns, as in {"de": [...]} or {"data": [{"de": ...}, ...]}."""
 
     def __init__(self, location: str, content: dict[str, Any]) -> None:
         self._location, self._content, self.columns = location, content, _paths([content])
 
-    def pick(self, column: str | None, role: Role) -> list[Stream]:
+    def _rows_with(self, column: str | None) -> list[tuple[str, Any]]:
         found = _look_up(self._content, column) if column else _ABSENT
-        rows = _numbered(self._location, ({column: each} for each in (found if isinstance(found, list) else [found])))
-        return _streams(self._location, rows, column, self.columns, role)
+        return _numbered(self._location, ({column: each} for each in (found if isinstance(found, list) else [found])))
 
 
-class ParquetFile:
+class ParquetFile(_NestedFile):
     def __init__(self, location: str, data: bytes) -> None:
         self._location, self._data = location, data
         self.columns = _paths(next(self._batches(None), []))
 
-    def pick(self, column: str | None, role: Role) -> list[Stream]:
-        rows = (row for batch in self._batches(column or "") for row in batch)
-        return _streams(self._location, _numbered(self._location, rows), column, self.columns, role)
+    def _rows_with(self, column: str | None) -> list[tuple[str, Any]]:
+        return _numbered(self._location, (row for batch in self._batches(column or "") for row in batch))
 
     def _batches(self, column: str | None) -> Iterator[list[dict[str, Any]]]:
         """With None, every column is read."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from distsearch.corpus.document import SegmentId, Stream
+from distsearch.corpus.matching import match_utterances
 from distsearch.records import UserError
 
 
@@ -17,8 +18,8 @@ def fits(stream: Stream, count: int) -> bool:
 
 
 def line_up(streams: Sequence[Stream]) -> list[Stream]:
-    """The same streams at one length, in the order of the first."""
-    streams = _match_segments(streams)
+    """The same streams at one length, and in one order."""
+    streams = _match_segments(match_utterances(streams))
     shortest = min(streams, key=lambda stream: len(stream.texts))
     count = len(shortest.texts)
     if longer := next((stream for stream in streams if not fits(stream, count)), None):
@@ -27,7 +28,7 @@ def line_up(streams: Sequence[Stream]) -> list[Stream]:
         remedy = f"remove the blank lines of {longer.name}, or add them to the other"
         raise UserError(
             " but ".join([f"{pair[0].name} has {len(pair[0].texts)} lines", f"{pair[1].name} has {len(pair[1].texts)}"])
-            + f"; {remedy if surplus and not longer.ids else 'they must match line by line'}"
+            + f"; {remedy if surplus and not (longer.ids or longer.utterances) else 'they must match line by line'}"
         )
     return [replace(stream, texts=stream.texts[:count], ids=stream.ids[:count]) for stream in streams]
 

@@ -8,6 +8,7 @@ from distsearch.corpus.catalogue import sacrebleu_streams
 from distsearch.corpus.document import Role, Stream, brief
 from distsearch.corpus.files import Opener, open_directly, read_blocks, read_bytes
 from distsearch.corpus.forms import FORMS, resembled_form
+from distsearch.corpus.kaldi import lists_audio, read_audio_sources
 from distsearch.corpus.names import parse_name
 from distsearch.corpus.parallel import describe, is_blank, line_up
 from distsearch.corpus.text import MAX_SENTENCE_CHARACTERS, split_lines
@@ -19,6 +20,8 @@ def read_streams(written: str, role: Role, opener: Opener = open_directly, *, ma
     name = parse_name(written)
     if name.form == "sacrebleu":
         streams = sacrebleu_streams(name, role)
+    elif name.form == "kaldi" and role == "source" and lists_audio(name.location):
+        streams = [read_audio_sources(name.location, opener)]
     else:
         data = read_bytes(name.location, opener)
         form = name.form or resembled_form(data)
@@ -45,7 +48,7 @@ def _not_plain(location: str, form: str, data: bytes) -> UserError:
     except UserError:
         columns = []
     listed = f", with the columns {brief(columns)}" if columns and form != "m2" else ""
-    column = "" if form in ("m2", "sgml", "xml") else "#COLUMN"
+    column = "" if form in ("m2", "sgml", "xml", "kaldi", "trn") else "#COLUMN"
     numbers = " (a name, or a number from 1 if there is no header)" if form in ("tsv", "csv") else ""
     return UserError(
         f"{location} looks like {FORMS[form].title}{listed}; write {form}:{location}{column}{numbers}, "
@@ -58,6 +61,7 @@ def whole(stream: Stream, needed: Sequence[bool] | None = None) -> list[str]:
     for index, text in enumerate(stream.texts):
         if text is None and (needed is None or needed[index]):
             what = describe(stream.ids[index]) if stream.ids else f"line {index + 1}"
+            what = f"the id {stream.utterances[index]!r}" if stream.utterances else what
             raise UserError(f"{stream.name} has no {stream.role} for {what}; only references may be missing")
     return [text or "" for text in stream.texts]
 

@@ -7,6 +7,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from distsearch.corpus.document import Role, Stream, brief
+from distsearch.corpus.stretches import with_stretches
 from distsearch.corpus.text import split_lines
 from distsearch.records import UserError
 
@@ -33,23 +34,35 @@ class Table:
             rows.pop()
         if not rows:
             raise UserError(f"{location} has only blank lines")
-        self._location, self._rows = location, rows
+        self._location, self._rows, self._separator = location, rows, separator
         self._separated = {"\t": "tab", ",": "comma", ";": "semicolon"}[separator] + "-separated"
         top = rows[: _MOST_TITLE_ROWS + 1]
         self.columns = [cell.strip() for cell in next((row for row in top if row.filled > 1), rows[0]).cells]
 
     def pick(self, column: str | None, role: Role) -> list[Stream]:
         if column and column in map(str, range(1, max(len(row.cells) for row in self._rows) + 1)):
-            index, rows = int(column) - 1, self._rows
+            index, rows, headings = int(column) - 1, self._rows, []
             self._check_widths()
         else:
             place, index = self._find_heading(column)
             header, rows = self._rows[place], self._rows[place + 1 :]
+            headings = [cell.strip().casefold() for cell in header.cells]
             if wide := next((row for row in rows if "".join(row.cells[len(header.cells) :]).strip()), None):
                 raise UserError(f"{self._width(wide)}, but the header has {len(header.cells)}; {self._remedy}")
         if role != "reference" and (short := next((row for row in rows if len(row.cells) <= index), None)):
             raise UserError(f"{self._width(short)}, so it lacks column {column}; {self._remedy}, and remove any title")
-        return [Stream([row.cells[index] if index < len(row.cells) else None for row in rows])]
+
+        def cells(at: int) -> list[str | None]:
+            return [row.cells[at] if at < len(row.cells) else None for row in rows]
+
+        def numbers(heading: str) -> list[str | None]:
+            found = cells(headings.index(heading)) if heading in headings else []
+            # Spreadsheets separate with semicolons where the comma is the decimal mark.
+            return [cell and cell.replace(",", ".") for cell in found] if self._separator == ";" else found
+
+        if role == "source" and headings:
+            return [Stream(with_stretches(self._location, headings[index], cells(index), numbers))]
+        return [Stream(cells(index))]
 
     def _find_heading(self, column: str | None) -> tuple[int, int]:
         """The header's place among the rows, and the column's in the header. A title may stand above."""

@@ -34,8 +34,15 @@ class _RangedFile(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}[whence]
+        return self._position
+
     def readinto(self, buffer: Any) -> int:
-        count = min(len(buffer), _BLOCK_BYTES, self._size - self._position)
+        count = max(0, min(len(buffer), _BLOCK_BYTES, self._size - self._position))
 
         def fetch() -> bytes:
             with self._storage.open(self._name, self._size) as file:

@@ -21,8 +21,8 @@ from distsearch.records.kinds import GIVEN, REFERENCE
 from distsearch.records.options import declared
 from distsearch.records.results import given_output
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
+from distsearch.runs.audio_revision import AudioRevision, with_stored_names
 from distsearch.runs.checkpoints import ModelIdentity, joint_identity
-from distsearch.runs.clips import Clips, folder_of
 from distsearch.runs.compaction import compact
 from distsearch.runs.index import build_index, lines_of
 from distsearch.runs.job import Job, Setup, require_options_read
@@ -30,7 +30,6 @@ from distsearch.runs.manifest import (
     CONVENTIONS,
     Manifest,
     Member,
-    StoredAudio,
     StoredSetup,
     format_ranges,
     read_manifest,
@@ -78,15 +77,23 @@ class Revision:
         setups = [_with_kept_options(s, fixed[s.name], asked[s.name]) if s.name in fixed else s for s in job.setups]
 
         stale = []
+        audio: dict[str, AudioRevision] = {}  # by setup
         for setup in setups:
             if old := fixed.get(setup.name):
                 if (old.model is None) != (not setup.model):
                     self._refuse(setup, ["a model and an outside system's hypotheses changed places"])
                 old_corpus = read_test_set(storage, old)
                 self._refuse(setup, _decoding_changes(old.decoding, setup.decoding, asked[setup.name]))
-                self._refuse(setup, _source_changes(old_corpus.sources, corpora[setup.name].sources))
+                was, now = old_corpus.sources, corpora[setup.name].sources
+                if old.audio:
+                    audio[setup.name] = AudioRevision(setup, Run(storage), self.opener)
+                    was, now = audio[setup.name].adopt_stretches(was, now)
+                elif old.model is None:
+                    now = with_stored_names(was, now)
+                self._refuse(setup, _source_changes(was, now))
                 if not corpora[setup.name].metric_references:  # the stored ones stay in place
                     corpora[setup.name] = old_corpus.rescored(setup.scoring)
+                corpora[setup.name] = replace(corpora[setup.name], sources=now)
                 if setup.decoding.needs_references:
                     self._refuse(setup, _reference_changes(old_corpus, corpora[setup.name]))
                 stale += _stale_references(setup.name, old_corpus, corpora[setup.name])
@@ -110,10 +117,11 @@ class Revision:
                 pairs = zip(setup.model, members, strict=True)
                 stored.ensemble = [Member(model=name, revision=member.revision) for name, member in pairs]
             if model.hears:
-                stale += self._add_audio(setup, stored, corpus.sources, old, index)
-                corpora[setup.name] = replace(
-                    corpus, scoring=replace(corpus.scoring, metric=corpus.scoring.metric or "wer")
-                )
+                changes = audio.get(setup.name) or AudioRevision(setup, None, self.opener)
+                stale += _add_audio(setup.name, stored, corpus, changes)
+                # Unless it translates, a speech model writes the language that it hears.
+                scoring = corpus.scoring.settled(setup.decoding.source_lang)
+                corpora[setup.name] = replace(corpus, scoring=replace(scoring, metric=scoring.metric or "wer"))
         self.largest_model_bytes = max(model.bytes for model in self.models.values())
         self._stale = reduce(or_, stale) if stale and len(index.filter(reduce(or_, stale))) else None
         if self._stale is not None:
@@ -126,27 +134,6 @@ class Revision:
             self.plans.append(plan := plan_setup(name, stored, corpora[name], index))
             if plan.missing and stored.outdated:
                 raise UserError(f"setup {name} of {storage.uri}: {stored.outdated}")
-
-    def _add_audio(
-        self, setup: Setup, stored: StoredSetup, sources: list[str], old: StoredSetup | None, index: pa.Table
-    ) -> list[pc.Expression]:
-        """Fingerprint the chosen lines' clips. Returns filters for the skipped records of mended clips."""
-        folder = folder_of(setup.source)
-        now = Clips(folder, opener=self.opener).digests(sources[line - 1] for line in stored.line_numbers())
-        if not any(now.values()):
-            raise UserError(
-                f"setup {setup.name} has a speech model, but no line of its source names a file in {folder}; "
-                "give each audio file's path, relative to the file that lists it"
-            )
-        was = old.audio.digests if old and old.audio else {}
-        changed = [
-            line for line, name in enumerate(sources, 1) if name in now and was.get(name, now[name]) != now[name]
-        ]
-        heard = set(lines_of(index.filter(pc.field("status") != "skipped"), setup.name)).intersection(changed)
-        self._refuse(setup, [f"the audio changed, first at line {min(heard)}"] if heard else [])
-        stored.audio = StoredAudio(folder=folder, digests=was | now)
-        stored.fingerprint["audio"] = _digest(stored.audio.digests)
-        return [(pc.field("setup") == setup.name) & pc.field("line").isin(changed)] if changed else []
 
     def _refuse(self, setup: Setup, changes: list[str]) -> None:
         if changes:
@@ -175,6 +162,13 @@ class Revision:
             if plan.missing and (outputs := self.outside_outputs.get(plan.name)):
                 write_part(self._storage, [_given(plan, line, outputs[line - 1]) for line in plan.missing])
                 plan.missing.clear()
+
+
+def _add_audio(name: str, stored: StoredSetup, corpus: Corpus, audio: AudioRevision) -> list[pc.Expression]:
+    """Fingerprint the chosen lines' clips. Returns a filter for the skipped records of lines to search again."""
+    stored.audio = audio.fingerprint(corpus.sources, stored.line_numbers())
+    stored.fingerprint["audio"] = _digest(stored.audio.digests)
+    return [(pc.field("setup") == name) & pc.field("line").isin(sorted(audio.redone))] if audio.redone else []
 
 
 def _given(plan: SetupPlan, line: int, text: str) -> Record:
