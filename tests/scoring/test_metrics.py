@@ -53,15 +53,15 @@ def test_the_bootstrap_agrees_with_sacrebleu():
     assert np.ptp(np.percentile(samples, [2.5, 97.5])) / 2 == pytest.approx(theirs._ci, rel=0.12)
 
 
-def test_wer_equals_jiwer():
+def test_exact_wer_equals_jiwer():
     random = np.random.default_rng(2)
     outputs, references = ([" ".join(random.choice([*"abcA"], random.integers(1, 9))) for _ in range(50)] for _ in "or")
-    scorer = Scorer(Corpus(sources=outputs, references=[references]), "wer")
+    scorer = Scorer(Corpus(sources=outputs, references=[references]), "wer-exact")
     assert scorer.measure(dict(enumerate(outputs, 1))).score == pytest.approx(100 * jiwer.wer(references, outputs))
 
 
 def test_wer_takes_the_closest_reference():
-    scorer = Scorer(Corpus(sources=["", ""], references=[["a b c d", "x"], ["a b", None]]), "wer")
+    scorer = Scorer(Corpus(sources=["", ""], references=[["a b c d", "x"], ["a b", None]]), "wer-exact")
     assert scorer.measure({1: "a", 2: "x"}).score == pytest.approx(100 / 3)
 
 

@@ -26,11 +26,12 @@ def command(
         option("NAME", f"{', '.join(METRICS)}; repeat for more. Default: m2 for an M2 reference, otherwise bleu."),
     ] = None,
     source: Annotated[str | None, option("FILE", "The sources, which gleu and errant need without an M2 file.")] = None,
-    target_lang: Annotated[str | None, option("CODE", "The outputs' language, which picks BLEU's tokeniser.")] = None,
+    target_lang: Annotated[str | None, option("CODE", "The outputs' language, for BLEU and WER.")] = None,
     bleu_tokenizer: Annotated[
         str | None,
         option("NAME", "sacreBLEU's tokeniser: 13a, intl, char, zh, ja-mecab, none... Default: by language."),
     ] = None,
+    wer_normalizer: Annotated[str | None, declared_flag("wer_normalizer")] = None,
     retokenize: Annotated[
         bool, option(None, "Split the outputs into tokens as the sources are.", "--retokenize")
     ] = False,
@@ -40,7 +41,7 @@ def command(
     seed: Annotated[int, declared_flag("seed")] = 0,
     as_json: Annotated[bool, option(None, "Print one JSON object a line, for each metric.", "--json")] = False,
 ) -> None:
-    """Score a file of outputs with BLEU, chrF, TER, WER, GLEU, M2 or ERRANT."""
+    """Score a file of outputs with BLEU, chrF, chrF++, TER, WER, GLEU, M2 or ERRANT."""
     from distsearch.runs.remote import PatientOpener
     from distsearch.scoring import Scorer
     from distsearch.scoring.doubts import mostly_blank
@@ -48,7 +49,9 @@ def command(
     metrics = list(dict.fromkeys(metric or []))
     for name in metrics:
         require_metric(name)
-    scoring = Scoring(bleu_tokenizer=bleu_tokenizer, retokenize=retokenize, target_lang=target_lang)
+    scoring = Scoring(
+        bleu_tokenizer=bleu_tokenizer, wer_normalizer=wer_normalizer, retokenize=retokenize, target_lang=target_lang
+    )
     selection = Selection(lines=lines, first=first, sample=sample, seed=seed)
     selection.require_seed_read()
     texts, corpus = read_outputs(outputs, reference, source, scoring, metrics, selection, PatientOpener())

@@ -19,11 +19,13 @@ class MetricKind(NamedTuple):
 METRICS = {
     "bleu": MetricKind("BLEU"),
     "chrf": MetricKind("chrF"),
+    "chrf++": MetricKind("chrF++"),
     "gleu": MetricKind("GLEU"),
     "m2": MetricKind("M2 F0.5", counts_edits=True),
     "errant": MetricKind("ERRANT F0.5", counts_edits=True),
     "ter": MetricKind("TER", lower_is_better=True),
     "wer": MetricKind("WER", lower_is_better=True),
+    "wer-exact": MetricKind("WER-exact", lower_is_better=True),
 }
 BLEU_TOKENIZERS = ("13a", "intl", "char", "zh", "ja-mecab", "ko-mecab", "flores101", "flores200", "none")
 DEFAULT_TOKENIZER = "13a"
@@ -33,6 +35,16 @@ _TOKENIZER_OF_LANGUAGE = {
     **dict.fromkeys(("ja", "jpn", "japanese"), "ja-mecab"),
     **dict.fromkeys(("ko", "kor", "korean"), "ko-mecab"),
 }
+WER_NORMALIZERS = ("whisper-english", "basic", "basic-turkic")
+_NORMALIZER_OF_LANGUAGE = {
+    **dict.fromkeys(("en", "eng", "english"), "whisper-english"),
+    # In these, the capital of ı is I.
+    **dict.fromkeys(("tr", "tur", "turkish", "az", "aze", "azj", "azerbaijani"), "basic-turkic"),
+}
+
+
+def normalizer_of_language(code: str) -> str:
+    return _NORMALIZER_OF_LANGUAGE.get(code, "basic")
 
 
 def require_metric(name: str) -> None:
@@ -45,25 +57,26 @@ class Scoring:
     """How quality is measured. It changes no search, so it lies outside a run's fingerprint."""
 
     # None: m2 against an M2 file, otherwise bleu.
-    metric: Annotated[str | None, Option("NAME", "The report's metric: bleu, chrf, ter, wer, gleu, m2 or errant.")] = (
-        None
-    )
+    metric: Annotated[str | None, Option("NAME", f"The report's metric: {', '.join(METRICS)}.")] = None
     bleu_tokenizer: Annotated[str | None, Option("NAME", "sacreBLEU's tokeniser. Default: by language.")] = None
+    # None: by the language that the references seem to be in.
+    wer_normalizer: Annotated[str | None, Option("NAME", f"{', '.join(WER_NORMALIZERS)}. Default: by language.")] = None
     retokenize: Annotated[bool, Option(help="Score outputs tokenised as for GEC.")] = False
     target_lang: str | None = None  # the option of `Decoding`
 
     def __post_init__(self) -> None:
         if self.metric is not None:
             require_metric(self.metric)
-        if self.bleu_tokenizer not in (None, *BLEU_TOKENIZERS):
-            choices = ", ".join(BLEU_TOKENIZERS)
-            raise UserError(f"bleu_tokenizer is {self.bleu_tokenizer!r}, but must be one of {choices}")
+        for name, choices in (("bleu_tokenizer", BLEU_TOKENIZERS), ("wer_normalizer", WER_NORMALIZERS)):
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise UserError(f"{name} is {value!r}, but must be one of {', '.join(choices)}")
 
     def settled(self, language: str | None = None) -> Self:
-        """With its tokeniser named, which is all that a language decides. `target_lang` wins over `language`."""
+        """With the tokeniser and the normaliser that a language decides. `target_lang` wins over `language`."""
         code = re.split("[-_]", (self.target_lang or language or "").lower())[0]
         tokenizer = self.bleu_tokenizer or _TOKENIZER_OF_LANGUAGE.get(code, DEFAULT_TOKENIZER)
-        return replace(self, bleu_tokenizer=tokenizer, target_lang=None)
+        normalizer = self.wer_normalizer or (normalizer_of_language(code) if code else None)
+        return replace(self, bleu_tokenizer=tokenizer, wer_normalizer=normalizer, target_lang=None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,13 +119,19 @@ class Corpus:
         """The stored test set under a later job's scoring keys, if it has any."""
         if replace(scoring, target_lang=None) == Scoring():
             return self
-        if not (scoring.bleu_tokenizer or scoring.target_lang):
-            scoring = replace(scoring, bleu_tokenizer=self.scoring.bleu_tokenizer)
+        if not scoring.target_lang:
+            scoring = replace(
+                scoring,
+                bleu_tokenizer=scoring.bleu_tokenizer or self.scoring.bleu_tokenizer,
+                wer_normalizer=scoring.wer_normalizer or self.scoring.wer_normalizer,
+            )
         return replace(self, scoring=scoring)
 
     def to_json(self) -> str:
         """The form that a run stores, which every later release must read."""
         scoring = {name: value for name, value in vars(self.scoring).items() if name != "target_lang"}
+        if self.scoring.wer_normalizer is None:
+            del scoring["wer_normalizer"]  # a file is named by its content, so an earlier release's keeps its name
         return json.dumps({**vars(self), "scoring": scoring}, ensure_ascii=False, sort_keys=True)
 
     @classmethod

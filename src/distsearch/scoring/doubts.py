@@ -2,21 +2,21 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import regex
 
 from distsearch.corpus import METRICS, Corpus
 from distsearch.corpus.parallel import is_blank
+from distsearch.corpus.stretches import AUDIO_ENDING
 from distsearch.corpus.testset import present
-from distsearch.scoring.tokenization import is_by_character
+from distsearch.scoring.tokenization import UNSPACED, is_by_character
 
 ReferenceSets = Sequence[Sequence[str | None]]
 
 _LOOSE_MARK = re.compile(r"(?<!\S)[.,?!](?!\S)")
 _ATTACHED_MARK = re.compile(r"\w[.,?!](?!\S)")
-# Scripts that put no spaces between words.
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 _ERRANT_TYPE = re.compile(r"A [^|]*\|\|\|(?:[MUR]:|UNK\||noop\|)")
 _SAMPLE_CHARACTERS = 200_000
 _LONGEST_MEAN_WORD = 4  # characters; with longer tokens, such a script has not been cut into words
@@ -27,6 +27,9 @@ def score_doubts(corpus: Corpus, metric: str, outputs: Mapping[int, str]) -> Ite
     if lacking := len(outputs) - len(references):
         yield f"{lacking:,} of {len(outputs):,} lines have no reference, and the score leaves them out"
     yield from _blank_references(corpus.metric_references, {line: [outputs[line]] for line in references})
+    yield from _shared_recordings(corpus, references)
+    if metric == "wer":  # its normaliser deals with all the rest
+        return
     if count := sum(_normal_forms_differ([outputs[line], *texts]) for line, texts in references.items()):
         yield _normal_forms("outputs and references", count, "worsens the score")
     written, wanted = [outputs[line] for line in references], [texts[0] for texts in references.values()]
@@ -70,6 +73,19 @@ def _blank_references(reference_sets: ReferenceSets, others: Mapping[int, Sequen
             )
 
 
+def _shared_recordings(corpus: Corpus, lines: Iterable[int]) -> Iterator[str]:
+    """Lines that were meant as stretches of one recording, as in a run of 0.2.0, which read no offsets."""
+    transcripts = defaultdict(set)
+    for line, source in enumerate(corpus.sources, 1):
+        if AUDIO_ENDING.search(source):
+            transcripts[source].add(tuple(corpus.metric_references_of(line)))
+    if count := sum(len(transcripts.get(corpus.sources[line - 1], ())) > 1 for line in lines):
+        yield (
+            f"{count:,} line(s) name the same whole audio file as a line with another reference; if they are "
+            "stretches of it, the score is wrong: search a manifest with offset and duration, under a new setup name"
+        )
+
+
 def _normal_forms_differ(texts: Sequence[str]) -> bool:
     """Whether one letter is written in two ways, as ä is with one code point or with two."""
     if all(unicodedata.is_normalized("NFC", text) for text in texts):
@@ -93,9 +109,9 @@ def _normal_forms(which: str, count: int, effect: str) -> str:
 def _unspaced_run(texts: Iterable[str]) -> float | None:
     """The mean length of a token, if most of the text is in a script without spaces."""
     text = " ".join(texts)[:_SAMPLE_CHARACTERS]
-    if 2 * len(_UNSPACED.findall(text)) <= sum(map(str.isalpha, text)):
+    if 2 * len(UNSPACED.findall(text)) <= sum(map(str.isalpha, text)):
         return None
-    tokens = [token for token in text.split() if _UNSPACED.search(token)]
+    tokens = [token for token in text.split() if UNSPACED.search(token)]
     return sum(map(len, tokens)) / len(tokens)
 
 
@@ -109,7 +125,8 @@ def _unspaced_warning(corpus: Corpus, metric: str, outputs: list[str], reference
         remedy = "give --target-lang, or --bleu-tokenizer zh, ja-mecab or char"
         return f"{problem}, which BLEU's {tokenizer} tokeniser does not split; {remedy}"
     if wanted > _LONGEST_MEAN_WORD:
-        return f"{problem}, and {METRICS[metric].title} splits only at spaces; segment all files, or use --metric chrf"
+        remedy = f"segment all files, or use --metric {'wer' if metric == 'wer-exact' else 'chrf'}"
+        return f"{problem}, and {METRICS[metric].title} splits only at spaces; {remedy}"
     if written > 1.3 * wanted:
         remedy = "add --retokenize" if is_by_character(wanted) else "segment the outputs as the references are"
         return f"the references are split into shorter tokens than the outputs, which worsens the score; {remedy}"

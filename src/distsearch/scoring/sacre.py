@@ -1,6 +1,7 @@
-"""BLEU, chrF and TER through sacreBLEU, by the same sentence statistics as its own significance tests use."""
+"""BLEU, chrF, chrF++ and TER through sacreBLEU, by the same sentence statistics as its significance tests use."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,13 @@ from distsearch.records import UserError
 from distsearch.scoring.metric import Floats, Measurement, Metric, count_references, require_short
 
 MAX_TER_TOKENS = 2_000
+_OTHER_METRICS = {"chrf": CHRF, "chrf++": partial(CHRF, word_order=2), "ter": TER}
 _EXTRAS = {"ja-mecab": "sacrebleu[ja]", "ko-mecab": "sacrebleu[ko]"}
 
 
 class Sacre(Metric):
     def __init__(self, metric: str, corpus: Corpus) -> None:
-        self._metric = (
-            _bleu(corpus.scoring.bleu_tokenizer) if metric == "bleu" else {"chrf": CHRF, "ter": TER}[metric]()
-        )
+        self._metric = _bleu(corpus.scoring.bleu_tokenizer) if metric == "bleu" else _OTHER_METRICS[metric]()
         self._corpus, self._is_ter = corpus, metric == "ter"
         self._metric.num_refs = count_references(corpus) or -1  # which sacreBLEU prints as "var"
         self.signature = str(self._metric.get_signature())

@@ -75,10 +75,10 @@ def _metric(name: str, corpus: Corpus) -> Metric:
             from distsearch.scoring.gleu import Gleu
 
             return Gleu(corpus)
-        case "wer":
-            from distsearch.scoring.wer import WordErrorRate
+        case "wer" | "wer-exact":
+            from distsearch.scoring.wer import exact_wer, normalized_wer
 
-            return WordErrorRate(corpus)
+            return normalized_wer(corpus) if name == "wer" else exact_wer(corpus)
         case _:
             from distsearch.scoring.sacre import Sacre
 

@@ -8,6 +8,8 @@ import regex
 
 from distsearch.corpus import Corpus, parse_m2
 
+# Scripts that put no spaces between words. Both kana share the mark of a long vowel.
+UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 _CLITIC = r"(?i:n['’]t|['’](?:s|re|ve|ll|d|m))\b"
 _TOKEN = re.compile(
     rf"""<unk> | `` | '' | \.\.+ | --+ | {_CLITIC}
