@@ -2,12 +2,15 @@
 
 import json
 import shutil
+import sys
 from urllib.parse import urlencode
 
 import pytest
+from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
 from tests.report.chromium import start_chromium
+from tests.report.pair import FIRST, SECOND, TRACED, text
 from tests.report.study import MARKUP, NAME
 
 
@@ -36,14 +39,16 @@ def find(page, selector):
     return page.find_elements("css selector", selector)
 
 
-def click(page, selector, text=""):
-    target = next(element for element in find(page, selector) if element.text.startswith(text))
-    page.execute_script("arguments[0].scrollIntoView({block: 'center'})", target)
-    target.click()
+def click(page, selector, start=""):
+    script = """
+        const target = [...document.querySelectorAll(arguments[0])].find((e) => e.textContent.startsWith(arguments[1]));
+        target.scrollIntoView({block: 'center'});
+        return target"""
+    page.execute_script(script, selector, start).click()
 
 
 def lines(page):
-    return [int(cell.text) for cell in find(page, ".sentence > td:nth-child(2)")]
+    return [int(row[1]) for row in texts(page, ".sentence")]
 
 
 def test_every_figure_shows(page):
@@ -76,12 +81,13 @@ def test_paging_sorting_and_filtering(page):
 def test_a_sentence_shows_where_a_beam_lost_the_mode(page):
     find(page, "#query")[0].send_keys("a b x y")
     click(page, ".sentence")
-    rows = [[cell.text for cell in find(row, "td")] for row in find(page, ".detail table tr")]
+    rows = texts(page, ".detail table tr")
     assert ["2", "a b c d X", "-50.0000"] in rows
     assert ["1", "a b c d e", "-1.0498", "100"] in rows
-    assert ["1", "a b x y", "-1.6094", "0.2", "error: lost the mode at step 3, “c”, 0.22 below its last entry"] in rows
+    lost = "error: lost the mode at step 3, “c”, 0.22 below its last entry"
+    assert ["1", "a b x y", "-1.6094", "0.2", f"{lost}a b c d e"] in rows
     assert ["100", "a b c d e", "-1.0498", "0.351", "found the mode"] in rows
-    assert [mark.text for mark in find(page, ".detail mark")] == ["x y"]
+    assert [mark.text for mark in find(page, ".detail mark")] == ["x y", "c"]
 
 
 def view(page):
@@ -162,16 +168,137 @@ def test_text_in_the_address_stays_text_and_nonsense_does_no_harm(page):
 def test_a_sentence_shows_its_draws_and_its_probability(chromium, distribution):
     def opened(view):
         chromium.get(f"{(distribution / 'index.html').as_uri()}#{view}")
-        return [[cell.text for cell in find(row, "td")] for row in find(chromium, ".detail tr")]
+        return texts(chromium, ".detail tr")
 
     chromium.get_log("browser")
     shown = opened("line=2&of=all")
     assert ["12", "g h i j k", "70.00"] in shown and ["4", MARKUP, "-3.0000"] in shown
     assert ["2?", MARKUP, "0.1000"] in opened("setup=labels&order=-probability&line=2")
-    assert [[cell.text for cell in find(row, "td")][4::4] for row in find(chromium, ".sentence")] == [
+    assert [row[4::4] for row in texts(chromium, ".sentence")] == [
         ["proven", "0.5 to 1"],
         ["proven", "0.1234 to 0.1241"],
         ["no output exists", "0 to 0"],
     ]
     opened("filter=wide-bounds")
     assert lines(chromium) == [2, 2] and find(chromium, "#sentences img") == [] == chromium.get_log("browser")
+
+
+@pytest.fixture
+def both(chromium, pair):
+    """The report on two setups."""
+    chromium.get("about:blank")
+    chromium.get_log("browser")
+    chromium.get((pair / "index.html").as_uri())
+    yield chromium
+    chromium.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": ""})
+    assert chromium.get_log("browser") == []
+
+
+def texts(page, rows):
+    script = "return [...document.querySelectorAll(arguments[0])].map(row => [...row.cells].map(c => c.textContent))"
+    return page.execute_script(script, rows)
+
+
+def set_width(page, width):
+    metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
+    page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+
+
+def cut_off(page, selector):
+    """The texts that reach past the page's right edge, or past that of their own cell."""
+    script = """
+        const all = [...document.querySelectorAll(arguments[0])].filter((each) => each.checkVisibility());
+        const edge = document.documentElement.clientWidth;
+        const cut = all.filter((e) => e.getBoundingClientRect().right > edge || e.scrollWidth > e.clientWidth + 1);
+        return [all.length, cut.map((each) => each.textContent)]"""
+    count, cut = page.execute_script(script, selector)
+    assert count
+    return cut
+
+
+def test_two_setups_outputs_stand_side_by_side_and_both_stay_open(both):
+    find(both, "#query")[0].send_keys("2")
+    for row in find(both, ".sentence")[:2]:
+        both.execute_script("arguments[0].cells[2].click()", row)
+    both.refresh()
+    assert len(find(both, ".detail")) == 2
+    searches = {"beam 1": "beam 1", "beam 4": "beam 4", "exact 1": "exact", "MBR 4": "mbr"}
+    shown = texts(both, ".pair tr")
+    assert shown[0] == ["Search", FIRST, SECOND] and ["Search", SECOND, FIRST] in shown
+    for name, search in searches.items():
+        assert [name, text(FIRST, search, 2), text(SECOND, search, 2)] in shown
+    left, right = (cell.rect for cell in find(both, ".pair td.text")[:2])
+    assert left["y"] == right["y"] and left["x"] < right["x"]
+
+
+def test_among_more_setups_the_reader_chooses_the_other_one(chromium, distribution):
+    chromium.get(f"{(distribution / 'index.html').as_uri()}#line=2&of=all")
+    click(chromium, ".beside option", "labels")
+    assert chromium.switch_to.active_element.tag_name == "select"
+    chromium.refresh()
+    assert texts(chromium, ".pair tr")[:2] == [["Search", "all", "labels"], ["beam 1", "a b x", "yes"]]
+
+
+def test_text_in_a_row_can_be_selected(both):
+    cell = find(both, ".sentence > .text")[0]
+    both.execute_script("arguments[0].scrollIntoView({block: 'center'})", cell)
+    x, y = 10 - cell.rect["width"] // 2, 12 - cell.rect["height"] // 2
+    ActionChains(both, 0).move_to_element_with_offset(cell, x, y).click_and_hold().move_by_offset(
+        70, 0
+    ).release().perform()
+    assert "train" in both.execute_script("return String(getSelection())") and not find(both, ".detail")
+    ActionChains(both, 0).move_to_element_with_offset(cell, x + 95, y).double_click().perform()
+    assert both.execute_script("return String(getSelection())").strip() == "leaves"
+
+
+def test_a_sentence_is_found_by_its_number_and_by_a_beams_error(both):
+    open_afresh(both, setup=FIRST, query="17")
+    assert lines(both) == [17, 5]  # line 5 has 17 in its text
+    open_afresh(both, setup=FIRST)
+    for kind, expected in [("Beam 4 errs", [1, 2]), ("Beam 10 errs", []), ("Search error unknown", [17, 18])]:
+        click(both, "#kind option", kind)
+        assert lines(both) == expected
+    assert [row[7] for row in texts(both, ".sentence")] == ["unknown", "1 of 3, 2 unknown"]
+    click(both, ".sentence > .text")
+    marks = {name: output.endswith("unproven") for name, output, _ in texts(both, ".pair tbody tr")}
+    assert [name for name in marks if marks[name]] == ["exact 1", "exact 5"]
+
+
+def test_a_copied_link_leads_to_its_sentence_after_the_menu_was_used(both):
+    open_afresh(both, setup=SECOND, line=20, at="provenance")
+    click(both, ".sentence[aria-expanded=true] .copy")
+    wait_for(both, lambda: find(both, ".sentence[aria-expanded=true] .copy")[0].text == "Copied")
+    both.execute_script("document.body.prepend(document.createElement('textarea'))")
+    find(both, "textarea")[0].send_keys(Keys.META if sys.platform == "darwin" else Keys.CONTROL, "v")
+    link = find(both, "textarea")[0].get_property("value")
+    both.get("about:blank")
+    both.get(link)
+    wait_for(both, lambda: on_screen(both, ".detail"))
+    assert both.execute_script("return [...document.activeElement.cells].map(c => c.textContent)")[:2] == [SECOND, "20"]
+
+
+def test_focus_follows_the_menu_after_a_choice(both):
+    open_afresh(both, filter="error")
+    for _ in range(2):  # the second time, the address does not change
+        find(both, "nav a[href$=quality-section]")[0].send_keys(Keys.ENTER)
+        wait_for(both, lambda: both.switch_to.active_element.get_attribute("id") == "quality-section")
+    for _ in range(2):  # the second time, there is no further page
+        find(both, "#next")[0].send_keys(Keys.ENTER)
+        assert both.switch_to.active_element.get_attribute("id") == "next" and "page=2" in both.current_url
+
+
+@pytest.mark.parametrize("width", [640, 400])
+def test_a_narrow_screen_shows_and_marks_the_token_where_a_beam_lost_the_mode(both, width):
+    set_width(both, width)
+    open_afresh(both, line=TRACED)
+    assert cut_off(both, "#browser td, #browser mark") == []
+    (lost,) = find(both, ".lost")
+    assert lost.get_attribute("innerHTML") == "der 😀 Zug xxx fährt um <mark>ac</mark>ht Uhr ab"
+
+
+@pytest.mark.parametrize(("media", "width"), [("print", 680), ("screen", 640)])  # 680 is A4 with margins of 15 mm
+def test_tables_are_whole_on_paper_and_on_a_narrow_screen(both, media, width):
+    set_width(both, width)
+    both.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": media})
+    assert cut_off(both, ".scroll, th, td") == []

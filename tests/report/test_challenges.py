@@ -16,7 +16,7 @@ from distsearch.report import write_report
 from distsearch.report.exhibit import fill
 from distsearch.report.labels import domain_labels, system_labels
 from distsearch.report.plotting import Series
-from distsearch.report.sections import beam_size, domains
+from distsearch.report.sections import beam_size, comparisons, domains, errors
 from distsearch.runs.annotations import Annotations, write_annotations
 from distsearch.runs.export import export
 from distsearch.runs.reader import Run
@@ -98,7 +98,7 @@ def test_the_matrix_and_the_learning_curve(report):
     assert read(report, "quality", "setup search size score")[0] == ("rules@news", "given", 1, NEWS)
 
 
-def test_the_matrix_leaves_out_variants_on_one_test_set(tmp_path):
+def test_the_matrix_leaves_out_variants_on_one_test_set(tmp_path, without_images):
     setups = [
         ("whole@news", "whole", "small"),
         ("whole@law", "whole", "small"),
@@ -209,7 +209,7 @@ def test_a_trifling_change_with_beam_size_looks_small():
     assert (quality.get_ylim(), ratio.get_ylim()) == (approx((55.5, 60.5)), approx((0.9564, 1.0564)))
 
 
-def test_beam_sizes_with_and_without_normalisation_beside_an_outside_system(tmp_path, report):
+def test_beam_sizes_with_and_without_normalisation_beside_an_outside_system(tmp_path, report, without_pdfs):
     corpus = Corpus(sources=FILES["news.src"], references=[FILES["news.ref"]])
     sweeps = {"plain": (0, [LONG[:-4], LONG[:-2], "a b"]), "normalised": (1, [LONG[:-4], LONG[:-2], LONG])}
     for name, (penalty, texts) in sweeps.items():
@@ -232,7 +232,8 @@ def test_beam_sizes_with_and_without_normalisation_beside_an_outside_system(tmp_
     assert list(domain_labels(setups).values()) == ["news", "news", "news", "law", "news"]
 
 
-def test_a_setup_with_no_verdict_is_in_the_data_of_search_errors_but_not_their_figure(tmp_path):
+def test_a_setup_with_no_verdict_is_in_the_data_of_search_errors_but_not_their_figure(tmp_path, monkeypatch):
+    monkeypatch.setattr("distsearch.report.build.SECTIONS", [errors.SECTION, comparisons.SECTION])
     corpus = Corpus(sources=FILES["law.src"], references=[FILES["law.ref"]])
     records = [record(1, "beam", 1, ("a", -1.0), setup=name) for name in ("judged", "unjudged")]
     records.append(record(1, "exact", 1, ("a", -1.0), setup="judged"))

@@ -97,7 +97,7 @@ def test_differences_and_p_values_are_sacrebleus_on_the_lines_that_both_have(rep
     for row in rows.itertuples():
         lines = LINES[row.setup]
         difference, p_value = paired_bs(best("base", 4, lines), best(row.setup, 4, lines), lines, metric)
-        assert (row.difference, row.p_value) == (approx(difference), approx(p_value, abs=0.002))
+        assert (row.difference, row.sacrebleu_p_value) == (approx(difference), approx(p_value, abs=0.002))
         assert row.low < row.difference < row.high
     assert rows["verdict"].tolist() == ["better", "unclear"]
     assert (rows["difference"].iloc[0] < 0) == (metric == "ter")
@@ -106,9 +106,22 @@ def test_differences_and_p_values_are_sacrebleus_on_the_lines_that_both_have(rep
 def test_searches_within_a_setup_are_tested(report):
     (row,) = table(report, "search-comparisons").query("setup == 'pilot' and metric == 'bleu'").itertuples()
     lines = LINES["pilot"]
-    difference, p_value = paired_bs(best("pilot", 1, lines), best("pilot", 4, lines), lines, "bleu")
-    assert (row.size, row.baseline_size) == (4, 1)
-    assert (row.difference, row.p_value) == (approx(difference), approx(p_value, abs=0.002))
+    difference, p_value = paired_bs(best("pilot", 4, lines), best("pilot", 1, lines), lines, "bleu")
+    assert (row.size, row.baseline_size) == (1, 4)
+    assert (row.difference, row.sacrebleu_p_value) == (approx(difference), approx(p_value, abs=0.002))
+
+
+def test_verdict_interval_and_p_agree(report):
+    rows = pandas.concat([table(report, "comparisons"), table(report, "search-comparisons")])
+    found = {(row.verdict != "unclear", row.low * row.high > 0, row.p_value < 0.05) for row in rows.itertuples()}
+    assert found == {(True, True, True), (False, False, False)}
+
+
+def test_p_is_near_that_of_sacrebleus_randomisation_test(report):
+    (row,) = table(report, "comparisons").query("setup == 'pilot' and metric == 'bleu' and size == 4").itertuples()
+    systems = [(name, best(name, 4, LINES["pilot"])) for name in ("base", "pilot")]
+    test = PairedTest(systems, {"bleu": METRICS["bleu"]}, references(LINES["pilot"]), "ar", 2000)
+    assert row.p_value == approx(test()[1]["BLEU"][1].p_value, abs=0.08)
 
 
 def test_the_interval_of_outside_scores_is_that_of_a_mean_of_paired_differences(report):
@@ -134,7 +147,7 @@ def test_tables_and_figures_are_on_the_shared_lines_and_say_so(report):
 
 def test_a_label_stays_text(report):
     assert (
-        r"=A\&B\_\textless{}i\textgreater{} & beam 4 & Old, beam 4 & TER & $-$"
+        r"=A\&B\_\textless{}i\textgreater{} & beam 4 & Old & TER & $-$"
         in (report / "tables/comparisons.tex").read_text()
     )
     page = (report / "index.html").read_text()
@@ -179,10 +192,11 @@ def test_a_system_does_not_differ_from_itself(tmp_path):
     assert [row[name] for name in ("difference", "low", "high", "p_value", "verdict")] == [0, 0, 0, 1, "unclear"]
 
 
-def test_one_line_has_no_interval_and_a_few_have_no_verdict(tmp_path):
+def test_a_few_lines_have_no_test(tmp_path):
     store_run(tmp_path, {"base": CORPUS}, beams("base", range(1, 6)) + beams("base", [1], [9]))
-    few, one = comparisons.within(load_setups([str(tmp_path)])[0].quality)
-    assert (few["verdict"], one["sentences"], one["low"], one["p_value"]) == ("too few lines", 1, None, None)
+    few, one = comparisons.within(load_setups([str(tmp_path)])[0].quality, main_beam=4)
+    assert [few[name] for name in ("verdict", "sentences", "low", "p_value")] == ["too few lines", 5, None, None]
+    assert (one["sentences"], one["sacrebleu_p_value"]) == (1, None)
 
 
 def test_what_cannot_be_compared_is_named(tmp_path):

@@ -149,9 +149,9 @@ def test_an_open_ended_token_is_not_the_empty_output(distribution):
     "statement",
     [
         "The probability that an output satisfies the constraint is 0.2078 to 0.3747, on average.",
-        "In chrF, MBR over 16 draws cannot be told apart from greedy search",
-        "In chrF, exact search cannot be told apart from greedy search",
-        "The mean of 16 draws scores",
+        "In chrF, MBR 16 is not tested against beam 4",
+        "In chrF, exact 1 is not tested against beam 4",
+        "Draws 16 scores",
         "No output exists on 1 of the proven.",
         "a draw reached the maximum length, and had to end there: 1.",
         "'label 9', and 490 more",

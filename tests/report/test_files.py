@@ -60,10 +60,10 @@ def test_a_name_stays_text_in_latex(study):
 @pytest.mark.parametrize(
     "statement",
     [
-        "Greedy search misses the mode on 50.0% to 75.0% of 4 sentences.</a> That is 2 certain errors, and 1 unknown",
+        "Beam 1 misses the mode on 50.0% to 75.0% of 4 sentences.</a> That is 2 certain errors, and 1 unknown",
         "the 95% interval is 15.0% to 95.4%. For beam 100 the rate is 25.0% to 50.0%.",
         "The mode is proven for 3 of 4 sentences.</a> Among those, it is empty on 1.",
-        "on 5 lines, too few for a verdict",
+        "on 5 sentences, too few for a verdict",
         "the step is unknown for 2 of 3 search errors",
         "unfinished: 1 of 6 lines",
         "skipped search: 1 (blank line)",
@@ -92,7 +92,7 @@ def test_a_run_without_results_replaces_an_earlier_report(tmp_path):
     assert page(tmp_path / "out").count("no results yet") == len(EXHIBITS)
 
 
-def test_odd_runs_draw_without_a_warning(tmp_path, recwarn):
+def test_odd_runs_draw_without_a_warning(tmp_path, recwarn, without_pdfs):
     corpus = Corpus(sources=["a"], references=[[""], [""]])
     records = [
         record(1, "beam", 1, status="failed", reason="NaN", setup="failed"),
@@ -102,7 +102,7 @@ def test_odd_runs_draw_without_a_warning(tmp_path, recwarn):
     ]
     store_run(tmp_path / "run", dict.fromkeys(["failed", "unproven", "exact"], corpus), records)
     text = page(write_report([str(tmp_path / "run")], tmp_path / "out").parent)
-    assert "failed search: 1 (NaN)" in text and "greedy search scores 0" in text
+    assert "failed search: 1 (NaN)" in text and "beam 1 scores 0" in text
     assert [str(warning.message) for warning in recwarn] == []
 
 
@@ -167,7 +167,7 @@ def test_an_unproven_list_is_shown_under_the_proven_mode(tmp_path):
     assert [(row["proven"], row["sentences"], row["empty"]) for row in kinds.modes(setup)] == [(1, 1, 0), (0, 1, 1)]
 
 
-def test_a_run_of_release_1_gives_a_whole_report_and_says_what_it_lacks(tmp_path):
+def test_a_run_of_release_1_gives_a_whole_report_and_says_what_it_lacks(tmp_path, without_pdfs):
     """Its parts lack the column of traces, and a later job has added one that has it."""
     corpus = Corpus(sources=["x", "y"], references=[["a", "b"]])
     old = [record(1, "beam", 1, ("b", -2.0)), record(1, "exact", 1, ("a", -1.0))]

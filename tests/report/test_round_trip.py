@@ -63,14 +63,16 @@ def test_the_export_has_just_the_searched_lines_that_can_be_scored():
     }
 
 
-def test_sentence_scores_of_an_outside_command_join_the_report():
+def test_sentence_scores_of_an_outside_command_join_the_report(without_images):
     for size in OUTPUTS:
         command = f"-m sacrebleu reference-1.txt reference-2.txt -i outputs/beam-{size}.txt -m chrf -sl -b -w 6"
         scores = subprocess.check_output([sys.executable, *command.split()], cwd=FOLDER)
         Path(FOLDER, f"outputs/beam-{size}.outside").write_bytes(scores)
     Path("report/data").mkdir(parents=True)
     write("report/data/beam-size.chrf.csv", "from an earlier report")
-    done = distsearch("report run --to report --metric ter --metric bleu --scores outside=aligned")
+    done = distsearch(
+        "report run --to report --metric ter --metric bleu --scores outside=aligned --higher-is-better outside"
+    )
     assert done.status == 0 and "1 of 4 lines have no reference" in done.err
 
     def mean_chrf(outputs, references):

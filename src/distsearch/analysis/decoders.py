@@ -1,4 +1,4 @@
-"""Greedy search, beams, the mode, MBR and samples, side by side on the same lines."""
+"""Beams, exact search, MBR and draws, side by side on the same lines."""
 
 from collections.abc import Iterator
 from statistics import fmean
@@ -20,7 +20,7 @@ def side_by_side(results: Results, quality: Quality | None) -> Iterator[Row]:
         raise Missing("no line has an output of every search yet; run the job again to resume it")
     for key in keys:
         outputs = [_output(results, key, line) for line in sorted(lines)]
-        unproven = sum(key[0] == EXACT and not results.sentences[line].mode for line in lines)
+        unproven = len(results.unproven(key) & lines)
         row: Row = {"search": key[0], "size": key[1], "sentences": len(lines), "unproven": unproven}
         for name, values in zip(("length", "logprob"), zip(*outputs, strict=True), strict=True):
             row |= {name: fmean(values), f"{name}_sem": standard_error(values)}

@@ -21,6 +21,8 @@ def search_errors(results: Results) -> Iterator[Row]:
         row["interval_low"], row["interval_high"] = each.interval
         yield row
     results.require(EXACT)
+    if all(each.unknown == each.sentences for each in results.summary.search_errors):
+        raise Missing("every sentence is unknown, for lack of proof; run with a larger --budget")
 
 
 def model_errors(results: Results) -> Iterator[Row]:

@@ -90,13 +90,10 @@ def modes(results: Results) -> Iterator[Row]:
 
 
 def by_search(results: Results) -> Iterator[Row]:
-    """Counts for each beam's best output, and then for the mode."""
+    """Counts for the best output of each beam, and then of the shortest exact list."""
     results.require(BEAM, example="1,4,10")
-    for size in results.sizes(BEAM):
-        if (counts := _counts(kind_of(results, (BEAM, size), line) for line in results.sentences))["sentences"]:
-            yield {"search": BEAM, "size": size, "unproven": 0} | counts
+    for key in [*((BEAM, size) for size in results.sizes(BEAM)), *((EXACT, n) for n in results.sizes(EXACT)[:1])]:
+        if kinds := {line: kind for line in results.sentences if (kind := kind_of(results, key, line))}:
+            unproven = len(results.unproven(key).intersection(kinds))
+            yield {"search": key[0], "size": key[1], "unproven": unproven} | _counts(kinds.values())
     results.require(EXACT)
-    kinds = {line: kind for line in results.sentences if (kind := mode_kind(results, line))}
-    if kinds:
-        unproven = sum(not results.sentences[line].mode for line in kinds)
-        yield {"search": EXACT, "size": 1, "unproven": unproven} | _counts(kinds.values())

@@ -8,7 +8,7 @@ import numpy as np
 
 from distsearch.analysis.measures import Row
 from distsearch.analysis.results import Missing, Results
-from distsearch.records import SEARCH_ERROR_TOLERANCE, Hypothesis, Record
+from distsearch.records import SEARCH_ERROR_TOLERANCE, Hypothesis, Record, Trace
 from distsearch.records.kinds import BEAM, EXACT
 
 
@@ -22,17 +22,22 @@ class Loss(NamedTuple):
 Losses = Mapping[int, Mapping[int, Loss | None]]  # of each certain search error, by line and beam size
 
 
+def trace_of(records: Sequence[Record], output: Hypothesis) -> Trace | None:
+    """An output's tokens and logprobs, from any of a line's records that has it first."""
+    traces = (r.trace for r in records if r.trace and r.hypotheses and r.hypotheses[0].token_ids == output.token_ids)
+    return next((each for each in traces if each.logprobs), None)
+
+
 def find_losses(records: Sequence[Record], mode: Hypothesis, erring: Iterable[int]) -> dict[int, Loss | None]:
     """For each size of beam that missed `mode`, on one line. None where a record that it takes has no trace."""
-    traces = (r.trace for r in records if r.trace and r.hypotheses and r.hypotheses[0].token_ids == mode.token_ids)
-    trace = next((each for each in traces if each.logprobs), None)
+    trace = trace_of(records, mode)
     beams = {record.size: record for record in records if record.search == BEAM}
     losses: dict[int, Loss | None] = dict.fromkeys(erring)
     if trace and trace.tokens and trace.logprobs:
         for size in losses:
             margins = dict(_margins(beams[size], mode, trace.logprobs))
             below = [step for step, margin in margins.items() if margin > SEARCH_ERROR_TOLERANCE]
-            # If it was never clearly below the last entry, it lost a tie. Greedy search has only one step to lose at.
+            # If it was never clearly below the last entry, it lost a tie. Beam 1 has only one step to lose at.
             tied = [step for step, margin in margins.items() if size == 1 or margin >= -SEARCH_ERROR_TOLERANCE]
             if steps := tied if size == 1 else below or tied:
                 step, length = steps[0], len(mode.token_ids)
@@ -73,7 +78,8 @@ def by_beam(results: Results, losses: Losses) -> Iterator[Row]:
         )
     results.require(EXACT)
     if not errors:
-        raise Missing("no beam made a certain search error")
+        unknown = any(each.unknown for each in results.summary.search_errors)
+        raise Missing("no search error is certain" + ", but some are unknown; a larger --budget settles them" * unknown)
 
 
 def _margins(beam: Record, mode: Hypothesis, logprobs: Sequence[float]) -> Iterator[tuple[int, float]]:

@@ -19,7 +19,7 @@ class Oracle:
 
 def find_oracle(quality: Quality, read: Callable[[int], Iterable[Record]], unlimited: bool = False) -> Oracle:
     """`read(n)` gives the setup's records in order, cut to n entries each. A list is scored whole or not at all."""
-    scorer = quality.scorer
+    scorer, sign = quality.scorer, quality.direction.sign
     oracle = Oracle({(row["search"], 1): row["score"] for row in quality.rows if row["size"] == 1})
     keys = sorted(quality.lines.keys() - oracle.scores.keys(), key=lambda key: key[::-1])
     if keys and scorer is None:
@@ -39,7 +39,7 @@ def find_oracle(quality: Quality, read: Callable[[int], Iterable[Record]], unlim
             lists = {key: lists.get(key) or [""] for key in keys if line in quality.lines[key]}
             if texts := list({text for entries in lists.values() for text in entries}):
                 scores = scorer.sentence_scores(line, texts)
-                merits = {text: quality.sign * score for text, score in zip(texts, scores, strict=True)}
+                merits = {text: sign * score for text, score in zip(texts, scores, strict=True)}
                 for key, entries in lists.items():
                     chosen[key][line] = max(entries, key=merits.__getitem__)  # of equals, the model's favourite
     except UserError as error:

@@ -3,10 +3,11 @@
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from statistics import fmean
 from typing import Self
 
+from distsearch.analysis.direction import UNKNOWN, outside_direction, own_direction
 from distsearch.analysis.judges import Judge, MetricJudge, OutsideJudge, SentenceScores, most_entries
 from distsearch.analysis.kinds import is_copy
 from distsearch.analysis.measures import Row
@@ -15,11 +16,10 @@ from distsearch.analysis.summary import share
 from distsearch.corpus import METRICS
 from distsearch.records.kinds import BEAM, search_kind
 from distsearch.scoring import Scorer
-from distsearch.scoring.metric import Floats
-from distsearch.scoring.significance import Resampled, interval
+from distsearch.scoring.significance import Resampled, paired_test
 from distsearch.scoring.tokenization import as_scored
 
-GREEDY = (BEAM, 1)
+BEAM_1 = (BEAM, 1)
 LAST_BUCKET = 80
 
 
@@ -28,17 +28,23 @@ def metric_title(name: str) -> str:
 
 
 class Quality:
-    """One metric's verdict on one setup. With `outside` scores, `name` is the user's own for them."""
+    """One metric's verdict on one setup.
 
-    def __init__(self, results: Results, name: str, outside: SentenceScores | None = None) -> None:
+    With `outside` scores, `name` is the user's own for them, and `stated` the direction that the user gave.
+    """
+
+    def __init__(
+        self, results: Results, name: str, outside: SentenceScores | None = None, stated: int = UNKNOWN
+    ) -> None:
         if not (results.outputs or results.samples):
             raise Missing("no search has results; run with --beams 1,4,10")
         self._judge: Judge = MetricJudge(results, name) if outside is None else OutsideJudge(results, name, outside)
         self._results, self.name, self.metric = results, name, metric_title(name)
         self._as_scored: Callable[[int, str], str] = as_scored(results.corpus)
-        self.signature, self.warnings = self._judge.signature, self._judge.warnings
+        self.direction = own_direction(name) if outside is None else outside_direction(name, outside, stated)
+        self.signature = self._judge.signature
+        self.warnings = [*self._judge.warnings, *filter(None, [self.direction.warning])]
         self.lines = self._judge.lines  # those that are scored, for each search that has any
-        self.sign = -1 if name in METRICS and METRICS[name].lower_is_better else 1  # times a score, higher is better
         self.scorer: Scorer | None = self._judge.scorer if isinstance(self._judge, MetricJudge) else None
         self._resampled: dict[tuple[Key, frozenset[int]], Resampled] = {}
 
@@ -57,18 +63,21 @@ class Quality:
 
     def scored(self, key: Key, lines: frozenset[int]) -> Row:
         """The score on some lines, with the interval and the length ratio that `rows` would give it."""
-        measurement = self._judge.measure(key, lines)
-        low, high = interval(measurement.resample())
-        ratio = self._length_ratio(key, lines)
-        return {"metric": self.name, "score": measurement.score, "low": low, "high": high, "length_ratio": ratio}
+        resampled, ratio = self.resampled(key, lines), self._length_ratio(key, lines)
+        low, high = resampled.interval
+        return {"metric": self.name, "score": resampled.score, "low": low, "high": high, "length_ratio": ratio}
 
     def resampled(self, key: Key, lines: frozenset[int]) -> Resampled:
         if (key, lines) not in self._resampled:
-            self._resampled[key, lines] = Resampled.of(self._judge.measure(key, lines))
+            self._resampled[key, lines] = Resampled(self._judge.measure(key, lines))
         return self._resampled[key, lines]
 
     def unproven(self, key: Key) -> set[int]:
-        return {line for line, outcome in self._results.outcomes(*key) if outcome.status == "budget"}
+        return self._results.unproven(key)
+
+    def outputs(self, key: Key) -> dict[int, str] | None:
+        """By line. None for draws, which have many."""
+        return self._results.outputs.get(key)
 
     def of(self, key: Key | None) -> Row:
         if row := next((row for row in self.rows if (row["search"], row["size"]) == key), None):
@@ -77,28 +86,23 @@ class Quality:
             raise Missing(f"{self.metric} has no scores for the main search")
         raise Missing("the main search has no results; run the job with --beams 4")
 
-    def best(self, rows: Iterable[Row]) -> Row:
-        return max(rows, key=lambda row: self.sign * row["score"])
+    def best(self, rows: Iterable[Row]) -> Row | None:
+        """None without rows, or if the metric's direction is unknown."""
+        sign = self.direction.sign
+        return max(rows, key=lambda row: sign * row["score"], default=None) if sign else None
 
     def _rows(self) -> Iterator[Row]:
-        @cache
-        def scores(key: Key, lines: frozenset[int]) -> tuple[float, Floats, Row]:
-            measurement = self._judge.measure(key, lines)
-            return measurement.score, measurement.resample(), measurement.details
-
         for key, lines in sorted(self.lines.items()):
-            score, samples, details = scores(key, lines)
-            row: Row = {"search": key[0], "size": key[1], "metric": self.name, "score": score}
-            row["low"], row["high"] = interval(samples)
-            row |= self._counts(key, lines)
+            details = self.resampled(key, lines).measurement.details
+            row: Row = {"search": key[0], "size": key[1], **self.scored(key, lines), **self._counts(key, lines)}
             row |= {name: details.get(name) for name in ("precision", "recall")}
-            row["length_ratio"] = self._length_ratio(key, lines)
             # In an unfinished run, lists cover different lines: compare only those that both have.
-            shared = lines & self.lines.get(GREEDY, frozenset())
-            if shared and (greedy := scores(GREEDY, shared))[0] > 0 and (usable := greedy[1] > 0).any():
-                score, samples, _ = scores(key, shared)
-                row["change"] = score / greedy[0] - 1
-                row["change_low"], row["change_high"] = interval(samples[usable] / greedy[1][usable] - 1)
+            shared = lines & self.lines.get(BEAM_1, frozenset())
+            if shared and (narrowest := self.resampled(BEAM_1, shared)).score > 0:
+                ours = self.resampled(key, shared)
+                test = paired_test(ours, narrowest)
+                row["change"] = ours.score / narrowest.score - 1
+                row["change_low"], row["change_high"] = test.low / narrowest.score, test.high / narrowest.score
             yield row
 
     def _counts(self, key: Key, lines: Collection[int]) -> Row:

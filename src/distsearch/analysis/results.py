@@ -38,6 +38,10 @@ class Results:
             if outcome := sentence.get(search, size):
                 yield line, outcome
 
+    def unproven(self, key: Key) -> set[int]:
+        """The lines where a search's first output is in doubt."""
+        return {line for line, _ in self.outcomes(*key) if self.sentences[line].is_unproven(key)}
+
     def systems(self, key: Key, most_texts: int) -> list[dict[int, str]]:
         """The texts by line that stand for a search. Draws give several such sets, and their mean is what counts."""
         if key not in self.samples:

@@ -13,6 +13,13 @@ def rough(value: float) -> str:
     return f"{value:.10f}".rstrip("0").rstrip(".")
 
 
+def percent(share: float) -> str:
+    """Never rounds to 0% or 100% what is not."""
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return ">99.9%" if 0.9995 <= share < 1 else f"{100 * share:.1f}%"
+
+
 def with_range(write: Callable[[float], str], likely: float, low: float, high: float) -> str:
     return write(likely) if write(low) == write(high) else f"{write(likely)} ({write(low)} to {write(high)})"
 

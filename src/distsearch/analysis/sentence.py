@@ -97,6 +97,13 @@ class SentenceOutcomes:
                 return outcome.best
         return None
 
+    def is_unproven(self, key: tuple[str, int]) -> bool:
+        """Whether a search's first output is in doubt. A list may run out of budget after that is settled."""
+        outcome, mode = self.outcomes[key], self.mode
+        if outcome.status != "budget" or outcome.proven:
+            return False
+        return not (key[0] == EXACT and mode and outcome.best and not mode.beats(outcome.best))
+
     @property
     def has_no_output(self) -> bool:
         """Whether the search space is proven to be empty, as under a constraint that nothing can match."""

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from distsearch.analysis.rough import percent
+
 Z_95 = 1.959964  # 95% of a normal distribution lies within this many standard deviations
 
 
@@ -35,8 +37,13 @@ class SearchErrors:
         return (self.errors + self.unknown) / self.sentences
 
     @property
+    def rate(self) -> str:
+        """As printed: a range while any sentence is unknown."""
+        return f"{percent(self.low)} to {percent(self.high)}" if self.unknown else percent(self.low)
+
+    @property
     def interval(self) -> tuple[float, float]:
-        """For the rate on all text like this: `low` and `high`, each widened by its 95% sampling interval."""
+        """For the rate on all text like this: `low` and `high`, each widened by its 95% interval."""
         counts = self.errors, self.errors + self.unknown
         return wilson_interval(counts[0], self.sentences)[0], wilson_interval(counts[1], self.sentences)[1]
 

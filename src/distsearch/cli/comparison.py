@@ -73,7 +73,7 @@ def _notes(records: Sequence[Record]) -> Iterator[str]:
     sentence = SentenceOutcomes()
     for record in records:
         sentence.add(record)
-    verdicts = {True: "search error", False: "found the mode", None: "mode unknown"}
+    verdicts = {True: "search error", False: "found the mode", None: "search error unknown"}
     errors = sentence.search_errors()
     for record in records:
         if record.reason:

@@ -19,10 +19,19 @@ def command(
     scores: Annotated[
         list[str] | None, option("NAME=DIR", "An aligned export with another tool's sentence scores; repeat for more.")
     ] = None,
+    lower_is_better: Annotated[
+        list[str] | None, option("NAME", "A NAME of --scores whose lower scores are the better ones; repeat for more.")
+    ] = None,
+    higher_is_better: Annotated[
+        list[str] | None,
+        option("NAME", "Likewise for higher scores. Without either flag, only COMET, BLEURT and MetricX get a winner."),
+    ] = None,
     setup: Annotated[
         list[str] | None, option("NAME[=LABEL]", "A setup to show, and what to call it; repeat for more. Default: all.")
     ] = None,
-    baseline: Annotated[str | None, option("SETUP", "Test every other setup's quality against this one's.")] = None,
+    baseline: Annotated[
+        str | None, option("SETUP", "Test the others' quality against this one's. Default: each test set's first.")
+    ] = None,
     all_oracles: Annotated[
         bool, option(None, "Find the oracle quality of every list, however long that takes.", "--all-oracles")
     ] = False,
@@ -35,6 +44,8 @@ def command(
         to,
         metric or (),
         scores or (),
+        lower_is_better=lower_is_better or (),
+        higher_is_better=higher_is_better or (),
         chosen=setup or (),
         baseline=baseline,
         all_oracles=all_oracles,

@@ -6,19 +6,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from distsearch.analysis import SearchErrors, SetupSummary
+from distsearch.analysis import SetupSummary
 from distsearch.analysis.budgets import LargerBudget
-from distsearch.analysis.rough import outer_range, rough, with_range
+from distsearch.analysis.rough import outer_range, percent, rough, with_range
 from distsearch.analysis.summary import ListSummary
 from distsearch.records.kinds import BEAM, search_kind
 
 _COLUMNS = ("sentences", "search errors", "mean mass", "proven", "mean states", "capped")
-
-
-def _errors(beam: SearchErrors | None) -> str:
-    if beam is None:
-        return ""
-    return f"{beam.low:.1%} to {beam.high:.1%}" if beam.unknown else f"{beam.low:.1%}"
 
 
 def _mass(found: ListSummary) -> str:
@@ -47,7 +41,7 @@ def plain_console() -> Console:
 
 def _table(summary: SetupSummary) -> Table:
     table = plain_table("search", *_COLUMNS)
-    errors = {(BEAM, beam.beam): beam for beam in summary.search_errors}
+    errors = {(BEAM, beam.beam): beam.rate for beam in summary.search_errors}
     for found in summary.lists:
         kind = search_kind(found.search)
         if not kind.summarised:
@@ -56,9 +50,9 @@ def _table(summary: SetupSummary) -> Table:
         table.add_row(
             f"{found.search} {found.size}",
             f"{found.sentences:,}",
-            _errors(errors.get((found.search, found.size))),
+            errors.get((found.search, found.size), ""),
             _mass(found),
-            f"{found.proven / found.sentences:.1%}" if provable else "",
+            percent(found.proven / found.sentences) if provable else "",
             f"{found.mean_states:,.0f}" if found.states else "",
             f"{found.capped:,}" if kind.n_best or kind.sampled else "",
         )
@@ -68,10 +62,10 @@ def _table(summary: SetupSummary) -> Table:
 def _notes(summary: SetupSummary) -> Iterable[str]:
     modes = summary.modes
     if modes.sentences:
-        empty = f"; {modes.empty:,} of those ({modes.empty_share:.1%}) are the empty output" if modes.proven else ""
-        yield f"Modes proven: {modes.proven:,} of {modes.sentences:,} ({modes.proven_share:.1%}){empty}."
-    if modes.without_output:
-        yield f"For {modes.without_output:,} of those proven, the search space holds no output at all."
+        note = f"Modes proven: {modes.proven:,} of {modes.sentences:,} ({percent(modes.proven_share or 0)})"
+        if modes.proven:
+            note += f"; {modes.empty:,} of those ({percent(modes.empty_share or 0)}) are the empty output"
+        yield f"{note}."
     if modes.without_output:
         yield f"On {modes.without_output:,} of the proven lines, no output exists within the constraint and lengths."
     if any(beam.unknown for beam in summary.search_errors):

@@ -7,17 +7,19 @@ from typing import Any
 
 from distsearch.analysis import SentenceOutcomes
 from distsearch.analysis.kinds import KINDS, mode_kind
-from distsearch.analysis.losses import Loss
+from distsearch.analysis.losses import Loss, trace_of
 from distsearch.analysis.results import Results
 from distsearch.analysis.rough import outer_range
 from distsearch.records import Hypothesis, Record
 from distsearch.records.kinds import BEAM, DRAWS, EXACT, GIVEN, MBR, PROBABILITY, REFERENCE, searches_where
+from distsearch.report.formats import search_name
 from distsearch.report.setup import Entry
 
 LIST_DEPTH = 10
 MAX_BYTES = 15_000_000
 _WITHOUT_PROOF = {BEAM: "beams", DRAWS: "draws", PROBABILITY: "probability"}
 _LISTS = ("list", DRAWS, MBR, "probable")  # an entry's tables whose rows start with a text
+_SET_SIDE_BY_SIDE = searches_where(lambda kind: kind.judged or kind.bounds_mass)
 _FINDERS = searches_where(lambda kind: kind.competes or not kind.by_model)
 
 
@@ -39,19 +41,48 @@ def browser_entry(records: Sequence[Record], sentence: SentenceOutcomes, losses:
     held = {beam.size: {each.token_ids for each in beam.hypotheses} for beam in beams}
     largest = {record.search: record for record in counted}  # records come in order of size
     probable = largest[PROBABILITY].hypotheses if PROBABILITY in largest else ()
+    trace = trace_of(records, target) if target else None
+    marked = {
+        size: [loss.step, loss.token, loss.margin, *token_span(target.text, trace.tokens, loss.step)]
+        for size, loss in losses.items()
+        if loss and target and trace and trace.tokens
+    }
     return {
         "line": records[0].line,
         "status": _status(sentence, largest) if counted else records[0].status,
         "reasons": sorted({f"{record.status}: {record.reason}" for record in records if record.reason}),
         "states": cost and (cost.states if cost.floor is None else cost.floor),
+        "cut_off": cost is not None and cost.floor is None,
+        "outputs": [
+            [record.hypotheses[0].text, search_name(record.search, record.size), sentence.is_unproven(record.key[2:])]
+            for record in counted
+            if record.search in _SET_SIDE_BY_SIDE and record.hypotheses
+        ],
         "best": target.text if target else next((each.text for each in probable), None),
         "scores": {r.size: _score(r.hypotheses[0]) for r in counted if r.search == REFERENCE and r.hypotheses},
-        "beams": [[*_beam(record, verdicts[record.size], target), losses.get(record.size)] for record in beams],
+        "beams": [[*_beam(record, verdicts[record.size], target), marked.get(record.size)] for record in beams],
         "list": [[each.text, _score(each), [size for size in held if each.token_ids in held[size]]] for each in ranked],
         "proven": proven,
         **{search: _drawn(largest[search]) for search in (DRAWS, MBR) if search in largest},
         **(_probability(largest[PROBABILITY]) if PROBABILITY in largest else {}),
     }
+
+
+def token_span(text: str, tokens: Sequence[str], step: int) -> tuple[int, int]:
+    """Where the token of a step, from 1, stands in the text. Tokens were decoded alone, so they may lack their spaces.
+
+    One that cannot be found, such as a blank or a part of a letter, gets all that lies between its neighbours.
+    """
+    if step == len(tokens) and not tokens[-1]:  # the stop token
+        return len(text), len(text)
+    spans, end = {}, 0
+    for place, token in enumerate(map(str.strip, tokens), 1):
+        if token and (start := text.find(token, end)) >= 0:
+            end = start + len(token)
+            spans[place] = start, end
+    before = max((end for place, (_, end) in spans.items() if place < step), default=0)
+    after = min((start for place, (start, _) in spans.items() if place > step), default=len(text))
+    return spans.get(step, (before, after))
 
 
 def _status(sentence: SentenceOutcomes, searches: Collection[str]) -> str:
@@ -134,6 +165,7 @@ def _encode(results: Results, entry: Entry, depth: int) -> str:
         "u": None if u is None else round(u, 3),
         "best": numbered(entry["best"]),
         **{name: [[numbered(text), *rest] for text, *rest in entry[name][:depth]] for name in _LISTS if name in entry},
+        "outputs": [[numbered(text), *rest] for text, *rest in entry["outputs"]],
         "beams": [[size, numbered(text), *rest] for size, text, *rest in entry["beams"]],
         "texts": list(texts),
     }

@@ -11,7 +11,8 @@ from distsearch.records import UserError
 from distsearch.report.cautions import cautions, lines_cautions
 from distsearch.report.choice import choose_setups
 from distsearch.report.exhibit import Filled, fill_for_each_metric
-from distsearch.report.formats import to_csv, to_latex
+from distsearch.report.formats import to_csv
+from distsearch.report.latex import to_latex
 from distsearch.report.loading import load_setup, with_oracles
 from distsearch.report.metrics import MetricChoice
 from distsearch.report.page import render_page
@@ -27,12 +28,15 @@ def write_report(
     metrics: Sequence[str] = (),
     scores: Sequence[str] = (),
     *,
+    lower_is_better: Sequence[str] = (),
+    higher_is_better: Sequence[str] = (),
     chosen: Sequence[str] = (),
     baseline: str | None = None,
     all_oracles: bool = False,
 ) -> Path:
     """Report on one or more runs, finished or not. `chosen` holds the values of --setup. Returns the page's path."""
-    folder, choice = local_folder(str(folder), "a report"), MetricChoice(metrics, scores)
+    folder = local_folder(str(folder), "a report")
+    choice = MetricChoice(metrics, scores, lower_is_better, higher_is_better)
     series, base_choice = choose_setups(uris, chosen, baseline)
     loaded = {each: load_setup(each, choice) for each in dict.fromkeys([*series, base_choice]) if each}
     base = loaded[base_choice] if base_choice else None
@@ -50,7 +54,7 @@ def write_report(
         _remove_further_metrics(folder)
         drawn = {name: _write_exhibit(each, folder) for name, each in exhibits.items()}
         absent = {s.title: s.needs for s in SECTIONS if s.needs and not any(f.series for f in sections[s.title])}
-        if exhibits["comparisons"].notes:  # the reader asked for them, and must learn why there are none
+        if exhibits["comparisons"].notes:  # the reader expects them, and must learn why there are none
             absent.pop(comparisons.SECTION.title, None)
         shown = {t: each for t, each in sections.items() if t not in absent and any(f.series or f.notes for f in each)}
         shown = dict(sorted(shown.items(), key=lambda item: not any(f.series for f in item[1])))  # empty ones go last
@@ -95,12 +99,12 @@ def _write_exhibit(filled: Filled, folder: Path) -> tuple[bytes, float] | None:
         path.unlink(missing_ok=True)  # an earlier report's file must not pass for this one's
     (folder / f"data/{name}.csv").write_bytes(to_csv(filled.columns, filled.rows).encode())
     if printed := filled.printed:
-        latex.write_bytes(to_latex(printed, filled.lines_notes).encode())
+        latex.write_bytes(to_latex(printed, filled.exhibit.labels, filled.footnotes).encode())
     if not (draw and filled.series):
         return None
     with matplotlib.style.context(["default", STYLE]):
         figure = draw(filled.series)
-        footnote(figure, filled.lines_notes)
+        footnote(figure, filled.footnotes)
         figure.savefig(svg, metadata={"Date": None})
         figure.set_layout_engine("none")
         figure.savefig(pdf, metadata={"CreationDate": None})

@@ -1,11 +1,13 @@
 """An exhibit is a figure or a table. Its rows are its CSV file, and all that it is drawn from."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
+from distsearch.analysis.direction import HIGHER
 from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import metric_title
 from distsearch.analysis.results import Missing
@@ -31,6 +33,7 @@ class Exhibit:
     per_metric: bool = False  # whether it shows one metric, and so is made again for each further one
     draw: Callable[[list[Series]], Figure] | None = None
     table: Callable[[Row], dict[str, str]] | None = None  # a row as printed, by heading; with neither, only a CSV file
+    labels: int = 2  # how many of a table's first columns say what a row is, the setup's included
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Filled:
     exhibit: Exhibit
     series: list[Series] = field(default_factory=list)
     notes: dict[str, list[str]] = field(default_factory=dict)  # what is missing: the setups that miss it
-    lines_notes: list[str] = field(default_factory=list)  # which lines it uses, where setups differ in that
+    footnotes: list[str] = field(default_factory=list)  # they go with it into a paper: its lines, a metric's direction
 
     @property
     def columns(self) -> list[str]:
@@ -65,6 +68,21 @@ class Filled:
         return [{heading: row.get(heading, "") for heading in headings} for row in rows]
 
 
+Exhibits = Mapping[str, Filled]  # by name
+
+
+class Finding(NamedTuple):
+    """It is read from an exhibit's rows, so that the two always agree."""
+
+    claim: str
+    detail: str  # how sure the claim is, or what goes with it
+    exhibit: str  # the name of the figure or table that shows it
+
+
+def setup_rows(exhibits: Exhibits, name: str, setup: ReportedSetup) -> list[Row]:
+    return [row for row in exhibits[name].rows if row["setup"] == setup.name] if name in exhibits else []
+
+
 def fill_for_each_metric(
     exhibit: Exhibit, setups: Sequence[ReportedSetup], baseline: ReportedSetup | None = None
 ) -> list[Filled]:
@@ -78,16 +96,18 @@ def fill_for_each_metric(
 
 
 def fill(exhibit: Exhibit, setups: Sequence[ReportedSetup], baseline: ReportedSetup | None = None) -> Filled:
+    """Without `baseline`, each test set has its own."""
     filled = Filled(exhibit)
     rows_of = exhibit.compare(setups) if exhibit.compare else exhibit.rows
-    if exhibit.against:
-        if baseline is None:
-            return filled
-        rows_of = partial(exhibit.against, baseline)
-    assert rows_of
     for number, setup in enumerate(setups):
         if setup.outside and not exhibit.outside:
             continue
+        rival = None
+        if exhibit.against:
+            if (rival := baseline or _first_on_its_test_set(setup, setups)) is None:
+                continue
+            rows_of = partial(exhibit.against, rival)
+        assert rows_of
         rows = []
         try:
             if not setup.sentences:
@@ -98,11 +118,23 @@ def fill(exhibit: Exhibit, setups: Sequence[ReportedSetup], baseline: ReportedSe
             filled.notes.setdefault(str(missing), []).append(setup.name)
         if rows:
             filled.series.append(Series(setup.name, number, rows))
-            differs = setup.lines_note or (exhibit.against and baseline and not _same_lines(setup, baseline))
-            if differs and (note := exhibit.lines_note or setup.lines_note) and note not in filled.lines_notes:
-                filled.lines_notes.append(note)
+            differs = setup.lines_note or (rival and setup.sentences.keys() != rival.sentences.keys())
+            of_lines = exhibit.lines_note or setup.lines_note if differs else None
+            for note in (of_lines, *_directions(setup, rows)):
+                if note and note not in filled.footnotes:
+                    filled.footnotes.append(note)
     return filled
 
 
-def _same_lines(first: ReportedSetup, second: ReportedSetup) -> bool:
-    return first.sentences.keys() == second.sentences.keys()
+def _first_on_its_test_set(setup: ReportedSetup, setups: Sequence[ReportedSetup]) -> ReportedSetup | None:
+    """Of those that have scores, and with all its lines."""
+    peers = (peer.whole for peer in setups if peer.sources_digest == setup.sources_digest)
+    return next((peer for peer in peers if peer.qualities), None)
+
+
+def _directions(setup: ReportedSetup, rows: Sequence[Row]) -> Iterator[str]:
+    """Only BLEU and its like go without saying."""
+    shown = {row.get("metric") for row in rows}
+    for quality in setup.qualities:
+        if quality.name in shown and (quality.direction.sign != HIGHER or quality.scorer is None):
+            yield f"In {quality.metric}, {quality.direction.words}."

@@ -1,36 +1,27 @@
-"""Numbers as printed, and rows as CSV and LaTeX. Users' text stays text in each."""
+"""Numbers and names as printed, and rows as CSV. Users' text stays text."""
 
 import csv
 import io
-import textwrap
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from distsearch.analysis import rough
 from distsearch.analysis.measures import Row
 from distsearch.corpus import METRICS
-from distsearch.records.kinds import GIVEN
+from distsearch.records.kinds import GIVEN, MBR
 from distsearch.runs.spreadsheet import inert
+from distsearch.scoring.significance import LEVEL
 
-NOTHING = "–"
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", "\n": " "}
-    | {"–": "--", "−": "$-$", "ρ": r"$\rho$"}
-)
+NOTHING = "–"  # only where the data has no value either
 
 
 def percent(share: float | None) -> str:
-    """Never rounds to 0% or 100% what is not."""
-    if share is None:
-        return NOTHING
-    if 0 < share < 0.0005:
-        return "<0.1%"
-    return ">99.9%" if 0.9995 <= share < 1 else f"{100 * share:.1f}%"
+    return NOTHING if share is None else rough.percent(share)
 
 
 def fixed(value: float | None, digits: int = 2) -> str:
-    return NOTHING if value is None else f"{value:.{digits}f}".replace("-", "−")
+    return NOTHING if value is None else f"{value:z.{digits}f}".replace("-", "−")
 
 
 def count_of(count: int, noun: str) -> str:
@@ -38,11 +29,19 @@ def count_of(count: int, noun: str) -> str:
 
 
 def search_name(search: str, size: int) -> str:
-    return search if search == GIVEN else f"{search} {size:,}"
+    """A search's one name in every finding, figure and table: its kind and size, as in the data and the terminal."""
+    return search if search == GIVEN else f"{search.upper() if search == MBR else search} {size}"
+
+
+def capital(text: str) -> str:
+    return text[0].upper() + text[1:]
 
 
 def p_value(value: float | None) -> str:
-    return "<0.001" if value is not None and value < 0.001 else fixed(value, 3)
+    """Never rounds up to the level of the tests what is below it."""
+    if value is None:
+        return NOTHING
+    return "<0.001" if value < 0.001 else fixed(min(value, LEVEL - 0.001) if value < LEVEL else value, 3)
 
 
 def is_fraction(row: Row) -> bool:
@@ -58,11 +57,12 @@ def score_and_interval(row: Row, digits: int) -> tuple[str, str]:
 
 def difference_and_interval(row: Row, digits: int) -> tuple[str, str]:
     def signed(value: float) -> str:
-        return "+" * (value > 0) + fixed(value, digits + 2 * is_fraction(row))
+        """With more digits where it would round to 0, since the verdict turns on that."""
+        needed = -math.floor(math.log10(abs(value))) if value else 0
+        return "+" * (value > 0) + fixed(value, max(digits + 2 * is_fraction(row), needed))
 
-    return signed(row["difference"]), NOTHING if row[
-        "low"
-    ] is None else f"{signed(row['low'])} to {signed(row['high'])}"
+    interval = NOTHING if row["low"] is None else f"{signed(row['low'])} to {signed(row['high'])}"
+    return signed(round(row["difference"], 9)), interval
 
 
 def cell(value: Any) -> str:
@@ -77,16 +77,3 @@ def to_csv(columns: Sequence[str], rows: Iterable[Row]) -> str:
     writer.writeheader()
     writer.writerows({column: inert(value) for column, value in row.items()} for row in rows)
     return text.getvalue()
-
-
-def to_latex(rows: Sequence[dict[str, str]], notes: Iterable[str] = ()) -> str:
-    """A booktabs tabular whose first two columns are labels, with the notes under it."""
-
-    def row(cells: Iterable[str]) -> str:
-        return " & ".join(text.translate(_LATEX) for text in cells) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{ll{'r' * (len(rows[0]) - 2)}}}", r"\toprule"]
-    lines += [row(rows[0]), r"\midrule", *(row(each.values()) for each in rows), r"\bottomrule"]
-    for text in (text for note in notes for text in textwrap.wrap(note, 90)):
-        lines.append(rf"\multicolumn{{{len(rows[0])}}}{{l}}{{\footnotesize {text.translate(_LATEX)}}} \\")
-    return "\n".join([*lines, r"\end{tabular}"]) + "\n"

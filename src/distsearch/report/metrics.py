@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from distsearch.analysis.direction import HIGHER, LOWER, UNKNOWN
 from distsearch.analysis.judges import SentenceScores
 from distsearch.analysis.quality import Quality
 from distsearch.analysis.results import Missing
@@ -17,9 +18,15 @@ from distsearch.runs.storage import local_path
 
 
 class MetricChoice:
-    """`names` are the values of --metric, and `scores` those of --scores."""
+    """It takes the values of --metric, --scores, --lower-is-better and --higher-is-better."""
 
-    def __init__(self, names: Sequence[str] = (), scores: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        names: Sequence[str] = (),
+        scores: Sequence[str] = (),
+        lower: Sequence[str] = (),
+        higher: Sequence[str] = (),
+    ) -> None:
         self._named = list(dict.fromkeys(names))
         self._folders: defaultdict[str, list[Path]] = defaultdict(list)
         for text in scores:
@@ -34,6 +41,13 @@ class MetricChoice:
         for name in self._named:
             if name not in self._folders:
                 require_metric(name)
+        self._stated = dict.fromkeys(lower, LOWER) | dict.fromkeys(higher, HIGHER)
+        for name in self._stated:
+            if name in lower and name in higher:
+                raise UserError(f"--lower-is-better and --higher-is-better both name {name}; give one of them")
+            if name not in self._folders:
+                flag, known = "--lower-is-better" if name in lower else "--higher-is-better", ", ".join(self._folders)
+                raise UserError(f"{flag} is {name!r}, but takes a NAME of --scores NAME=DIR ({known or 'none given'})")
 
     @property
     def asked(self) -> list[str]:
@@ -45,7 +59,8 @@ class MetricChoice:
         verdicts: dict[str, Quality | Missing] = {}
         for name in [*own, *self.asked]:
             try:
-                verdicts[name] = Quality(results, name, self._scores(name, results) if name in self._folders else None)
+                scores = self._scores(name, results) if name in self._folders else None
+                verdicts[name] = Quality(results, name, scores, self._stated.get(name, UNKNOWN))
             except Missing as missing:
                 verdicts[name] = missing
         return verdicts

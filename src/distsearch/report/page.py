@@ -22,14 +22,16 @@ def render_page(
     images: dict[str, tuple[bytes, float]],
 ) -> str:
     """`absent` holds what each omitted section needs, and `images` each drawn exhibit's SVG and its width in inches."""
-    style, script, template = (
+    style, template, *scripts = (
         resources.files("distsearch.report").joinpath("templates", name).read_text(encoding="utf-8")
-        for name in ("page.css", "browser.js", "page.html")
+        for name in ("page.css", "page.html", "elements.js", "address.js", "sentence.js", "browser.js")
     )
+    script = "\n".join(scripts)
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     environment.filters["cell"] = formats.cell
     sentences, browser_note = browser_json([(setup.whole, setup.entries) for setup in setups])
     exhibits = {each.exhibit.name: each for filled in sections.values() for each in filled}
+    compared = exhibits.get("comparisons")
     return environment.from_string(template).render(
         setups=setups,
         sections=sections,
@@ -38,6 +40,8 @@ def render_page(
         narrow={name for name, (_, width) in images.items() if width <= COLUMN},
         colours=COLOURS,
         unshown_baseline=[baseline] if baseline and baseline.name not in {setup.name for setup in setups} else [],
+        baselines=list(dict.fromkeys(row["baseline"] for row in compared.rows)) if compared else [],
+        baseline_is_chosen=baseline is not None,
         overall=list(findings.overall_findings(setups, exhibits)),
         findings=lambda setup: list(findings.findings(setup, exhibits)),
         cautions=cautions.cautions,

@@ -18,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 from distsearch.analysis.measures import Row
 from distsearch.analysis.quality import metric_title
 from distsearch.records.kinds import BEAM, EXACT
+from distsearch.report.formats import search_name
 
 COLUMN, PAGE = 3.3, 6.8
 # The first six are Okabe and Ito's, which the colour-blind can tell apart.
@@ -188,11 +189,11 @@ def nudged(series: Sequence[Series], span: float) -> Iterator[tuple[Series, floa
 def beams_then_mode(axes: Axes, series: Sequence[Series], column: str, gap: float, whiskers: bool = False) -> None:
     """A curve over beam sizes for each series, with a dotted last leg to its exact search."""
     sizes = values_of((each.where(search=BEAM) for each in series), "size") or [1]
-    mode = sizes[-1] * max(3, sizes[-1] ** 0.4)  # a place of its own, right of the widest beam
+    mode = sizes[-1] * max(3, sizes[-1] ** 0.5)  # a place of its own, right of the widest beam
     size_axis(axes, sizes, "Beam size", gap)
-    if any(each.where(search=EXACT).rows for each in series):
-        ticks = axes.get_xticks()
-        axes.set_xticks([*ticks, mode], [*map(compact, ticks), "mode"])
+    if exact := values_of((each.where(search=EXACT) for each in series), "size"):
+        ticks, name = axes.get_xticks(), "\n".join(search_name(EXACT, size) for size in exact)
+        axes.set_xticks([*ticks, mode], [*map(compact, ticks), name])
     for each, nudge in nudged(series, mode):
         x = [nudge * (row["size"] if row["search"] == BEAM else mode) for row in each.rows]
         beams = max(1, len(each.where(search=BEAM).rows))
@@ -203,10 +204,12 @@ def beams_then_mode(axes: Axes, series: Sequence[Series], column: str, gap: floa
 
 
 def error_rates(axes: Axes, series: Series, x: Sequence[float], prefix: str = "", faint: bool = False) -> None:
-    """A line for certain errors, a band up to the possible ones, and outside those the sampling interval."""
+    """A line for certain errors, a band up to the possible ones, and outside those the 95% interval."""
     low, high, lowest, highest = (series[prefix + name] for name in ("low", "high", "interval_low", "interval_high"))
-    line(axes, replace(series, rows=[row | {"sem": None} for row in series.rows]), x, f"{prefix}low")
-    if any(top > bottom for bottom, top in zip(low, high, strict=True)):
+    open_rates = [top > bottom for bottom, top in zip(low, high, strict=True)]
+    rows = [row | {"sem": None, "open": is_open} for row, is_open in zip(series.rows, open_rates, strict=True)]
+    line(axes, replace(series, rows=rows), x, f"{prefix}low", hollow="open")
+    if any(open_rates):
         if not faint:  # many bands would cover each other
             axes.fill_between(x, low, high, color=series.colour, alpha=0.14, linewidth=0)
         axes.vlines(x, low, high, color=series.colour, alpha=0.25, linewidth=2.5)

@@ -1,4 +1,4 @@
-"""Do wide beams hurt, and does length normalisation mend that?"""
+"""Do wide beams hurt, and does a length penalty mend that?"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -43,7 +43,7 @@ def _compare(setups: Sequence[ReportedSetup]) -> Rows:
                 setup.outside and domains[setup.name] == domains[variants[0].name]
             ):
                 found = [row for row in setup.quality.rows if row["search"] in (BEAM, GIVEN)]
-                best = setup.quality.best(found) if found else None
+                best = setup.quality.best(found)
                 labels = {"group": variants[0].name, "test_set": domains[setup.name], "length_penalty": penalty}
                 yield from (labels | {name: row[name] for name in _SHOWN} | {"best": int(row is best)} for row in found)
                 if not paired and not setup.outside:
@@ -76,10 +76,11 @@ def _draw(series: list[Series]) -> Figure:
         quality.set_title(
             f"{plotting.metric_label(shown)} on {shown[0]['test_set'][0]}" + f"\n{group}" * (len(groups) > 1)
         )
-        ratio.set_title("Output / reference length")
-    keys = [plotting.line_key("best size", marker="o", markersize=8, markerfacecolor="none", linestyle="")]
+        ratio.set_title("Length ratio to the reference")
+    keys = [plotting.line_key("best score", marker="o", markersize=8, markerfacecolor="none", linestyle="")]
+    keys *= any(any(each["best"]) for each in series)
     penalties = [row["length_penalty"] for each in series for row in each.rows]
-    keys += [plotting.line_key("with length normalisation", linestyle="--")] * any(penalties)
+    keys += [plotting.line_key("with a length penalty", linestyle="--")] * any(penalties)
     keys += [plotting.line_key("outside system", linestyle=":")] * (None in penalties)
     plotting.legend(figure, series, *keys)
     return figure
@@ -90,10 +91,11 @@ SECTION = Section(
     [
         Exhibit(
             name="beam-size",
-            title="Quality by beam size, with and without length normalisation",
+            title="Quality by beam size, with and without a length penalty",
             paper="K&K §3.6",
-            reading="Each row is one model on one test set, and a ring marks its best size. If quality and length "
-            "fall together without normalisation and both hold with it, short outputs are what makes wide beams "
+            reading="Each row is one model on one test set, and a ring marks its best score, which need not be "
+            "better by more than chance. If quality and length fall together without a length penalty and both hold "
+            "with one, short outputs are what makes wide beams "
             "hurt. The vertical axes do not start at 0; the intervals are under Numbers.",
             columns=" ".join(["group test_set length_penalty", *_SHOWN, "best"]),
             compare=_compare,

@@ -13,7 +13,13 @@ from distsearch.report.setup import ReportedSetup
 
 _COLUMNS = (
     "search size baseline metric sentences difference low high p_value "
-    "baseline_search baseline_size score baseline_score unproven verdict"
+    "baseline_search baseline_size score baseline_score unproven verdict sacrebleu_p_value differing"
+)
+
+_TEST = (
+    "The interval, the p-value and the verdict come from one paired bootstrap: in each of 1,000 resamples, a sentence "
+    f"counts twice or not at all. It needs {comparisons.MIN_SENTENCES} sentences. No p-value is corrected for the "
+    "number of rows, so among many, a few are low by chance."
 )
 
 
@@ -31,6 +37,11 @@ def against_baseline(baseline: ReportedSetup, setup: ReportedSetup) -> Iterator[
             lacks.append(f"the baseline has no {ours.metric} score ({theirs or 'choose one for both with --metric'})")
         elif _yardstick(setup, ours) != _yardstick(baseline, theirs):
             lacks.append(f"the baseline's {ours.metric} has other references or another tokeniser")
+        elif ours.direction.sign != theirs.direction.sign:
+            lacks.append(
+                f"in {ours.metric} {ours.direction.words}, but for the baseline {theirs.direction.words}; "
+                "negate the scores of all setups or of none"
+            )
         else:
             rows = [comparisons.compare(ours, a, theirs, b) for a, b in _pairs(ours, baseline, theirs)]
             yield from (row | {"baseline": baseline.name} for row in rows if row)
@@ -53,18 +64,20 @@ def _pairs(ours: Quality, baseline: ReportedSetup, theirs: Quality) -> list[tupl
 
 
 def _within(setup: ReportedSetup) -> Iterator[Row]:
-    yield from (row | {"baseline": setup.name} for each in setup.qualities for row in comparisons.within(each))
+    for quality in setup.qualities:
+        yield from (row | {"baseline": setup.name} for row in comparisons.within(quality, setup.stored.main_beam))
     if len(setup.quality.lines) < 2:
         raise Missing("only one search has scores; run with --beams 1,4,10")
 
 
 def _printed(row: Row) -> dict[str, str]:
     difference, interval = difference_and_interval(row, 2)
-    against = search_name(row["baseline_search"], row["baseline_size"])
+    ours, theirs = search_name(row["search"], row["size"]), search_name(row["baseline_search"], row["baseline_size"])
+    against = [other for own, other in ((row["setup"], row["baseline"]), (ours, theirs)) if other != own]
     provable = search_kind(row["search"]).provable or search_kind(row["baseline_search"]).provable
     return {
-        "Search": search_name(row["search"], row["size"]),
-        "Against": against if row["baseline"] == row["setup"] else f"{row['baseline']}, {against}",
+        "Search": ours,
+        "Against": ", ".join(against),
         "Metric": metric_title(row["metric"]),
         "Difference": difference,
         "95% interval": interval,
@@ -82,26 +95,27 @@ SECTION = Section(
             name="comparisons",
             title="Each setup against the baseline",
             paper=None,
-            reading="The setup's score minus the baseline's, by a paired bootstrap as in sacreBLEU. A verdict of "
-            "better or worse needs an interval that excludes 0, and p below 0.05; for TER and WER, lower is better. "
-            "No p-value is corrected for the number of rows, so among many, a few are low by chance.",
+            reading=f"The setup's score minus the baseline's, for the same search unless another is named. {_TEST} The "
+            "CSV file also has sacreBLEU's p-value, which is of another test.",
             columns=_COLUMNS,
             against=against_baseline,
             lines_note="Each row is on the lines that both its setup and the baseline have.",
             outside=True,
             table=_printed,
+            labels=4,
         ),
         Exhibit(
             name="search-comparisons",
-            title="Each search against the narrowest beam",
+            title="Each search against the main beam",
             paper=None,
-            reading="Whether searching harder changes the quality by more than chance, by a paired bootstrap on the "
-            "lines that both searches have. Where the mode is unproven, the best output found stands in for it. "
-            "A setup without beams is held against its draws or its first search.",
+            reading="Each search's score minus the main beam's, on the lines that both have. The main beam is the one "
+            "nearest to 4, or the job's --main-beam; a setup without beams is held against its draws or its first "
+            f"search. Where the mode is unproven, the best output found stands in for it. {_TEST}",
             columns=_COLUMNS,
             rows=_within,
             table=_printed,
+            labels=4,
         ),
     ],
-    needs="references, and two or more searches or --baseline SETUP",
+    needs="references, and two or more searches or setups on one test set",
 )

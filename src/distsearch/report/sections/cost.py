@@ -10,8 +10,10 @@ from matplotlib.figure import Figure
 from distsearch.analysis import cost
 from distsearch.analysis.measures import Row
 from distsearch.analysis.rough import rough, with_range
+from distsearch.records.kinds import EXACT
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
+from distsearch.report.formats import search_name
 from distsearch.report.plotting import Series
 
 _SOLVED = "size states sentences solved censored share"
@@ -50,7 +52,7 @@ def _draw_lists(series: list[Series]) -> Figure:
         panel.set_xlim(0.8, 1.3 * plotting.values_of(series, "states")[-1])
     for panel in axes[::3]:
         panel.set_ylabel("Lists proven")
-    keys = [plotting.line_key(f"n = {size:,}", color=colours[size]) for size in sizes]
+    keys = [plotting.line_key(search_name(EXACT, size), color=colours[size]) for size in sizes]
     plotting.show_legend(figure, keys + [plotting.hollow_key(_CUT_OFF)] * any(any(each["censored"]) for each in series))
     return figure
 
@@ -58,8 +60,8 @@ def _draw_lists(series: list[Series]) -> Figure:
 def _draw_unproven(series: list[Series]) -> Figure:
     figure, (axes,) = plotting.panels()
     plotting.bars(axes, series, "size", plotting.values_of(series, "size"), lambda row: (row["share"],) * 3)
-    axes.set_xlabel("List size n")
-    axes.set_ylabel("Lists not proven")
+    axes.set_xlabel("Size of the exact list")
+    axes.set_ylabel("Lists unproven")
     plotting.share_axis(axes)
     plotting.legend(figure, series, as_bars=True, counts=False)
     return figure
@@ -67,7 +69,7 @@ def _draw_unproven(series: list[Series]) -> Figure:
 
 def _print_larger_budget(row: Row) -> dict[str, str]:
     return {
-        "Search": f"{row['search']} {row['size']}",
+        "Search": search_name(row["search"], row["size"]),
         "Unproven": f"{row['sentences']:,}",
         "Budget": f"{row['budget']:,}",
         "Would prove (estimate)": with_range("{:,}".format, row["proven"], row["proven_low"], row["proven_high"]),
@@ -91,19 +93,20 @@ SECTION = Section(
         ),
         Exhibit(
             name="unproven",
-            title="Sentences not proven within the budget",
+            title="Exact lists left unproven by the budget",
             paper="Fig. 7",
-            reading="The share of sentences whose n-best list ran out of budget. These are the hard ones, and a larger "
-            "--budget continues only them. The number above a bar counts its sentences, proven or not.",
+            reading="The share of sentences whose exact list ran out of budget. These are the hard ones, and a larger "
+            "--budget continues only them. Whiskers are standard errors, and the number above a bar counts its "
+            "sentences, proven or not.",
             columns="size sentences unproven share sem budget states_per_floor",
             rows=cost.unproven,
             draw=_draw_unproven,
         ),
         Exhibit(
             name="lists-solved",
-            title="n-best lists proven within a number of states",
+            title="Exact lists proven within a number of states",
             paper="Fig. 8",
-            reading="The share of sentences proven, for each list size n. The distance between two curves is what "
+            reading="The share of sentences proven, for each exact list. The distance between two curves is what "
             "the longer list costs.",
             columns=_SOLVED,
             rows=cost.solved,

@@ -1,4 +1,4 @@
-"""How do samples and MBR compare with the beams and the mode?"""
+"""How do draws and MBR compare with the beams and exact search?"""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,12 +8,12 @@ from matplotlib.ticker import MaxNLocator
 
 from distsearch.analysis import decoders
 from distsearch.analysis.measures import Row
-from distsearch.analysis.quality import GREEDY, Quality, metric_title
+from distsearch.analysis.quality import Quality, metric_title
 from distsearch.analysis.results import Missing
 from distsearch.records.kinds import DRAWS, EXACT, MBR
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
-from distsearch.report.formats import NOTHING, count_of, fixed, score_and_interval, search_name
+from distsearch.report.formats import NOTHING, fixed, score_and_interval, search_name
 from distsearch.report.plotting import Series
 from distsearch.report.setup import ReportedSetup
 
@@ -36,20 +36,18 @@ def _rows_of(setups: Sequence[ReportedSetup], every_metric: bool = False) -> Row
 
 
 def _name(row: Row) -> str:
-    names = {EXACT: "mode", MBR: f"MBR over {row['size']:,}", DRAWS: f"mean of {count_of(row['size'], 'draw')}"}
-    key = row["search"], row["size"]
-    return "greedy" if key == GREEDY else names.get(row["search"]) or search_name(*key)
+    return search_name(row["search"], row["size"])
 
 
 def _printed(row: Row) -> dict[str, str]:
     score, interval = score_and_interval(row, 2) if "score" in row else (NOTHING, NOTHING)
     return {
-        "Output": _name(row),
+        "Search": _name(row),
         "Metric": metric_title(row.get("metric", NOTHING)),
         "Score": score,
         "95% interval": interval,
         "Length ratio": fixed(row.get("length_ratio")),
-        "Tokens": fixed(row["length"], 1),
+        "Length in tokens": fixed(row["length"], 1),
         "Logprob": fixed(row["logprob"]),
         "Sentences": f"{row['sentences']:,}",
         "Unproven": f"{row['unproven']:,}" if row["search"] == EXACT else "",
@@ -89,15 +87,16 @@ def _draw(series: list[Series]) -> Figure:
 
 
 SECTION = Section(
-    "Samples and MBR",
+    "Draws and MBR",
     [
         Exhibit(
             name="decoders-plot",
-            title="Beams, the mode, MBR and samples",
+            title="Beams, exact search, MBR and draws",
             paper=None,
             reading="If the output with the highest logprob is not the best, the model's likeliest output is the wrong "
-            "one to ask for. MBR takes the draw that is closest in chrF to all draws, so chrF favours it. Whiskers are "
-            "95% bootstrap intervals for quality, and standard errors for the rest. They are not paired: "
+            "one to ask for. MBR takes the draw that is closest in chrF to all draws, so chrF favours it. Draws count "
+            "by their mean. Whiskers are 95% bootstrap intervals for quality, and standard errors for the rest. They "
+            "are not paired: "
             "the section on comparisons tests the differences.",
             columns=_COLUMNS,
             compare=_rows_of,
@@ -106,7 +105,7 @@ SECTION = Section(
         ),
         Exhibit(
             name="decoders",
-            title="Quality, length and logprob of each way to decode",
+            title="Quality, length and logprob of each search",
             paper=None,
             reading="Each setup's rows are on the lines where all its searches have an output. For draws, each number "
             "is a mean over the draws, not that of the likeliest. A logprob is the model's own, whatever the "
@@ -114,6 +113,7 @@ SECTION = Section(
             columns=_COLUMNS,
             compare=lambda setups: _rows_of(setups, every_metric=True),
             table=_printed,
+            labels=3,
         ),
     ],
     needs="--draws, and --mbr for MBR",

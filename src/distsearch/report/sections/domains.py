@@ -43,10 +43,10 @@ def _draw(series: list[Series]) -> Figure:
     figure = Figure(figsize=(plotting.PAGE, 0.6 + 0.3 * len(systems)), layout="constrained")
     axes = figure.add_subplot()
     rows = [row for each in series for row in each.rows]
-    top = max(abs(row["score"]) for row in rows) or 1
+    bottom, top = min(0, *(row["score"] for row in rows)), max(0, *(row["score"] for row in rows))
     for row in rows:
         x, y = domains.index(row["test_set"]), systems.index(row["system"])
-        shade = 0.06 + 0.6 * max(0, row["score"]) / top
+        shade = 0.06 + 0.6 * (row["score"] - bottom) / (top - bottom or 1)
         axes.add_patch(Rectangle((x - 0.48, y - 0.46), 0.96, 0.92, color=plotting.COLOURS[0], alpha=shade, linewidth=0))
         score, interval = score_and_interval(row, 1)
         axes.text(x, y - 0.14, score, ha="center", va="center", weight="bold")
@@ -69,7 +69,8 @@ SECTION = Section(
             title="Quality of each system on each test set",
             paper="K&K §3.1",
             reading="Along a row, see how far a system falls outside the domain that it was trained on; down a "
-            "column, which system copes best. Under each score stand its 95% bootstrap interval and its sentences.",
+            "column, which system copes best. Under each score stand its 95% bootstrap interval and its sentences. "
+            "Scores are of the main beam, and darker cells hold higher scores.",
             columns="system test_set search size sentences metric score low high",
             compare=_compare,
             outside=True,

@@ -10,9 +10,10 @@ from distsearch.analysis import errors, losses
 from distsearch.analysis.measures import Row
 from distsearch.analysis.results import Missing
 from distsearch.analysis.summary import share
+from distsearch.records.kinds import BEAM
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
-from distsearch.report.formats import NOTHING, percent
+from distsearch.report.formats import NOTHING, percent, search_name
 from distsearch.report.plotting import Series
 from distsearch.report.setup import ReportedSetup
 
@@ -31,7 +32,7 @@ def _draw(series: list[Series]) -> Figure:
     plotting.percent(axes.yaxis)
     keys = [Patch(color=plotting.GREY, alpha=0.2, linewidth=0, label="unknown, for lack of proof")]
     keys *= any(any(each["unknown"]) for each in series)
-    whisker = plotting.line_key("95% sampling interval", marker="|", markersize=7, linestyle="")
+    whisker = plotting.line_key("95% interval", marker="|", markersize=7, linestyle="")
     plotting.legend(figure, series, *keys, whisker)
     return figure
 
@@ -66,7 +67,7 @@ def _printed(row: Row) -> dict[str, str]:
         return f"{percent(share(wins, total))} / {percent(share(losses, total))}" if total else NOTHING
 
     return {
-        "Beam": f"{row['beam']:,}",
+        "Search": search_name(BEAM, row["beam"]),
         "Reference / beam": contest("reference", "beam", row["sentences"]),
         "Empty / beam": contest("empty", "beam", row["with_empty"]),
         "Empty / reference": contest("empty", "reference", row["with_empty"]),
@@ -81,9 +82,10 @@ SECTION = Section(
             name="search-errors",
             title="Search errors by beam size",
             paper="Fig. 3",
-            reading="A search error means that a likelier output exists than the beam's best. The solid line counts "
-            "certain errors. Where proofs are lacking, the rate on these sentences lies in the band, which a larger "
-            "--budget narrows. The whiskers outside the band add a 95% sampling interval, which more sentences narrow.",
+            reading="A search error means that a likelier output exists than the beam's best. The line counts "
+            "certain errors. Where proofs are lacking, its point is hollow, and the rate on these sentences lies in "
+            "the band, which a larger --budget narrows. The whiskers outside the band add a 95% interval, which more "
+            "sentences narrow. A setup of which nothing is known is left out beside others.",
             columns="beam sentences errors unknown low high sem interval_low interval_high",
             rows=errors.search_errors,
             draw=_draw,
@@ -93,8 +95,9 @@ SECTION = Section(
             title="Where the beam lost the mode",
             paper=None,
             reading="For each certain search error: the token of the mode that the beam did not keep, and how far "
-            "the mode then lay below the beam's last entry. Points are medians, whiskers span the middle half, and N "
-            "counts errors. The larger the margin, the less a slightly wider beam would help. Where the "
+            "the mode then lay below the beam's last entry. In the first two panels, points are medians and whiskers "
+            "span the middle half. The third is the share of errors at the mode's last token. N counts errors. "
+            "The larger the margin, the less a slightly wider beam would help. Where the "
             "mode is unproven, the best output found stands in for it.",
             columns="beam errors sentences unproven step step_low step_high margin margin_low margin_high at_first "
             "at_end",

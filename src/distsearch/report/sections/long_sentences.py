@@ -52,7 +52,7 @@ def _draw(setups: list[Series]) -> Figure:
             axes.set_xlabel(f"Source length in {unit} (sentences)")
         quality.set_title(f"{plotting.metric_label(shown)} on {domain}")
         plotting.from_zero(quality, shown)
-        ratio.set_title("Output / reference length")
+        ratio.set_title("Length ratio to the reference")
         ratio.set_ylim(0, max(1.1, ratio.get_ylim()[1]))
     plotting.legend(figure, series, counts=False)
     return figure
@@ -71,7 +71,8 @@ SECTION = Section(
             name="long-sentences",
             title="Quality and length ratio by source length",
             paper="K&K §3.4",
-            reading="Each bucket is scored as a corpus of its own, with a 95% bootstrap interval. If the length ratio "
+            reading="Each bucket of the main beam's outputs is scored as a corpus of its own, with a 95% bootstrap "
+            "interval. If the length ratio "
             "falls with the quality, the system stops too early on long sentences. All systems on a test set share "
             "the buckets of the first model's tokenizer; with no model, lengths are in words.",
             columns="test_set unit tokenizer_of min_length max_length sentences metric score low high length_ratio "

@@ -6,6 +6,7 @@ from distsearch.analysis import mass
 from distsearch.records.kinds import BEAM
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
+from distsearch.report.formats import capital, search_name
 from distsearch.report.plotting import Series
 
 _UNPROVEN = "some lists unproven"
@@ -32,7 +33,7 @@ def _draw_gap(series: list[Series]) -> Figure:
     sizes = plotting.values_of(series, "size")
     for each, nudge in plotting.nudged(series, sizes[-1] / sizes[0]):
         plotting.line(axes, each, [nudge * size for size in each["size"]], "mean", hollow="unknown")
-    plotting.size_axis(axes, sizes, "List size n")
+    plotting.size_axis(axes, sizes, "Size of the beam and the exact list")
     axes.axhline(0, color=plotting.GREY, linewidth=0.5)
     axes.set_ylabel("Exact mass − beam mass")
     plotting.legend(figure, series, *[plotting.hollow_key(_UNPROVEN)] * any(any(each["unknown"]) for each in series))
@@ -54,7 +55,7 @@ def _draw_distribution(series: list[Series]) -> Figure:
         ticks = range(0, mass.BINS + 1, 2)
         panel.set_xticks([tick - 0.5 for tick in ticks], [f"{tick / mass.BINS:g}" for tick in ticks])
         panel.tick_params(axis="x", length=3)
-        panel.set_title(f"Beam {beam:,}")
+        panel.set_title(capital(search_name(BEAM, beam)))
         panel.set_xlabel("Probability mass")
     for panel in axes[::across]:
         panel.set_ylabel("Sentences")
@@ -71,7 +72,8 @@ SECTION = Section(
             title="Mean mass by beam size",
             paper="Fig. 10",
             reading="The summed probability of a list, averaged over sentences, with its standard error. A low, flat "
-            "curve means that the model spreads its probability over more outputs than any list holds.",
+            "curve means that the model spreads its probability over more outputs than any list holds. Exact lists "
+            "are drawn only for a setup without beams, and are always under Numbers.",
             columns="search size mean sem sentences unproven",
             rows=mass.mean_mass,
             draw=_draw_mean,
@@ -80,8 +82,9 @@ SECTION = Section(
             name="mass-gap",
             title="Mass that beam search misses",
             paper="Fig. 9",
-            reading="Near 0, a beam's list holds as much probability as the true n-best list. An unproven list counts "
-            "with the outputs found so far, so without a length penalty a hollow point is a lower bound.",
+            reading="Near 0, a beam's list holds as much probability as the exact list of its size. An unproven list "
+            "counts with the outputs found so far, so without a length penalty a hollow point is a lower bound. "
+            "Whiskers are standard errors.",
             columns="size sentences unknown mean sem mean_known",
             rows=mass.mass_gap,
             draw=_draw_gap,
@@ -91,7 +94,7 @@ SECTION = Section(
             title="How mass varies between sentences",
             paper="Figs. 11, 12",
             reading="The share of sentences whose beam list has a mass in each tenth of the range. At the left "
-            "are sentences whose probability lies almost wholly outside the list.",
+            "are sentences whose probability lies almost wholly outside the list. Whiskers are standard errors.",
             columns="beam min_mass max_mass sentences count share sem",
             rows=mass.mass_distribution,
             draw=_draw_distribution,

@@ -54,7 +54,7 @@ SECTION = Section(
         ),
         Exhibit(
             name="output-kinds",
-            title="Kinds of output by beam size, out to the mode",
+            title="Kinds of output by beam size, out to exact search",
             paper=None,
             reading="A curve that rises as quality falls shows what better search finds in place of a good output. "
             "Where the mode is unproven, the best output found stands in for it.",

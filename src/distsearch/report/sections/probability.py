@@ -69,6 +69,7 @@ SECTION = Section(
             columns="sentences mass mass_bound unproven widest_gap mean_states",
             rows=probability.summary,
             table=_printed,
+            labels=1,
         ),
         Exhibit(
             name="probability-by-line",

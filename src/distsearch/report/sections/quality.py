@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from matplotlib.figure import Figure
 
 from distsearch.analysis.measures import Row
-from distsearch.analysis.quality import GREEDY, metric_title
+from distsearch.analysis.quality import BEAM_1, metric_title
 from distsearch.analysis.results import Missing
 from distsearch.records.kinds import BEAM, EXACT, search_kind
 from distsearch.report import plotting
@@ -50,21 +50,21 @@ def _every_metric(setup: ReportedSetup) -> Iterator[Row]:
 def _beams_then_mode(setup: ReportedSetup) -> Iterator[Row]:
     rows = setup.quality.rows
     setup.require(BEAM, [1])
-    if (rows[0]["search"], rows[0]["size"]) != GREEDY:
-        raise Missing(f"{setup.quality.metric} has no scores for greedy search")
+    if (rows[0]["search"], rows[0]["size"]) != BEAM_1:
+        raise Missing(f"{setup.quality.metric} has no scores for beam 1")
     yield from (row for row in rows if row["search"] == BEAM)
     yield from [row for row in rows if row["search"] == EXACT][:1]
     if rows[0]["score"] <= 0:
         remedy = "try more lines or another --metric"
-        raise Missing(f"greedy search scores 0 or less, so a relative change is undefined; {remedy}")
+        raise Missing(f"beam 1 scores 0 or less, so a relative change is undefined; {remedy}")
     setup.require(EXACT)
 
 
 def _draw(series: list[Series]) -> Figure:
     figure, axes = plotting.panels(3, height=2.1, share=False)
     titles = {
-        "change": f"{plotting.metric_label(series)} relative to greedy",
-        "length_ratio": "Output / reference length",
+        "change": f"{plotting.metric_label(series)} relative to beam 1",
+        "length_ratio": "Length ratio to the reference",
         "empty": "Empty outputs",
     }
     for panel, (column, title) in zip(axes, titles.items(), strict=True):
@@ -84,12 +84,12 @@ SECTION = Section(
     [
         Exhibit(
             name="quality-by-beam",
-            title="Quality by beam size, out to the mode",
+            title="Quality by beam size, out to exact search",
             paper="Fig. 2",
-            reading="If the left curve falls as search improves (or rises, for TER and WER), the model's likeliest "
-            "outputs are not its best, and the other two panels show whether short or empty outputs are the cause. "
-            "Whiskers are 95% paired bootstrap intervals. Where the mode is unproven, the best output found stands "
-            "in for it.",
+            reading="If the left curve worsens as search improves, the model's likeliest outputs are not its best, "
+            "and the other two panels show whether short or empty outputs are the cause. Whiskers are 95% intervals "
+            "of the paired test against beam 1; the findings test against the main beam. Where the mode is unproven, "
+            "the best output found stands in for it.",
             columns=_COLUMNS,
             rows=_beams_then_mode,
             per_metric=True,
@@ -99,15 +99,17 @@ SECTION = Section(
             name="quality",
             title="Quality of each search's best output",
             paper="Tables 3, 4",
-            reading="Scores are percentages, with intervals from 1,000 bootstrap resamples of the sentences. TER and "
-            "WER count errors, so lower is better. An outside metric keeps its own scale. Skipped and failed lines "
-            "are scored as empty outputs. For draws, the score is a mean over the draws. "
-            "The oracle takes from each list the entry with the best sentence score: "
-            "far above the score, it means that the list holds good outputs which the model ranks too low.",
+            reading="Scores are percentages, with intervals from 1,000 bootstrap resamples of the sentences. An "
+            "outside metric keeps its own scale. Skipped and failed lines are scored as empty outputs. For draws, the "
+            "score is a mean over the draws. The length ratio is the output's words over the references'. "
+            "Unproven counts the sentences where the best output found stands in for "
+            "the mode. The oracle takes from each list the entry with the best sentence score: "
+            "far better than the score, it means that the list holds good outputs which the model ranks too low.",
             columns=f"{_COLUMNS} oracle",
             rows=_every_metric,
             outside=True,
             table=_printed,
+            labels=3,
         ),
     ],
 )

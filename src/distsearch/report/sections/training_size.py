@@ -9,6 +9,7 @@ from distsearch.analysis.measures import Row
 from distsearch.records.kinds import BEAM, GIVEN
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Rows, Section
+from distsearch.report.formats import search_name
 from distsearch.report.labels import domain_labels, penalty_suffix
 from distsearch.report.plotting import Series
 from distsearch.report.setup import ReportedSetup
@@ -51,7 +52,8 @@ def _draw(series: list[Series]) -> Figure:
                 plotting.line(axes, curve, x, column)
             quality.vlines(x, curve["low"], curve["high"], color=curve.colour, linewidth=0.6)
             plotting.error_rates(errors, curve, x, prefix="errors_")
-        searches = " / ".join({f"{r['search']} {r['size']}": 0 for c in curves for r in c.rows if r["search"] != GIVEN})
+        keys = dict.fromkeys((row["search"], row["size"]) for curve in curves for row in curve.rows)
+        searches = " / ".join(search_name(*key) for key in keys if key[0] != GIVEN)
         titles = f"{plotting.metric_label(curves)} on {domain}", f"Search errors, {searches}", f"Mass, {searches}"
         for axes, title in zip((quality, errors, mass), titles, strict=True):
             plotting.size_axis(axes, plotting.values_of(curves, "train_size"), "Training pairs", gap=0.18)
@@ -70,9 +72,9 @@ SECTION = Section(
             name="training-size",
             title="Quality, search errors and mass by training size",
             paper="K&K §3.2",
-            reading="One curve for each kind of system. A quality curve that still climbs steeply at its right end "
+            reading="One curve for each kind of system. A quality curve that still improves fast at its right end "
             "says that the system lacks data. Whiskers are 95% intervals. Search errors need an exact "
-            "search, and where proofs are lacking the true rate lies in the band.",
+            "search, and where proofs are lacking, the point is hollow and the true rate lies in the band.",
             columns="test_set kind train_size search size sentences metric score low high errors_low errors_high mass "
             "errors_interval_low errors_interval_high",
             compare=_compare,

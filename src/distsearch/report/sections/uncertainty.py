@@ -12,7 +12,7 @@ from distsearch.analysis.measures import LENGTH_GROUPS, MASS_BEAM, U_GROUPS, Row
 from distsearch.analysis.results import Missing
 from distsearch.report import plotting
 from distsearch.report.exhibit import Exhibit, Section
-from distsearch.report.formats import NOTHING, fixed, p_value
+from distsearch.report.formats import fixed, p_value
 from distsearch.report.plotting import Series
 from distsearch.report.setup import ReportedSetup
 
@@ -67,7 +67,7 @@ U = Quantity(
 )
 ERRORS = Quantity(
     name="greedy-errors",
-    label="Greedy search errors",
+    label="Search errors of beam 1",
     measure=measures.greedy_error,
     reading="The solid bar counts certain errors, and the true rate lies in the hatched part, if there is one.",
     heights=lambda row: (row["mean"], row["mean"], row["mean"] + row["unknown"] / row["sentences"]),
@@ -78,10 +78,10 @@ STATES = Quantity(
     name="states",
     label="States to prove the mode",
     measure=measures.mode_states,
-    reading="The mean floor, on a log scale. The solid bar covers proven sentences. The hatched one adds the unproven "
-    "at the budget that they spent, and the true mean may be far higher.",
-    heights=lambda row: (min(row["mean_known"] or 0, row["mean"]), row["mean"], row["mean"]),
-    hatched="unproven at budget",
+    reading="The mean floor, on a log scale. A hatched bar holds unproven sentences, which count with the states "
+    "that they spent, so the true mean may be far higher. The mean of the proven alone is under Numbers.",
+    heights=lambda row: (0 if row["unknown"] else row["mean"], row["mean"], row["mean"]),
+    hatched="some unproven: a lower bound",
     scale=_log_axis,
 )
 MASS = Quantity(
@@ -91,6 +91,7 @@ MASS = Quantity(
     reading="Lower bars mean that the model spreads its probability more thinly.",
 )
 _COLUMNS = "sentences unknown mean sem mean_known"
+_MARKS = "Whiskers are standard errors, and numbers count sentences."
 
 
 def _by_length(quantity: Quantity, paper: str) -> Exhibit:
@@ -98,7 +99,7 @@ def _by_length(quantity: Quantity, paper: str) -> Exhibit:
         name=f"{quantity.name}-by-length",
         title=f"{quantity.label}, by reference length",
         paper=paper,
-        reading=f"{quantity.reading} Whiskers are standard errors, and numbers count sentences.",
+        reading=f"{quantity.reading} {_MARKS}",
         columns=f"length {_COLUMNS}",
         rows=partial(measures.by_length, quantity.measure),
         draw=quantity.draw_by_length,
@@ -111,7 +112,7 @@ def _by_uncertainty(quantity: Quantity, paper: str) -> Exhibit:
         title=f"{quantity.label}, by u within each length group",
         paper=paper,
         reading="Each setup's length group is cut into thirds by u, so a trend inside a panel comes from uncertainty "
-        f"more than from length. {quantity.reading}",
+        f"more than from length. {quantity.reading} {_MARKS}",
         columns=f"length u min_u max_u {_COLUMNS}",
         rows=partial(measures.by_uncertainty, quantity.measure),
         draw=quantity.draw_by_uncertainty,
@@ -131,14 +132,15 @@ def _correlations(setup: ReportedSetup) -> Iterator[Row]:
 
 
 def _printed(row: Row) -> dict[str, str]:
+    labels = {ERRORS.name: "Certain errors of beam 1", STATES.name: STATES.label, MASS.name: MASS.label}
     return {
-        "u against": next(each.label for each in (ERRORS, STATES, MASS) if each.name == row["measure"]),
+        "u against": labels[row["measure"]],
         "ρ": fixed(row["rho"]),
         "p": p_value(row["p_value"]),
         "Sentences": f"{row['sentences']:,}",
         "Unknown": f"{row['unknown']:,}",
-        "ρ, known only": fixed(row["rho_known"]) if row["unknown"] else NOTHING,
-        "p, known only": p_value(row["p_value_known"]) if row["unknown"] else NOTHING,
+        "ρ, known only": fixed(row["rho_known"]),
+        "p, known only": p_value(row["p_value_known"]),
     }
 
 
@@ -156,9 +158,9 @@ SECTION = Section(
             name="correlations",
             title="Rank correlation with u",
             paper="Table 5",
-            reading="Spearman's ρ with its two-sided p-value. An unknown search error counts as none, and an unproven "
-            "sentence counts with the budget that it spent; the last columns leave both out. A dash means that ρ is "
-            "undefined, as when every sentence has the same value.",
+            reading="Spearman's ρ with its two-sided p-value. Only certain search errors count, and an unproven "
+            "sentence counts with the states that it spent; the last columns leave the unknown sentences out. A dash "
+            "means that ρ is undefined, as when every sentence has the same value.",
             columns="measure sentences unknown rho p_value rho_known p_value_known",
             rows=_correlations,
             table=_printed,
