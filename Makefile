@@ -62,8 +62,9 @@ data-folder:
 # For a GPU host as it is: needs torch, triton, transformers, pytest and hypothesis, but no Ray, data or network.
 gpu-check:
 	$(PYTHON) -c 'import sys, torch; sys.exit(None if torch.cuda.is_available() else "PyTorch sees no GPU")'
-	PYTHONPATH=src $(PYTHON) -m pytest tests/models/test_attention.py tests/models/test_encoder.py
+	PYTHONPATH=src $(PYTHON) -m pytest tests/models/test_attention.py tests/models/test_devices.py
 	PYTHONPATH=src $(PYTHON) -m benchmarks.speed --model random:t5-small --budget 20000 --rounds 2 exact beams usual
+	PYTHONPATH=src $(PYTHON) -m benchmarks.speed --model random:llama-3-8b --dtype bfloat16 --sentences 64 --rounds 5 exact
 
 # All that a run and its report need.
 .venv/runnable: pyproject.toml constraints.txt

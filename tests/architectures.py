@@ -36,7 +36,7 @@ _MAMBA = dict(mamba_n_heads=4, mamba_d_head=16)
 # What the patterns cannot work out: sizes that depend on each other, and a layer of each kind.
 _BY_HAND = {
     **dict.fromkeys(("deepseek_v2", "deepseek_v3", "youtu"), _LATENT),
-    **dict.fromkeys(("hunyuan_v1_dense", "hunyuan_v1_moe", "ministral"), dict(head_dim=16)),
+    **{name: dict(head_dim=16) for name in ("hunyuan_v1_dense", "hunyuan_v1_moe", "ministral")},
     "bamba": _MAMBA | dict(attn_layer_indices=[1]),
     "gemma3n_text": dict(altup_num_inputs=2, laurel_rank=4, intermediate_size=[32, 32]),
     "granitemoehybrid": _MAMBA | dict(layer_types=["linear_attention", "full_attention"]),

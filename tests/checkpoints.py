@@ -31,6 +31,7 @@ _LLAMA = dict(
     max_position_embeddings=48,
 )
 _GEMMA = _LLAMA | dict(head_dim=8, query_pre_attn_scalar=5, sliding_window=5, final_logit_softcapping=3.0)
+_DELTA = dict(linear_key_head_dim=4, linear_value_head_dim=6, linear_num_key_heads=2, linear_num_value_heads=2)
 # name: (model type, config). T5 has two logits more than its tokenizer has tokens, as the real ones have 28.
 FAST = {
     "t5": ("t5", _T5 | dict(vocab_size=len(TOKENS) + 2)),
@@ -49,10 +50,14 @@ FAST = {
     "gemma2": ("gemma2", _GEMMA | dict(attn_logit_softcapping=0.7)),
     "gemma3": ("gemma3_text", _GEMMA | dict(layer_types=["sliding_attention", "full_attention"])),
     "phi3": ("phi3", _LLAMA | dict(num_attention_heads=2, partial_rotary_factor=0.5, sliding_window=13)),
-}
-GENERIC = {
     "opt": ("opt", _LLAMA | dict(ffn_dim=24, word_embed_proj_dim=16)),
     "pegasus": ("pegasus", _BART),
+    "jamba": ("jamba", _LLAMA | dict(attn_layer_period=2, attn_layer_offset=1, num_experts=2, mamba_d_state=4)),
+    "qwen3_5": ("qwen3_5_text", _LLAMA | _DELTA | dict(head_dim=8, layer_types=["linear_attention", "full_attention"])),
+}
+GENERIC = {
+    "bloom": ("bloom", dict(hidden_size=16, n_layer=2, n_head=2)),
+    "mvp": ("mvp", _BART),
 }
 FAMILIES = FAST | GENERIC
 

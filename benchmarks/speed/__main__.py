@@ -12,13 +12,13 @@ from dataclasses import replace
 import torch
 import transformers
 
-from benchmarks.speed import beams, exact, host, memory, precision, sharing
+from benchmarks.speed import beams, exact, families, host, memory, precision, sharing
 from benchmarks.speed.subjects import RANDOM, SHAPES, load_subject
-from distsearch.models.weights.loading import choose_device
+from distsearch.models.weights.devices import choose_device
 from distsearch.records import Decoding, Tuning
 
 HEADLINE = ("exact", "limit", "same", "lists", "narrow", "beams", "sharing", "host", "memory")
-PARTS = (*HEADLINE, "usual", "precision", "lengths", "families")
+PARTS = (*HEADLINE, "usual", "precision", "lengths", "families", "loading")
 REAL_ONLY = ("limit", "same", "narrow", "sharing", "memory")
 
 
@@ -33,7 +33,9 @@ def arguments():
     parser.add_argument("--sentences", type=int, help="how many; each part has its own default")
     parser.add_argument("--budget", type=int, help="each part has its own default")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES, metavar="SHAPE", help="for families")
+    on_cpu = [shape for shape in SHAPES if shape != "llama-3-8b"]
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=on_cpu, metavar="SHAPE", help="for families")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--batch-size", type=int)
@@ -43,7 +45,7 @@ def arguments():
     options.parts = options.parts or (HEADLINE if real else ("exact", "beams", "usual"))
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no part is called {unknown.pop()}")
-    if real and not options.source and set(options.parts) - {"host", "families"}:
+    if real and not options.source and set(options.parts) - {"host", "families", "loading"}:
         parser.error(f"give --source FILE, or --model {RANDOM}t5-small")
     if not real and (set(REAL_ONLY) & set(options.parts) or options.model.removeprefix(RANDOM) not in SHAPES):
         parser.error(f"random weights come in the shapes {', '.join(SHAPES)}, and not for {', '.join(REAL_ONLY)}")
@@ -63,15 +65,15 @@ def main():
     hardware = torch.cuda.get_device_name() if on_gpu else f"{platform.machine()} CPU, {threads} thread(s)"
     print(f"{hardware}; torch {torch.__version__}, transformers {transformers.__version__}")
 
-    def load(name=options.model, dtype="float32"):
+    def load(name=options.model, dtype=options.dtype):
         return load_subject(name, options.source, replace(decoding, dtype=dtype), tuning)
 
     def work(sentences, budget):
         return options.sentences or sentences, options.budget or budget
 
-    def families():
+    def each_family():
         for shape in options.shapes:
-            exact.compare(load(RANDOM + shape), *work(64, 10_000), turn=6.0, turns=options.rounds, plain_budget=24)
+            families.compare(shape, options.sentences or 64, options.rounds)
 
     def lower_precisions():
         for dtype in ("tf32", "bfloat16") if on_gpu else ("bfloat16",):
@@ -97,7 +99,8 @@ def main():
         "memory": lambda: memory.compare(subject(), options.budget or 10**6, options.pool_mb or 100),
         "precision": lower_precisions,
         "lengths": lambda: exact.length_rules(subject(), *work(20, 3000)),
-        "families": families,
+        "families": each_family,
+        "loading": memory.loading,
     }
     for part in options.parts:
         parts[part]()

@@ -1,11 +1,13 @@
 """A real checkpoint on whichever release this process imports, so it may use only what the last release has too."""
 
+import gc
 import resource
 import sys
 import time
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
+import psutil
 
 from distsearch.models import load_checkpoint
 from distsearch.records import Decoding, Searches, Task, Tuning
@@ -14,7 +16,7 @@ from distsearch.search.engine import Engine
 _running = {}
 
 
-@cache
+@lru_cache(1)
 def _checkpoint(folder, threads):
     return load_checkpoint(folder, "float32", Tuning(device="cpu", threads=threads))
 
@@ -23,10 +25,10 @@ def rows_of(engine):
     return engine.counters.rows if hasattr(engine.counters, "rows") else engine.counters.states
 
 
-def start(folder, prompt, threads, sources, searches, pool_mb=None):
+def start(folder, prompt, threads, sources, searches, pool_mb=None, max_length=None):
     """Queue a job for `turn`."""
     _running.clear()
-    decoding = Decoding(prompt=prompt)
+    decoding = Decoding(prompt=prompt, max_length=max_length)
     model = _checkpoint(folder, threads).bind(decoding)
     engine = Engine(model, decoding, Tuning(device="cpu", threads=threads, pool_mb=pool_mb))
     _running.update(model=model, engine=engine, records=[])
@@ -60,6 +62,15 @@ def peaks(marks, *job):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         found.append((rows_of(engine), peak))
     return found
+
+
+def memory_of_loading(folder):
+    """The bytes that this process holds after it has loaded a checkpoint, mapped files included, over those before."""
+    process = psutil.Process()
+    before = process.memory_info().rss
+    _checkpoint(folder, 1)
+    gc.collect()
+    return process.memory_info().rss - before
 
 
 def count_prefixes(*job):

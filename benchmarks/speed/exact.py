@@ -13,7 +13,7 @@ from tests.plain_search import PlainSearch
 def compare(subject, sentences, budget, size=1, turn=30.0, turns=None, plain_budget=120):
     """The engine does all the work in turns of `turn` seconds. After each, the baseline starts on a random sentence."""
     print(f"{subject.name}: exact {size} of {sentences} sentences, budget {budget:,}")
-    engine, tasks, limit = subject.engine(), subject.tasks(sentences, exact=[size], budget=budget), Limit(subject.model)
+    engine, tasks, limit = subject.engine(), subject.tasks(sentences, exact=[size], budget=budget), Limit(subject)
     codec = subject.checkpoint.bind(subject.decoding).codec
     PlainSearch(subject.model, codec, tasks[0].source, size, 3).run()
     for task in tasks:
@@ -57,7 +57,7 @@ def against_last_release(subject, sentences, budget, turns, turn=4.0):
     """Both search the same sentences in turns, and the limit is measured between. The first turns fill the batch."""
     print(f"{subject.name}: exact 1 against {VERSION}, {turns} turns of {turn:.0f} s, budget {budget:,}")
     job = subject.job(sentences, exact=(1,), budget=budget)
-    limit, shares = Limit(subject.model), {"": [], f", {VERSION}": []}
+    limit, shares = Limit(subject), {"": [], f", {VERSION}": []}
     with last_release() as call:
         contender.start(*job)
         call(contender.start, *job)

@@ -5,6 +5,7 @@ That model's time is left out. Normalising and sorting the logits is counted, th
 
 import gc
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -52,7 +53,8 @@ class FreeModel(FreeLogits):
     """It keeps a state in each slot, as the fast path does. It is its own codec."""
 
     device = torch.device("cpu")
-    slot_bytes = weight_bytes = 1
+    slot_bytes = weight_bytes = 1  # the last release asks for the first, and this one for the next
+    slot_cost = SimpleNamespace(bytes=1, by_device={}, slots_per_row=0)
     max_length = 256
 
     def bound(self):

@@ -1,30 +1,39 @@
 """The most states a second that the decoder's matrix products allow, with nothing between them."""
 
+from contextlib import ExitStack
+
 import torch
+from transformers.pytorch_utils import Conv1D
 
 from benchmarks.speed.timing import timed
-from distsearch.models.families import decoder_of
 
 
 class Limit:
-    def __init__(self, model):
-        decoder = decoder_of(model)
-        self.device = model.device
-        self.products = list(decoder.head.tiles)
-        for layer in decoder.layers:
-            own, cross, feed_forward = layer.self_attention, layer.cross_attention, layer.feed_forward
-            self.products += [own.query_key_value, own.output, feed_forward.up, feed_forward.down]
-            self.products += [cross.query, cross.output] if cross else []
-        sizes = (1024, 2048, 4096, 8192) if self.device.type == "cuda" else (64, 128, 192, 256)
+    @torch.inference_mode()
+    def __init__(self, subject):
+        model, self._running, self.products = subject.model, subject.checkpoint.running, []
+
+        def note(layer, inputs, _):
+            if inputs[0].shape[:-1] == (1, 1):  # the source has two tokens, so its products are left out
+                self.products.append((layer, inputs[0]))
+
+        token = torch.ones(1, 1, dtype=torch.long, device=model.device)
+        with ExitStack() as hooks:
+            for layer in model.modules():
+                if isinstance(layer, torch.nn.Linear | Conv1D):
+                    hooks.enter_context(layer.register_forward_hook(note))
+            model(token.repeat(1, 2), decoder_input_ids=token) if model.config.is_encoder_decoder else model(token)
+        sizes = (1024, 2048, 4096, 8192) if token.is_cuda else (64, 128, 192, 240)
         self.batch_size = max(sizes, key=lambda rows: max(self.measure(rows, repeats=2) for _ in range(2)))
 
     @torch.inference_mode()
     def measure(self, rows=None, repeats=8):
         rows = rows or self.batch_size
-        inputs = {p.shape[1]: torch.randn(rows, p.shape[1], device=self.device, dtype=p.dtype) for p in self.products}
+        inputs = {x.shape: torch.randn_like(x.expand(rows, 1, -1).contiguous()) for _, x in self.products}
 
         def multiply():
-            for product in self.products * repeats:
-                product(inputs[product.shape[1]])
+            for layer, x in self.products * repeats:
+                layer.forward(inputs[x.shape])
 
-        return rows * repeats / timed(multiply)[1]
+        with self._running():
+            return rows * repeats / timed(multiply)[1]

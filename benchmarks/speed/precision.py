@@ -1,7 +1,6 @@
 """What a lower precision gains in speed, and how often it changes a list."""
 
 from benchmarks.speed.timing import now, ratios, show, spread
-from distsearch.models.weights.loading import configure_torch
 
 TURN_STEPS = 50
 
@@ -16,8 +15,7 @@ def compare(full, lower, sentences, budget):
     records, paces = ({}, {}), ([], [])
     while any(engine.busy for engine in engines):
         both_busy = all(engine.busy for engine in engines)
-        for subject, engine, found, pace in zip(subjects, engines, records, paces, strict=True):
-            configure_torch(subject.model.device, subject.decoding.dtype, None)
+        for engine, found, pace in zip(engines, records, paces, strict=True):
             start, states = now(), engine.counters.rows
             found |= {record.key: record for _ in range(TURN_STEPS) for record in engine.step()}
             pace += [(engine.counters.rows - states) / (now() - start)] * both_busy

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from distsearch.corpus import read_lines
 from distsearch.models import Checkpoint
-from distsearch.models.weights.loading import choose_device, configure_torch
+from distsearch.models.weights.devices import choose_device, configure_torch
 from distsearch.records import Decoding, Searches, Task, Tuning
 from distsearch.search.engine import Engine
 
@@ -47,13 +47,20 @@ SHAPES = {
     "gpt2": ("gpt2", dict(vocab_size=50_257, n_embd=768, n_layer=12, n_head=12)),
     "pythia-160m": ("gpt_neox", _llama(50_304, 768, 3072, 12, 12, 12)),
     "gemma3-270m": ("gemma3_text", _llama(262_144, 640, 2048, 18, 4, 1) | dict(head_dim=256, sliding_window=512)),
-    # Whole, these two would not fit twice into a small machine's memory.
+    "opt-125m": ("opt", dict(vocab_size=50_272, hidden_size=768, ffn_dim=3072, num_hidden_layers=12)),
+    "granite-135m": (
+        "granite",
+        _llama(49_152, 576, 1536, 30, 9, 3) | dict(residual_multiplier=0.22),
+    ),  # SmolLM2's shape
+    "mamba-130m": ("mamba", dict(vocab_size=50_280, hidden_size=768, num_hidden_layers=24)),
+    "llama-3-8b": ("llama", _llama(128_256, 4096, 14_336, 32, 32, 8)),  # for a GPU
+    # Whole, these would not fit several times into a small machine's memory.
+    "olmo2-1b-4-layers": ("olmo2", _llama(100_352, 2048, 8192, 4, 16, 16)),
+    "qwen3-30b-a3b-1-layer": ("qwen3_moe", _llama(151_936, 2048, 6144, 1, 32, 4) | dict(head_dim=128)),
+    "gemma4-e2b-5-layers": ("gemma4_text", _llama(262_144, 1536, 6144, 5, 8, 1)),
+    "qwen3.5-0.8b-4-layers": ("qwen3_5_text", _llama(248_320, 1024, 3584, 4, 8, 2) | dict(linear_num_value_heads=16)),
     "gemma2-2b-4-layers": ("gemma2", _llama(256_000, 2304, 9216, 4, 8, 4) | dict(head_dim=256)),
     "phi3-mini-4-layers": ("phi3", _llama(32_064, 3072, 8192, 4, 32, 32) | dict(sliding_window=2047)),
-}
-GENERIC_SHAPES = {
-    "opt-125m": ("opt", dict(vocab_size=50_272, hidden_size=768, ffn_dim=3072, num_hidden_layers=12)),
-    "pegasus-base-size": ("pegasus", _bart(58_101, 512, 6)),
 }
 
 
@@ -88,8 +95,8 @@ def load_subject(name, source, decoding, tuning):
     device = choose_device(tuning.device)
     weights = torch.float32 if decoding.dtype == "tf32" else getattr(torch, decoding.dtype)
     if name.startswith(RANDOM):
-        model, tokenizer, sources = _random(name.removeprefix(RANDOM), device)
-        return Subject(name, model.to(weights), tokenizer, sources, replace(decoding, prompt=""), tuning)
+        model, tokenizer, sources = random_model(name.removeprefix(RANDOM), device, weights)
+        return Subject(name, model, tokenizer, sources, replace(decoding, prompt=""), tuning)
     from distsearch.runs.checkpoints import fetch_model  # a bare GPU host may lack what this imports
 
     folder = fetch_model(name).folder
@@ -103,12 +110,13 @@ def _loader(config):
 
 
 @torch.no_grad()
-def _random(shape, device):
-    model_type, sizes = (SHAPES | GENERIC_SHAPES)[shape]
+def random_model(shape, device, dtype=torch.float32):
+    model_type, sizes = SHAPES[shape]
     ids = dict(pad_token_id=0, eos_token_id=1, bos_token_id=0, decoder_start_token_id=1)
     config = transformers.AutoConfig.for_model(model_type, **sizes, **ids)
     torch.manual_seed(0)
-    model = _loader(config).from_config(config).to(device).eval()
+    with device:
+        model = _loader(config).from_config(config, dtype=dtype).eval()
     _sharpen(model)
 
     names = {"<pad>": 0} | {str(token): token for token in range(1, config.vocab_size)}
@@ -125,10 +133,11 @@ def _sharpen(model):
     """Untrained outputs are nearly uniform, which would keep every search at depth 1, where attention costs nothing."""
     head = model.get_output_embeddings()
     # Small at first, since a soft cap would flatten large logits and hide their scale.
+    model.config.tie_word_embeddings = False
     head.weight = torch.nn.Parameter(torch.randn_like(head.weight) / head.weight.shape[1] ** 0.5)
     ids = torch.randint(3, model.config.vocab_size, (8, 16), device=model.device)
     logits = model(input_ids=ids, **{"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}).logits
     scale = 3 / logits.std()
-    while torch.distributions.Categorical(logits=logits * scale).entropy().mean() > RANDOM_ENTROPY:
+    while torch.distributions.Categorical(logits=logits.float() * scale).entropy().mean() > RANDOM_ENTROPY:
         scale *= 1.1
     head.weight *= scale

@@ -185,12 +185,12 @@ def test_a_run_and_its_model_on_s3(honest, tmp_path, monkeypatch):
         assert verify("s3://runs/run", "--model", "s3://runs/model") == verify(honest)
 
 
-def test_it_imports_neither_the_search_nor_our_decoder(honest):
+def test_it_imports_neither_the_search_nor_our_ways_to_run_a_model(honest):
     program = (
         "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import distsearch.cli.main as m; m.main()"
     )
     result = subprocess.run([sys.executable, "-c", program, "verify", honest], capture_output=True, text=True)
     modules = set(result.stdout.split())
     assert result.returncode == 0 and "distsearch.audit.walk" in modules
-    ours = ("search", *(f"models.{name}" for name in ("decoder", "layers", "pooled", "generic", "model", "checkpoint")))
+    ours = ("search", *(f"models.{name}" for name in ("fast", "weights.products", "generic", "model", "checkpoint")))
     assert not modules & {f"distsearch.{name}" for name in ours}

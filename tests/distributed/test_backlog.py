@@ -167,6 +167,8 @@ def sized(nodes, local, **keys):
         ([(32, 2, 64)], True, {}, (2, 4, 1)),
         ([(0, 0, 8), (8, 4, 64), (8, 1, 64)], False, {}, (5 + 1, 1, 1)),
         ([(8, 2, 64)], False, {"gpus_per_worker": 0.4}, (4 + 1, 1, 0.4)),
+        ([(8, 5, 64), (8, 1, 64)], False, {"gpus_per_worker": 2}, (2 + 1, 1, 2)),  # a worker cannot span two nodes
+        ([(32, 8, 64)], True, {"gpus_per_worker": 4}, (2, 4, 4)),
         ([(8, 2, 64)], False, {"device": "cpu", "threads": 2}, (4 + 1, 2, 0)),
         ([(0, 0, 8)], False, {}, (0 + 1, 1, 1)),  # a bare head asks its autoscaler for a GPU
     ],
@@ -180,6 +182,11 @@ def test_a_cluster_is_asked_for_a_cpu_workers_memory_but_never_more_than_a_node_
     head, small, large = ({"CPU": cpus, "memory": gigabytes * 2**30} for cpus, gigabytes in ((0, 99), (8, 2), (8, 64)))
     sizing = size_workers(job, [head, small], model_bytes=2**29, sentences=100, local=False)
     assert [sizing.reserved_memory([head, node]) / 2**30 for node in (small, large)] == [2, 3]
+
+
+def test_a_worker_cannot_have_one_gpu_and_a_half():
+    with pytest.raises(UserError, match="whole number"):
+        sized([(8, 4, 64)], local=True, gpus_per_worker=1.5)
 
 
 def test_cuda_without_a_gpu_is_refused():

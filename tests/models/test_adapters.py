@@ -7,7 +7,7 @@ import torch
 import distsearch
 from distsearch.models import Checkpoint
 from distsearch.records import Decoding
-from tests.checkpoints import FAST, random_model, tokenizer_for
+from tests.checkpoints import random_model, tokenizer_for
 from tests.models.reference import forced_logprob, search
 from tests.unusual import lora
 
@@ -26,7 +26,7 @@ def assert_fast_and_true(model, family):
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("family", FAST)
+@pytest.mark.parametrize("family", ["t5", "bart", "llama", "gpt2", "qwen3_5"])
 def test_an_adapter_on_every_layer(family):
     assert_fast_and_true(lora(random_model(family), target_modules="all-linear"), family)
 
@@ -66,15 +66,3 @@ def test_switching_scaling_and_merging_between_searches_is_seen(caplog):
         assert best.logprob == pytest.approx(expected, abs=1e-4)
         seen.add(round(expected, 3))
     assert len(seen) == 4 and "generic" not in caplog.text
-
-
-def test_in_half_precision_an_adapter_below_the_weights_rounding_still_counts():
-    from distsearch.models.adapters import plain_view
-    from distsearch.models.families.weights import linear
-
-    model = lora(random_model("llama").to(torch.bfloat16), scale=1e-4)
-    wrapper, x = model.base_model.model.model.layers[0].self_attn.q_proj, torch.randn(3, 16)
-    with torch.no_grad():
-        expected = wrapper.lora_B["default"](wrapper.lora_A["default"](x)) * wrapper.scaling["default"]
-    found = linear(plain_view(wrapper))(x) - linear(wrapper.base_layer)(x)
-    torch.testing.assert_close(found, expected, rtol=0, atol=float(expected.abs().max()) / 100)

@@ -6,15 +6,15 @@ import sys
 import peft
 import pytest
 import torch
+import transformers
 from safetensors.torch import load_file, save_file
 
 import distsearch
 from distsearch.models import Checkpoint
-from distsearch.models.alterations import first_alteration
-from distsearch.records import UserError
+from distsearch.records import Decoding, UserError
 from tests import unusual
-from tests.checkpoints import FAST, random_model, tokenizer_for
-from tests.models.reference import forced_logprob
+from tests.checkpoints import random_model, tokenizer_for
+from tests.models.reference import forced_logprob, search
 
 
 def mode_and_truth(searcher, model, tokenizer):
@@ -60,11 +60,24 @@ ALTERATIONS = [dora, hook, replace_a_layer, patch_forward, add_a_bias, parametri
 
 
 @pytest.mark.parametrize("alter", ALTERATIONS)
-def test_an_altered_model_takes_the_generic_path_even_where_rounding_hides_the_change(alter, caplog):
-    model = random_model("llama").to(torch.bfloat16)
+def test_an_altered_model_takes_the_fast_path_and_is_left_as_it_was(alter):
+    model = random_model("llama")
     alter(model)
+    before = [dict(vars(part)) for part in (model.config, *model.modules())]
+    checkpoint = Checkpoint(model, tokenizer_for("llama", model), "float32")
+    assert checkpoint.is_fast and search(checkpoint, ["a"], Decoding(max_length=2), beams=[1])
+    assert before == [vars(part) for part in (model.config, *model.modules())]
+
+
+def test_an_attention_of_the_users_own_is_kept_even_where_rounding_hides_the_change(caplog):
+    def sharper(module, query, *arguments, **options):
+        return transformers.AttentionInterface()["sdpa"](module, query * 1.01, *arguments, **options)
+
+    transformers.AttentionInterface.register("sharper", sharper)
+    model = random_model("llama").to(torch.bfloat16)
+    model.set_attn_implementation("sharper")
     assert not Checkpoint(model, tokenizer_for("llama", model), "bfloat16").is_fast
-    assert "takes the generic path" in caplog.text
+    assert "takes the generic path" in caplog.text and "an attention of its own" in caplog.text
 
 
 @pytest.mark.parametrize("alter", [*ALTERATIONS, unusual.lora])
@@ -76,13 +89,12 @@ def test_an_alteration_between_searches_is_seen(alter):
     assert after == pytest.approx(expected, abs=1e-4) and abs(after - before) > 1e-3
 
 
-@pytest.mark.parametrize("family", FAST)
-def test_ordinary_use_is_no_alteration(family):
-    model, ids = random_model(family), torch.tensor([[4, 5]])
-    model(input_ids=ids, labels=ids, output_hidden_states=True).loss.backward()
-    model.gradient_checkpointing_enable()
-    model.resize_token_embeddings(16, mean_resizing=False)
-    assert first_alteration(model) is None
+def test_ordinary_use_does_not_bind_the_model_again(monkeypatch):
+    searcher, model, _ = wrapped(random_model("llama"))
+    ids = torch.tensor([[4, 5]])
+    model(input_ids=ids, labels=ids).loss.backward()
+    monkeypatch.delattr(Checkpoint, "bind")
+    assert searcher.search(["a b"])[0].exact[1].status == "proven"
 
 
 @pytest.mark.parametrize("family", ["llama", "t5"])

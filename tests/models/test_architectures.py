@@ -17,9 +17,10 @@ from tests.checkpoints import EOS, TOKENS, word_tokenizer
 from tests.models.reference import search
 
 # These have once been wrong or are unlike all others, and must give lists.
-SEARCHABLE = ["encoder-decoder", "fsmt", "plbart", "t5gemma", "switch_transformers", "gemma3_text", "mamba", "opt"]
+FAST = ["encoder-decoder", "plbart", "t5gemma", "gemma3", "gemma4_text", "gpt_oss", "deepseek_v3", "qwen3_moe", "mamba"]
+SEARCHABLE = [*FAST, "fsmt", "switch_transformers", "t5gemma2"]
 QUICK = {*SEARCHABLE, *random.Random(0).sample(ARCHITECTURES, 12)}
-SOURCE = "a b c"
+SOURCE = "a b c d"  # with an output, it is longer than any window
 
 
 @torch.inference_mode()
@@ -58,6 +59,8 @@ def test_lists_equal_brute_force_or_the_model_is_refused(name, tmp_path, record_
         record_property("refusal", str(refusal))
         assert name not in SEARCHABLE and "\n" not in str(refusal)
         return
+    record_property("path", type(checkpoint.path).__name__)
+    assert checkpoint.is_fast or name not in FAST
     truth = brute_force(load_weights(tmp_path, "float32").eval(), tokenizer(SOURCE).input_ids)
     assert record.status == "proven"
     best = sorted(truth.values(), reverse=True)[:10]

@@ -1,20 +1,17 @@
 """The attention backends and the GPU path's other parts. With no GPU, Triton's interpreter runs the kernel."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import torch
 
-from distsearch.models import Checkpoint, attention
-from distsearch.models.families import decoder_of
-from distsearch.models.fast.graphs import graph_rows, padded_rows
-from distsearch.models.layers import Head, Weights
-from distsearch.models.fast.pooled import Network
+from distsearch.models import Checkpoint
+from distsearch.models.fast import attention, graphs, pooled
+from distsearch.models.fast.attention import Store
 from distsearch.models.probe import Probe
-from distsearch.records import Decoding
-from tests.checkpoints import FAMILIES, FAST, random_model, tokenizer_for
-from tests.models.reference import search
+from distsearch.models.weights.products import Head
+from tests.architectures import tiny_model
+from tests.checkpoints import random_model, tokenizer_for
 
 GPU = torch.cuda.is_available()
 
@@ -41,33 +38,36 @@ def test_backends_equal_attention_row_by_row(name, heads, shared, size, biased):
     bias = torch.randn(heads, 90, device=device) if biased else None
     query = torch.randn(5, heads, size, device=device)
 
-    found = backend(attention.Spans(slots, lengths, keys.shape, heads, 0.3, bias))(query, keys, values)
+    found = backend(attention.Spans(slots, lengths, keys.shape, heads, 0.3, bias))(query, Store(keys, values))
 
     for row, length in enumerate(lengths.tolist()):
         own_keys, own_values = (t[:, slots[row, :length]].repeat_interleave(heads // shared, 0) for t in (keys, values))
         scores = 0.3 * (own_keys @ query[row, :, :, None])[..., 0] + (bias[:, :length].flip(1) if biased else 0)
-        torch.testing.assert_close(found[row], (scores.softmax(1)[:, None] @ own_values).flatten(), atol=1e-4, rtol=0)
+        torch.testing.assert_close(found[row], (scores.softmax(1)[:, None] @ own_values)[:, 0], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["gathered", "in_place", "triton"])
-@pytest.mark.parametrize(("window", "cap"), [(None, None), (1, None), (40, 2.0)])
-def test_backends_join_the_shared_prompt_within_a_window(name, window, cap):
+@pytest.mark.parametrize(("reach", "cap", "has_sinks"), [(None, None, True), (1, None, False), (40, 2.0, True)])
+def test_backends_join_the_shared_prompt_within_reach(name, reach, cap, has_sinks):
     backend, device = backend_on_device(name)
     torch.manual_seed(0)
-    cache, shared = torch.randn(2, 2, 200, 12, device=device), torch.randn(2, 2, 50, 12, device=device)
+    own, shared = (Store(*(torch.randn(2, tokens, size, device=device) for size in (12, 20))) for tokens in (200, 50))
     lengths, shared_lengths = torch.tensor([[1, 45, 33, 5], [50, 50, 0, 31]], device=device)
     slots = torch.randint(1, 200, (4, 45), dtype=torch.int32, device=device)
-    query = torch.randn(4, 4, 12, device=device)
+    query, sinks = torch.randn(4, 4, 12, device=device), torch.randn(4, device=device)
+    reaches = reach and reach + torch.arange(4, device=device)
 
-    spans = attention.Spans(slots, lengths, cache.shape[1:], 4, 0.3, None, cap, window, shared_lengths, 50)
-    found = backend(spans)(query, *cache, shared)
+    spans = attention.Spans(slots, lengths, own.keys.shape, 4, 0.3, None, cap, reaches, shared_lengths, 50)
+    found = backend(spans)(query, own, shared, sinks if has_sinks else None)
 
     for row in range(4):
-        seen = torch.cat([shared[:, :, : shared_lengths[row]], cache[:, :, slots[row, : lengths[row]]]], dim=2)
-        keys, values = seen[:, :, -(window or 0) :].repeat_interleave(2, 1)
+        pairs = zip(shared, own, strict=True)
+        seen = (torch.cat([a[:, : shared_lengths[row]], b[:, slots[row, : lengths[row]]]], dim=1) for a, b in pairs)
+        keys, values = (each[:, -(reach + row) if reach else 0 :].repeat_interleave(2, 0) for each in seen)
         scores = 0.3 * (keys @ query[row, :, :, None])[..., 0]
-        scores = cap * (scores / cap).tanh() if cap else scores
-        torch.testing.assert_close(found[row], (scores.softmax(1)[:, None] @ values).flatten(), atol=1e-4, rtol=0)
+        weights = (cap * (scores / cap).tanh() if cap else scores).exp()
+        weights /= (weights.sum(1) + sinks.exp() * has_sinks)[:, None]
+        torch.testing.assert_close(found[row], (weights[:, None] @ values)[:, 0], atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("seats", [[2, 0, 2, 1, 2, 0, 0, 2, 0, 2], [1] * 4, [0, 1, 2]])
@@ -78,33 +78,35 @@ def test_rows_that_share_a_long_source_attend_as_they_would_alone(seats):
     slots, lengths = torch.randint(1, 199, (3, 60), dtype=torch.int32), torch.tensor([60, 17, 41])
     slots[torch.arange(60) >= lengths[:, None]] = 199
     spans, query = attention.Spans(slots[seats], lengths[seats], keys.shape, 4, 0.3), torch.randn(len(seats), 4, 12)
-    found = attention.by_source(spans, seats, attention.in_place)(query, keys, values)
-    torch.testing.assert_close(found, attention.gathered(spans)(query, keys, values), atol=1e-4, rtol=0)
+    found = attention.by_source(spans, seats, attention.in_place)(query, Store(keys, values))
+    torch.testing.assert_close(found, attention.gathered(spans)(query, Store(keys, values)), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("family", ["t5", "bart", "qwen3", "gemma2"])
+class UncapturedGraphs:
+    """Runs the step that a graph would hold."""
+
+    def __init__(self, device):
+        self._device = device
+
+    def replay(self, step, rows):
+        return step(graphs.padded_rows(rows).to(self._device))[: rows.shape[1]]
+
+
+@pytest.mark.parametrize(("family", "name"), [("t5", "triton"), ("bart", "gathered"), ("gpt_oss", "gathered")])
 @torch.inference_mode()
-def test_the_step_that_a_graph_captures_equals_transformers(family):
-    """Fixed widths, padded rows and the kernel, without the capture itself."""
-    backend, device = backend_on_device("triton")
-    model = random_model(family).to(device)
-    network = Network(decoder_of(model), backend)
-
-    def prepare(max_length, shared):
-        def make_slots(slots, seats):
-            cache = network.prepare(max_length, shared)(slots, seats)
-            cache.step = lambda rows: cache._widest_step(padded_rows(rows)[:, :3].to(device))[: rows.shape[1]]
-            return cache
-
-        return make_slots
-
-    probe = Probe(model, tokenizer_for(family, model))
-    assert probe.error(SimpleNamespace(prepare=prepare)) < 1e-4
-    assert probe.error(replace(network, attention=attention.gathered)) < 1e-4
+def test_the_step_that_a_graph_captures_equals_transformers(family, name, monkeypatch):
+    """With fixed widths, and rows of padding that must spoil no real row's slot."""
+    backend, device = backend_on_device(name)
+    monkeypatch.setattr(pooled, "Graphs", UncapturedGraphs)
+    monkeypatch.setattr(graphs, "SMALLEST_GRAPH", 5 if name == "triton" else 32)  # the interpreter is slow
+    model = (tiny_model if family == "gpt_oss" else random_model)(family).to(device)
+    tokenizer = tokenizer_for(family, model)
+    path = replace(Checkpoint(model, tokenizer, "float32").path, attention=backend, use_graphs=True)
+    assert Probe(model, tokenizer).error(path) < 1e-4
 
 
 def test_graph_sizes():
-    assert [graph_rows(rows) for rows in (1, 32, 33, 48, 49, 96, 97, 3000, 4096)] == [
+    assert [graphs.graph_rows(rows) for rows in (1, 32, 33, 48, 49, 96, 97, 3000, 4096)] == [
         32,
         32,
         48,
@@ -119,22 +121,7 @@ def test_graph_sizes():
 
 def test_a_large_table_of_logits_is_made_in_tiles():
     torch.manual_seed(0)
-    weight, bias, x = torch.randn(70_000, 4), torch.randn(70_000), torch.randn(250, 4)
-    head = Head(Weights(weight, bias))
+    weight, bias, x = torch.randn(70_000, 4), torch.randn(70_000), torch.randn(250, 1, 4)
+    head = Head(weight, bias)
     for rows in (3, 250, 7):
         torch.testing.assert_close(head(x[:rows]), x[:rows] @ weight.T + bias)
-
-
-@pytest.mark.skipif(not GPU, reason="needs a GPU")
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_gpu_gives_the_lists_of_the_cpu(family, caplog):
-    found = {}
-    for device in ("cpu", "cuda"):
-        model = random_model(family).to(device)
-        checkpoint = Checkpoint(model, tokenizer_for(family, model), "float32")
-        assert checkpoint.is_fast == (family in FAST)
-        found[device] = search(checkpoint, ["a b c", "h g f e d"], Decoding(max_length=8), beams=[1, 50], exact=[1, 50])
-    assert "falling back" not in caplog.text
-    for key, record in found["cpu"].items():
-        scores = [hypothesis.score for hypothesis in found["cuda"][key].hypotheses]
-        assert scores == pytest.approx([hypothesis.score for hypothesis in record.hypotheses], abs=1e-4)

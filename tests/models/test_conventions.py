@@ -1,7 +1,6 @@
 """What a checkpoint's own settings may and may not change, and what is refused."""
 
 import json
-import logging
 import math
 
 import pytest
@@ -132,31 +131,11 @@ def test_byt5_reads_and_writes_bytes():
     )
 
 
-def test_an_unusual_checkpoint_falls_back_to_the_generic_path(caplog):
-    model = random_model("t5")
-    model.decoder.block[1].register_forward_pre_hook(lambda _, inputs: (inputs[0].flip(-1), *inputs[1:]))
-    with caplog.at_level(logging.WARNING):
-        checkpoint = checkpoint_of(model)
-    assert not checkpoint.is_fast
-    assert "differs from transformers" in caplog.text
-    best = everything(checkpoint)[:5]
-    assert len(best) == 5
-    for hypothesis in best:
-        assert hypothesis.logprob == pytest.approx(forced_logprob(model, [4, 5, EOS], hypothesis.token_ids), abs=1e-4)
-
-
 def test_a_model_that_looks_ahead_is_refused():
     model = random_model("gpt2")
     model.transformer.ln_f.register_forward_pre_hook(lambda _, inputs: (inputs[0] + inputs[0].mean(1, keepdim=True),))
     with pytest.raises(UserError, match="scores a token by those after it"):
         checkpoint_of(model, "gpt2")
-
-
-def test_a_rotation_that_depends_on_the_length_takes_the_generic_path_and_says_so(tmp_path):
-    rotation = dict(rope_type="dynamic", rope_theta=100.0, factor=2.0)
-    (warning,) = preflight(save_checkpoint(tmp_path, "mistral", rope_parameters=rotation), Decoding(), ["a"])
-    assert "generic path" in warning
-    assert not load_checkpoint(tmp_path, "float32", Tuning()).is_fast
 
 
 def test_bans_in_an_old_style_config_hold(tmp_path):

@@ -2,8 +2,8 @@ import pytest
 import torch
 import transformers
 
-from distsearch.models.text.codec import TextCodec
 from distsearch.models.cross_attention import AttentionReader, require_cross_attention
+from distsearch.models.text.codec import TextCodec
 from distsearch.models.weights.loading import load_text_side, load_weights
 from distsearch.records import Decoding, Hypothesis, UserError
 from distsearch.runs.checkpoints import fetch_model

@@ -25,8 +25,8 @@ def member(family, seed=0, tokenizer=None):
     return model, tokenizer, Checkpoint(model, tokenizer, "float32")
 
 
-# T5 has spare ids, Marian bans one, BART forces one, and OPT takes the generic path.
-@pytest.mark.parametrize("families", [("llama", "t5"), ("t5", "marian", "bart"), ("opt", "gemma2")])
+# T5 has spare ids, Marian bans one, BART forces one, and BLOOM takes the generic path.
+@pytest.mark.parametrize("families", [("llama", "t5"), ("t5", "marian", "bart"), ("bloom", "gemma2", "qwen3_5")])
 def test_lists_equal_brute_force(families):
     members, prompt = [member(family, seed) for seed, family in enumerate(families)], "h g f e d "
     decoding = Decoding(prompt=prompt, max_length=3)

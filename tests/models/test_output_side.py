@@ -10,7 +10,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer
 
-from distsearch.models import Checkpoint, generation, load_checkpoint, preflight
+from distsearch.models import Checkpoint, load_checkpoint, preflight
+from distsearch.models.text import generation
 from distsearch.models.text.chat import CHAT_DATE
 from distsearch.models.text.codec import TextCodec
 from distsearch.models.weights.loading import load_text_side, load_weights

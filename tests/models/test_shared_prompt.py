@@ -2,8 +2,8 @@
 
 import pytest
 
-from distsearch.models import Checkpoint, pooled
-from distsearch.models.decoder import Decoder
+from distsearch.models import Checkpoint
+from distsearch.models.fast import pooled
 from distsearch.records import Decoding
 from tests.checkpoints import EOS, TOKENS, random_model, tokenizer_for, word_tokenizer
 from tests.models.reference import continuations_of, forced_logprob, search
@@ -20,7 +20,9 @@ def assert_scores_are_true(records, model, tokenizer, prompt):
             assert hypothesis.logprob == pytest.approx(forced_logprob(model, ids, hypothesis.token_ids), abs=1e-3)
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen3", "gpt2", "gpt_neox", "gemma2", "gemma3", "phi3", "opt"])
+@pytest.mark.parametrize(
+    "family", ["llama", "qwen3", "gpt2", "gpt_neox", "gemma2", "gemma3", "phi3", "qwen3_5", "bloom"]
+)
 def test_lists_equal_brute_force(family):
     model = random_model(family)
     tokenizer, decoding = tokenizer_for(family, model), Decoding(prompt=PROMPT, max_length=3)
@@ -34,7 +36,7 @@ def test_lists_equal_brute_force(family):
     assert_claims_hold(records[1, "exact", 20], truth, 20, 3, 0, epsilon=1e-4)
 
 
-@pytest.mark.parametrize("family", ["gemma3", "opt"])
+@pytest.mark.parametrize("family", ["gemma3", "qwen3_5", "bloom"])
 def test_a_source_may_merge_with_the_shared_tokens(family):
     model, tokenizer = random_model(family), word_tokenizer("<s> $A", [*TOKENS[:-1], "gg"])
     prompt = "b c d e f g{source}"  # most sources make the last word unknown
@@ -44,10 +46,11 @@ def test_a_source_may_merge_with_the_shared_tokens(family):
     assert_scores_are_true(search(checkpoint, sources, decoding, beams=[3]), model, tokenizer, prompt)
 
 
-def test_the_shared_tokens_go_through_the_decoder_once(monkeypatch):
+def test_the_shared_tokens_go_through_the_decoder_once():
     model, decoding = random_model("llama"), Decoding(prompt="h " * 30, max_length=2)
-    checkpoint, rows, hidden = Checkpoint(model, tokenizer_for("llama", model), "float32"), [], Decoder.hidden
-    monkeypatch.setattr(Decoder, "hidden", lambda *args: rows.append(len(args[4])) or hidden(*args))
+    checkpoint, rows = Checkpoint(model, tokenizer_for("llama", model), "float32"), []
+    # Only our own passes have rows of one token.
+    model.model.embed_tokens.register_forward_hook(lambda _, ids, __: rows.append(len(ids[0]) * (ids[0].shape[1] == 1)))
     search(checkpoint, ["a", "b", "c", "d"], decoding, beams=[1], slots=12)
     assert 31 + 4 <= sum(rows) < 2 * 31
 
@@ -65,16 +68,16 @@ def test_a_prompt_may_have_8192_tokens(family):
     assert_scores_are_true(records, model, tokenizer, prompt)
 
 
-@pytest.mark.parametrize("hooked", [False, True])
-def test_longrope_shares_a_prompt_only_on_its_own_side_of_the_threshold(hooked):
+@pytest.mark.parametrize("is_fast", [True, False])
+def test_longrope_shares_a_prompt_only_on_its_own_side_of_the_threshold(is_fast, monkeypatch):
     factors = dict(short_factor=[1.0, 1.0], long_factor=[4.0, 8.0], original_max_position_embeddings=16)
     rotation = dict(rope_type="longrope", rope_theta=100.0, partial_rotary_factor=0.5, **factors)
     model = random_model("phi3", rope_parameters=rotation, original_max_position_embeddings=16)
-    if hooked:
-        model.lm_head.register_forward_hook(lambda *_: None)
+    if not is_fast:
+        monkeypatch.setattr(Checkpoint, "_fast_path", lambda *_: None)
     tokenizer = tokenizer_for("phi3", model)
     checkpoint = Checkpoint(model, tokenizer, "float32")
-    assert checkpoint.is_fast != hooked
+    assert checkpoint.is_fast == is_fast
     for prompt in ("b c d e f {source}", "b c d " * 6 + "{source}"):
         records = search(checkpoint, ["a", "a " * 11, "h " * 20], Decoding(prompt=prompt, max_length=4), beams=[2])
         assert_scores_are_true(records, model, tokenizer, prompt)

@@ -13,7 +13,6 @@ import transformers
 
 from distsearch.models import Checkpoint, load_checkpoint
 from distsearch.models.text.audio import read_samples
-from distsearch.models.generic.cached import CachedModel
 from distsearch.records import Decoding, Tuning, UserError
 from distsearch.runs.checkpoints import fetch_model
 from tests.models.reference import search
@@ -49,7 +48,7 @@ def test_lists_equal_brute_force(change, tmp_path):
         model.proj_out.register_forward_hook(lambda _, __, logits: logits * 1.1)
     model = lora(model) if change == "adapter" else model
     checkpoint = Checkpoint(model, processor, "float32")
-    assert isinstance(checkpoint.path, CachedModel) if change == "hook" else checkpoint.is_fast
+    assert checkpoint.is_fast
     clips = [tone(tmp_path / "low.wav", 200), tone(tmp_path / "high.flac", 3000, seconds=1)]
     words = [token for token in range(len(WHISPER_TOKENS)) if token != END]
     outputs = [(*prefix, END) for length in range(3) for prefix in itertools.product(words, repeat=length)]

@@ -13,7 +13,7 @@ import soundfile
 from distsearch.corpus import nested
 from distsearch.engines.backend import Checkpoints
 from distsearch.models import audio
-from distsearch.models.audio import read_samples
+from distsearch.models.text.audio import read_samples
 from distsearch.records import Unsearchable, UserError
 from distsearch.runs import cutting
 from distsearch.runs.clips import Clips, folder_of

@@ -11,8 +11,8 @@ import torch
 
 from distsearch.constraints.spelling import Spelling
 from distsearch.models.model import BoundModel
-from distsearch.records.memory import SlotCost
 from distsearch.records import Context, Decoding, Searches, Task, Tuning
+from distsearch.records.memory import SlotCost
 from distsearch.search.engine import Engine
 
 EPSILON = 1e-5

@@ -10,9 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from distsearch.models.inputs import cache_argument, encoder_inputs
 from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.ensemble_codec import EnsembleCodec
-from distsearch.models.inputs import cache_argument, encoder_inputs
 from distsearch.records import Context
 
 Ids = tuple[int, ...]

@@ -18,9 +18,10 @@ from distsearch.audit.rounding import MEASURED_IN
 from distsearch.audit.samples import PAIRS_PER_STATE
 from distsearch.corpus import Corpus, lot
 from distsearch.models.text.ensemble_codec import joint_codec
-from distsearch.models.weights.devices import choose_device, configure_torch
-from distsearch.models.weights.loading import load_tokenizer, load_weights, quietly
 from distsearch.models.text.speech import codec_for
+from distsearch.models.weights.devices import choose_device, configure_torch, devices_to_hold, place, precision
+from distsearch.models.weights.loading import load_tokenizer, load_weights, quietly
+from distsearch.models.weights.stamps import Stamps
 from distsearch.records import Record, Tuning, Unsearchable, UserError
 from distsearch.records.kinds import MBR
 from distsearch.runs.checkpoints import fetch_model, joint_identity
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 _WITHOUT_RESULT = ("skipped", "failed")
 DEFAULT_SAMPLE_ROWS = 16_000  # about a minute for t5-small on two cores
 MAX_DEFAULT_SAMPLE = 200
+BYTES_PER_WEIGHT = 7  # in float32, a second time in half precision, and some room to work
 
 
 @dataclass(frozen=True, order=True)
@@ -74,12 +76,13 @@ def verify(
     if not folders:
         raise UserError(f"{run.uri} holds no result of a model{' in that setup' if len(setups) == 1 else ''} to check")
     verdict = Verdict(sum(map(len, samples.values())))
-    for name, members in folders.items():
+    for name, (members, stamps) in folders.items():
         on_progress(verdict)
         if warning := run.setup(name).outdated:
             log.warning("setup %s: %s", name, warning)
-        with quietly(), torch.inference_mode():
-            checker = _SetupChecker(run, name, members, device, max_states)
+        with quietly(), torch.inference_mode(), precision("float32"):
+            with stamps.unchanged():
+                checker = _SetupChecker(run, name, members, device, max_states)
             for line in samples[name]:
                 checker.check(list(run.records(name, lines=[line])), verdict)
                 verdict.lines_done += 1
@@ -116,7 +119,7 @@ def _rows_to_check(records: list[Record], max_states: int) -> int:
     )
 
 
-def _model_folders(run: Run, name: str, moved_to: Sequence[str]) -> list[Path]:
+def _model_folders(run: Run, name: str, moved_to: Sequence[str]) -> tuple[list[Path], Stamps]:
     setup = run.setup(name)
     revisions = {member.model: member.revision for member in setup.members}
     models = moved_to or [member.model for member in setup.members]
@@ -125,13 +128,15 @@ def _model_folders(run: Run, name: str, moved_to: Sequence[str]) -> list[Path]:
     except UserError as error:
         cause = str(error).partition(";")[0]
         raise UserError(f"the model of setup {name} is missing: {cause}; say where it is with --model") from error
+    folders = [member.folder for member in members]
+    stamps = Stamps(folders)
     identity = joint_identity([member.identity() for member in members])
     if changed := identity.changed_parts(setup.fingerprint):
         raise UserError(
             f"model {' + '.join(models)} is not the one that setup {name} was searched with: "
             f"its {' and '.join(changed)} changed; say where the original is with --model"
         )
-    return [member.folder for member in members]
+    return folders, stamps
 
 
 class _SetupChecker:
@@ -203,8 +208,13 @@ def _load(folder: Path, dtype: str, device_name: str) -> tuple[Any, Any]:
     """The model in float32, with its weights as the run rounded them, and a copy to measure a lower precision with."""
     device = choose_device(Tuning(device=device_name).device)
     configure_torch(device, "float32", None)
-    model = load_weights(folder, dtype).to(device).eval()
-    rough = load_weights(folder, MEASURED_IN[dtype][0]).to(device).eval() if dtype in MEASURED_IN else None
+
+    def load(dtype: str) -> Any:
+        model = load_weights(folder, dtype)
+        return place(model, devices_to_hold(BYTES_PER_WEIGHT * model.num_parameters(), device)).eval()
+
+    model = load(dtype)
+    rough = load(MEASURED_IN[dtype][0]) if dtype in MEASURED_IN else None
     if getattr(model, "is_quantized", False):  # it cannot be converted once it is loaded
-        return load_weights(folder, "float32").to(device).eval(), rough
+        return load("float32"), rough
     return model.float(), rough

@@ -25,7 +25,8 @@ class Sizing:
         def fit(node: Resources) -> float:
             by_cpu = node.get("CPU", 0) / self.cpus if self.cpus else float("inf")
             if self.gpus:
-                return min(by_cpu, int(node.get("GPU", 0)) * int(1 / self.gpus + 1e-6))
+                gpus = int(node.get("GPU", 0))
+                return min(by_cpu, gpus // self.gpus if self.gpus > 1 else gpus * int(1 / self.gpus + 1e-6))
             return min(by_cpu, max(1, node.get("memory", 0) / self.memory))
 
         return sum(int(fit(node)) for node in nodes)
@@ -45,7 +46,7 @@ class Sizing:
 
 def size_workers(job: Job, nodes: Sequence[Resources], model_bytes: int, sentences: int, local: bool) -> Sizing:
     cpus, gpus = (int(sum(node.get(kind, 0) for node in nodes)) for kind in ("CPU", "GPU"))
-    tuning = replace(job.tuning, device=job.tuning.device.partition(":")[0])  # Ray shows a worker only its own GPU
+    tuning = replace(job.tuning, device=job.tuning.device.partition(":")[0])  # Ray shows a worker only its own GPUs
     # A cluster with nothing to compute on is waiting for its autoscaler, and GPUs are the default.
     on_gpu = tuning.device == "cuda" or job.gpus_per_worker or (tuning.device == "auto" and (gpus or not cpus))
     # A checkpoint in half precision takes twice its size once it is loaded in float32.

@@ -1,6 +1,7 @@
 """The one place that builds an engine. Importing it loads PyTorch."""
 
 import logging
+import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,9 @@ from distsearch.engines.attending import AttendingEngine
 from distsearch.models.checkpoint import load_checkpoint, preflight_members
 from distsearch.models.cross_attention import AttentionReader
 from distsearch.models.ensemble import joined
+from distsearch.models.weights.devices import choose_devices
 from distsearch.models.weights.loading import load_text_side
+from distsearch.models.weights.stamps import Stamps
 from distsearch.records import Decoding, Tuning
 from distsearch.runs.clips import Clips
 from distsearch.search.engine import Engine
@@ -27,12 +30,19 @@ class LoadedModel:
     """A checkpoint or an ensemble in memory. Setups that share its files and dtype can each have an engine, in turn.
 
     Given `preflight`, the sources to be searched, it refuses bad settings and logs warnings before it reads weights.
+    With `gpus` above 1, each model lies across so many.
     """
 
     def __init__(
-        self, folders: Sequence[Path], decoding: Decoding, tuning: Tuning, preflight: Sequence[str] | None = None
+        self,
+        folders: Sequence[Path],
+        decoding: Decoding,
+        tuning: Tuning,
+        preflight: Sequence[str] | None = None,
+        *,
+        gpus: float | None = None,
     ) -> None:
-        self._folders = folders
+        self._folders, self._stamps, self._gpus = folders, Stamps(folders), math.ceil(gpus or 1)
         self._attention: AttentionReader | None = None  # a second copy of the model, made once a setup wants attention
         tokenizers = [None] * len(folders)
         if preflight is not None:
@@ -40,8 +50,11 @@ class LoadedModel:
             for warning in preflight_members(text_sides, decoding, preflight):
                 log.warning("%s", warning)
             tokenizers = [tokenizer for tokenizer, _, _ in text_sides]
-        pairs = zip(folders, tokenizers, strict=True)
-        self._members = [load_checkpoint(folder, decoding.dtype, tuning, tokenizer) for folder, tokenizer in pairs]
+        with self._stamps.unchanged():
+            self._members = [
+                load_checkpoint(folder, decoding.dtype, tuning, tokenizer, self._gpus)
+                for folder, tokenizer in zip(folders, tokenizers, strict=True)
+            ]
 
     def bind(self, decoding: Decoding, clips: Clips, *, lazy_memory: bool = False) -> Model:
         """`clips` serves a speech model."""
@@ -54,5 +67,8 @@ class LoadedModel:
         """An engine that also serves `Task.attention`."""
         model = self._members[0].bind(decoding)
         # Load this copy first, since the engine sizes its pool from the memory that is left.
-        self._attention = self._attention or AttentionReader(self._folders[0], decoding.dtype, [model.device])
+        if not self._attention:
+            devices = choose_devices(tuning.device, self._gpus)
+            with self._stamps.unchanged():
+                self._attention = AttentionReader(self._folders[0], decoding.dtype, devices)
         return AttendingEngine(assemble(model, decoding, tuning), partial(self._attention, model.codec))

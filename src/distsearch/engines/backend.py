@@ -77,6 +77,7 @@ class Checkpoints:
         import torch
 
         from distsearch.engines.assembly import LoadedModel
+        from distsearch.models.weights.stamps import Stamps
 
         assert setup.model
         if gpu_share:
@@ -84,14 +85,17 @@ class Checkpoints:
         if loaded_as(setup) not in self._loaded:
             self._loaded = {}
             members = [fetch_model(member.model, member.revision, self._patience) for member in setup.members]
-            if (
-                not joint_identity([member.identity() for member in members]).fingerprint.items()
-                <= setup.fingerprint.items()
-            ):
-                raise UserError(f"model {setup.model} differs from the driver's copy; give every node the same files")
+            folders = [member.folder for member in members]
             if 0 < gpu_share < 1 and torch.cuda.is_available():
                 torch.cuda.set_per_process_memory_fraction(gpu_share)
-            self._loaded[loaded_as(setup)] = LoadedModel([member.folder for member in members], setup.decoding, tuning)
+            with Stamps(folders).unchanged():
+                if joint_identity([member.identity() for member in members]).changed_parts(setup.fingerprint):
+                    raise UserError(
+                        f"model {setup.model} has changed, or differs from the driver's copy; "
+                        "give every node the same files"
+                    )
+                fresh = LoadedModel(folders, setup.decoding, tuning, gpus=gpu_share)
+            self._loaded[loaded_as(setup)] = fresh
         loaded = self._loaded[loaded_as(setup)]
         if setup.attention:
             return loaded.attending_engine(setup.decoding, tuning)

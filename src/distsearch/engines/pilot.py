@@ -91,7 +91,7 @@ def forecast_job(job: Job, pilot: int) -> Iterator[tuple[Setup, SetupForecast]]:
     tuning = replace(job.tuning, threads=job.tuning.threads or 1)
     for setup, (tasks, lines) in zip(setups, chosen, strict=True):
         folders, clips = [fetch_model(name).folder for name in setup.model], Clips(folder_of(setup.source))
-        loaded = LoadedModel(folders, setup.decoding, tuning, [task.source for task in tasks])
+        loaded = LoadedModel(folders, setup.decoding, tuning, [task.source for task in tasks], gpus=job.gpus_per_worker)
         yield setup, _forecast(loaded.engine(setup.decoding, tuning, clips), setup, tasks, lines)
         del loaded
 

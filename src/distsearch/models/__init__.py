@@ -9,7 +9,7 @@ __all__ = ["Checkpoint", "load_checkpoint", "preflight"]
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on demand, so that `audit` can read a checkpoint without importing our decoder."""
+    """Imports on demand, so that `audit` can read a checkpoint without importing our ways to run it."""
     if name not in __all__:
         raise AttributeError(name)
     from distsearch.models import checkpoint

@@ -16,7 +16,7 @@ from distsearch.models.fast.pooled import PooledPath
 from distsearch.models.generic.cached import CachedModel
 from distsearch.models.generic.uncached import generic_logits
 from distsearch.models.model import BoundModel, DecoderPath
-from distsearch.models.probe import TOLERANCE, Probe, check_greedy
+from distsearch.models.probe import TOLERANCE, Probe, check_greedy, heeds_neighbours
 from distsearch.models.sizes import is_speech
 from distsearch.models.swaps import Swap, swapped
 from distsearch.models.text.codec import TextCodec
@@ -54,7 +54,9 @@ def preflight_members(
     return [*codec.notices, *codec.warnings(sources)]
 
 
-def load_checkpoint(folder: str | Path, dtype: str, tuning: Tuning, tokenizer: Any = None, gpus: int = 1) -> "Checkpoint":
+def load_checkpoint(
+    folder: str | Path, dtype: str, tuning: Tuning, tokenizer: Any = None, gpus: int = 1
+) -> "Checkpoint":
     """Also configures PyTorch for this process. With several `gpus`, the model lies across them."""
     devices = choose_devices(tuning.device, gpus)
     configure_torch(devices[0], dtype, tuning.threads)
@@ -74,12 +76,17 @@ class Checkpoint:
         self._model = model
         self._text = (tokenizer, model.config, model.generation_config)
         self._tolerance = TOLERANCE.get(dtype, TOLERANCE["float32"])
-        self._weight_bytes = sum(weight.nbytes for weight in model.parameters())
         self._warn = warn
         with _trying(model.config):
             with precision(dtype), WeightUses() as uses:
                 probe = Probe(model, tokenizer)
+                if getattr(model, "is_quantized", False) and heeds_neighbours(model, probe.contexts):
+                    raise UserError(
+                        "this model is quantised so that a score depends on the rest of its batch, so no search over "
+                        "it can be exact: use a checkpoint in which only the weights are quantised"
+                    )
             self._width, self._comparable = probe.width, not probe.overflows
+            self._weight_bytes = sum(weight.nbytes for weight in model.parameters())  # some unpack at their first use
             self.running = partial(_running, dtype, faster_layers(model, uses, release=owned))
             with self.running():
                 self.path: DecoderPath = self._fast_path(probe) or self._generic_path(probe)

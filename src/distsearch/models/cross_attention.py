@@ -8,11 +8,11 @@ from typing import Any
 
 import torch
 
+from distsearch.models.inputs import model_inputs
+from distsearch.models.sizes import is_speech
 from distsearch.models.text.codec import TextCodec
 from distsearch.models.weights.devices import place, precision
 from distsearch.models.weights.loading import load_weights
-from distsearch.models.inputs import model_inputs
-from distsearch.models.sizes import is_speech
 from distsearch.records import Attention, Hypothesis, UserError
 
 Span = tuple[int, int]

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from distsearch.constraints.spelling import Spelling
-from distsearch.models.text.codec import with_prompt
-from distsearch.models.model import BoundModel
 from distsearch.models.generic.prefixes import Prefix, PrefixPool
+from distsearch.models.model import BoundModel
+from distsearch.models.text.codec import with_prompt
 from distsearch.models.text.spelling import spelling_of
 from distsearch.models.weights.devices import precision
 from distsearch.records import Context, CustomModel, Decoding, UserError

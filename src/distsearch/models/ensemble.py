@@ -10,9 +10,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from distsearch.models.model import BoundModel
 from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.ensemble_codec import EnsembleCodec
-from distsearch.models.model import BoundModel
 from distsearch.records import Context, UserError
 from distsearch.records.memory import SlotCost
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.modules import module as torch_module
 
-from distsearch.models.swaps import configs_of, is_intercepted
 from distsearch.models.checkpoint import Checkpoint
-from distsearch.models.text.codec import TextCodec
-from distsearch.models.weights.devices import configure_torch
 from distsearch.models.model import BoundModel
+from distsearch.models.swaps import configs_of, is_intercepted
+from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.speech import ReadClip
+from distsearch.models.weights.devices import configure_torch
 from distsearch.records import Decoding
 
 log = logging.getLogger(__name__)
@@ -74,7 +74,9 @@ class LiveCheckpoint:
         model, tokenizer = self._model, getattr(self._tokenizer, "tokenizer", self._tokenizer)
         if torch_module._global_forward_hooks or torch_module._global_forward_pre_hooks:
             return None
-        if any(is_intercepted(part) or not type(part).forward.__module__.startswith(_LIBRARIES) for part in model.modules()):
+        if any(
+            is_intercepted(part) or not type(part).forward.__module__.startswith(_LIBRARIES) for part in model.modules()
+        ):
             return None
         return [
             *map(_checksum, (*model.parameters(), *model.buffers())),

@@ -9,14 +9,14 @@ import torch
 import transformers
 from torch import Tensor
 
-from distsearch.models.text.codec import TextCodec
-from distsearch.models.text.generation import keys_set, listed_ids
 from distsearch.models.generic.uncached import teacher_forced_logits
 from distsearch.models.inputs import model_inputs
 from distsearch.models.model import BoundModel, DecoderPath, MakeSlots, Slots
 from distsearch.models.sizes import is_speech, source_width
-from distsearch.models.text.vocabulary import OutputVocabulary, output_vocabulary
 from distsearch.models.swaps import Swap, configs_of, swapped
+from distsearch.models.text.codec import TextCodec
+from distsearch.models.text.generation import keys_set, listed_ids
+from distsearch.models.text.vocabulary import OutputVocabulary, output_vocabulary
 from distsearch.records import Context, Unsearchable, UserError
 from distsearch.records.context import Speech
 
@@ -76,7 +76,9 @@ class Probe:
         self._trials: list[tuple[list[Swap], Tensor]] = []
         for swaps in ([], narrowed) if narrowed else ([],):
             with swapped(swaps):
-                logits = [teacher_forced_logits(model, self.contexts[seat], tokens) for seat, tokens, _ in self._outputs]
+                logits = [
+                    teacher_forced_logits(model, self.contexts[seat], tokens) for seat, tokens, _ in self._outputs
+                ]
             self._trials.append((swaps, torch.cat(logits)))
         self.width: int = logits[0].shape[1]
 
@@ -111,7 +113,9 @@ def _padding_in_use(config: Any, vocabulary: OutputVocabulary) -> list[int]:
 def _step_through(make_slots: MakeSlots, contexts: list[Context], outputs: list[_Output]) -> Tensor:
     """The logits before each token of each output, and after its last. A prefix is computed only once."""
     ends = torch.tensor([1, *(context.slots for context in contexts)]).cumsum(0).tolist()
-    prefixes = [(seat, tokens[:depth], late + depth) for seat, tokens, late in outputs for depth in range(len(tokens) + 1)]
+    prefixes = [
+        (seat, tokens[:depth], late + depth) for seat, tokens, late in outputs for depth in range(len(tokens) + 1)
+    ]
     slot_of: dict[tuple[int, tuple[int, ...]], int] = {}
     steps = defaultdict(list)
     for seat, prefix, step in prefixes:
@@ -125,6 +129,23 @@ def _step_through(make_slots: MakeSlots, contexts: list[Context], outputs: list[
     for _, rows in sorted(steps.items()):
         found.update(zip((row[1] for row in rows), slots.step(torch.tensor(rows).T.contiguous()).clone(), strict=True))
     return torch.stack([found[slot_of[seat, prefix]] for seat, prefix, _ in prefixes])
+
+
+def heeds_neighbours(model: Any, contexts: list[Context]) -> bool:
+    """A scale that a batch shares may move scores by less than half precision's rounding, so compare them exactly."""
+    settings = model.config.quantization_config
+    if getattr(settings, "load_in_8bit", False) and settings.llm_int8_threshold:
+        return True  # a feature is rounded unless it is large in some row, which a short text may not show
+    if any("expert" in name for name, _ in model.named_modules()):
+        return False  # the neighbours choose the shapes of the experts' products, and so their rounding
+
+    def first_row(neighbour: Context) -> Tensor:
+        pair = [contexts[0], neighbour]
+        logits: Tensor = model(**model_inputs(model, pair, [each.decoder_ids for each in pair]), use_cache=False).logits
+        return logits[0]
+
+    alone = first_row(contexts[0])
+    return torch.equal(alone, first_row(contexts[0])) and not torch.equal(alone, first_row(contexts[2]))
 
 
 def check_greedy(model: Any, bound: BoundModel[TextCodec], width: int, tolerance: float) -> None:

@@ -137,9 +137,6 @@ def _digest_of(files: dict[str, str]) -> str:
 
 
 def _file_digest(path: Path) -> str:
-    blob = path.resolve()
-    if blob.parent.name == "blobs" and re.fullmatch(r"[0-9a-f]{64}", blob.name):
-        return blob.name  # the hub's cache names large files by their SHA-256
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

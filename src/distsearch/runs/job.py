@@ -50,6 +50,8 @@ def load_job(job: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) 
     settings = chosen(keys, base) | chosen(given, Path.cwd(), JOB_OPTIONS.keys() & overrides.keys())
     if "gpus_per_worker" in settings and tuning.device == "cpu":
         raise UserError("gpus_per_worker asks for GPUs, but device is cpu; leave out one of them")
+    if (gpus := settings.get("gpus_per_worker") or 1) > 1 and gpus % 1:
+        raise UserError(f"gpus_per_worker is {gpus:g}, but above 1 it must be a whole number")
     return Job(setups=setups, tuning=tuning, **settings)
 
 

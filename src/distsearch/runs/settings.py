@@ -68,7 +68,8 @@ class Job:
         int | None, Option("N", "Default: one for each GPU, or else for each core.", low=1, high=MAX_WORKERS)
     ] = None
     gpus_per_worker: Annotated[
-        float | None, Option("F", "A fraction lets workers share a GPU. Default: 1.", low=0.01, high=1)
+        float | None,
+        Option("N", "Above 1, one model lies across them. A fraction shares a GPU. Default: 1.", low=0.01, high=64),
     ] = None
     metrics_port: Annotated[
         int | None, Option("PORT", "Serve Prometheus metrics on this port.", low=1, high=65_535)

@@ -28,7 +28,7 @@ def encode(model: Any, contexts: Sequence[Context]) -> Any:
     if clips := [context.speech.features for context in contexts if context.speech]:
         output = encoder(input_features=upload(torch.stack(clips), model.device).to(model.dtype))
         return type(output)(last_hidden_state=output.last_hidden_state.flatten(0, 1)[None])
-    # Encoders that attend in blocks or through global tokens may read a padded source differently. They support neither.
+    # An encoder that attends in blocks or through global tokens may heed padding. It has neither of these marks.
     takes_padding = any(getattr(encoder, name, False) for name in ("_supports_sdpa", "_supports_attention_backend"))
     groups = [contexts] if takes_padding else [list(each) for _, each in groupby(contexts, lambda c: c.encoder_length)]
     kinds, parts = zip(*(_encode_padded(encoder, group, model.device) for group in groups), strict=True)

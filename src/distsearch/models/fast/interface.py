@@ -77,7 +77,9 @@ class Call(NamedTuple):
     options: dict[str, Any]
 
     def unknown_options(self) -> list[str]:
-        numbers = (name for name, value in self.options.items() if isinstance(value, Tensor) or type(value) in (int, float))
+        numbers = (
+            name for name, value in self.options.items() if isinstance(value, Tensor) or type(value) in (int, float)
+        )
         return [name for name in numbers if name not in _REDUNDANT]
 
 

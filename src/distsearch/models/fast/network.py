@@ -60,7 +60,9 @@ class Network:
         self.model, self.device = model, model.device
         self._cache_argument, self._head = cache_argument(model), model.get_output_embeddings()
         configs = [config for config in configs_of(model) if hasattr(config, "_attn_implementation")]
-        if not all(any(usual in (each._attn_implementation or "eager") for usual in _USUAL_ATTENTION) for each in configs):
+        if not all(
+            any(usual in (each._attn_implementation or "eager") for usual in _USUAL_ATTENTION) for each in configs
+        ):
             raise Unfit("it was given an attention of its own")
         self._our_attention = [(config, "_attn_implementation_internal", interface.NAME) for config in configs]
         self.positions = Positions(model, sample)
@@ -121,7 +123,9 @@ class Network:
         output = self.model(**model_inputs(self.model, [sample], [sample.decoder_ids]), use_cache=True)
         cache = output.get(self._cache_argument)
         cache = getattr(cache, "self_attention_cache", cache)
-        if type(cache) is not cache_utils.DynamicCache or any(type(x).__name__ not in _KNOWN_LAYERS for x in cache.layers):
+        if type(cache) is not cache_utils.DynamicCache or any(
+            type(x).__name__ not in _KNOWN_LAYERS for x in cache.layers
+        ):
             raise Unfit("it has a cache of its own kind")
         return cache.layers
 
@@ -157,7 +161,9 @@ class Network:
             if not is_cross:
                 self.sight(number, call.mask)
                 biases = None if call.position_bias is None else _distance_bias(call.module, biases)
-            self.layers.append(Layer(*self._store(calls[: number + 1], is_cross), is_cross, None if is_cross else biases))
+            self.layers.append(
+                Layer(*self._store(calls[: number + 1], is_cross), is_cross, None if is_cross else biases)
+            )
         cached = sum(getattr(layer, "keys", None) is not None for layer in self._template)
         if sum(not layer.is_cross for layer in self.layers) < cached:
             raise Unfit("its attention cannot be replaced")
@@ -180,9 +186,9 @@ class Network:
                 return layer.store, False
         sample = call.key[0, :, :1], call.value[0, :, :1]
         # A slot holds a source's token or an output's, never both.
-        if is_cross and not self.layers[-1].is_cross and self.layers[-1].writes:
-            if all(a.shape == b.shape for a, b in zip(sample, self.stores[-1], strict=True)):
-                return len(self.stores) - 1, True
+        follows_own = is_cross and not self.layers[-1].is_cross and self.layers[-1].writes
+        if follows_own and all(a.shape == b.shape for a, b in zip(sample, self.stores[-1], strict=True)):
+            return len(self.stores) - 1, True
         self.stores.append(sample)
         return len(self.stores) - 1, True
 

@@ -15,9 +15,9 @@ from distsearch.models.fast.attention import Backend, Store, along_one_prompt, b
 from distsearch.models.fast.encoder import encode
 from distsearch.models.fast.graphs import Graphs
 from distsearch.models.fast.network import Network
+from distsearch.models.fast.passes import Pass, Side, blank_spans
 from distsearch.models.fast.seats import SeatTable
 from distsearch.models.fast.states import STATES_PER_ROW, States, slots_per_state
-from distsearch.models.fast.passes import Pass, Side, blank_spans
 from distsearch.models.model import MakeSlots, zeros
 from distsearch.models.sizes import MAX_POSITIONS
 from distsearch.models.weights.devices import upload

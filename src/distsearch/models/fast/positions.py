@@ -29,7 +29,9 @@ class Positions:
 
     def swaps(self, positions: Tensor, is_long: Tensor) -> list[Swap]:
         """Both are [sequences, tokens]. `is_long` marks those whose prompt has more than `long_from` tokens."""
-        swaps: list[Swap] = [(each, "forward", partial(_look_up, table, positions)) for each, table in self._tables.items()]
+        swaps: list[Swap] = [
+            (each, "forward", partial(_look_up, table, positions)) for each, table in self._tables.items()
+        ]
         return swaps + [(each, "forward", partial(self._rotations, each.forward, is_long)) for each in self._long_ropes]
 
     def _rotations(

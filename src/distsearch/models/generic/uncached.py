@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from distsearch.models.generic.prefixes import Prefix, PrefixPool
 from distsearch.models.inputs import encoder_inputs, last_logits_only, model_inputs
 from distsearch.models.model import MakeSlots
-from distsearch.models.generic.prefixes import Prefix, PrefixPool
 from distsearch.records import Context
 from distsearch.records.memory import SlotCost
 

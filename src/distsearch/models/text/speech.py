@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
+from distsearch.models.sizes import is_speech
 from distsearch.models.text.audio import read_samples, require_audio_library
 from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.framing import Frame
 from distsearch.models.text.languages import Languages, checked_code
-from distsearch.models.sizes import is_speech
 from distsearch.models.text.vocabulary import Ids
 from distsearch.records import Context, Decoding, Unsearchable, UserError
 from distsearch.records.context import Speech

@@ -1,5 +1,6 @@
 """Where a model runs, and at what precision."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -24,6 +25,14 @@ def choose_devices(name: str, gpus: int) -> list[torch.device]:
     if index + gpus > (count := torch.cuda.device_count()):
         raise UserError(f"device {name} was asked for, but PyTorch sees {count} GPUs: use --device cpu or auto")
     return [torch.device("cuda", index + number) for number in range(gpus)]
+
+
+def devices_to_hold(size: int, first: torch.device) -> list[torch.device]:
+    """As few GPUs as hold so many bytes, or all that there are."""
+    if first.type != "cuda":
+        return [first]
+    needed = math.ceil(size / torch.cuda.get_device_properties(first).total_memory)
+    return choose_devices(str(first), min(needed, torch.cuda.device_count() - first.index))
 
 
 def configure_torch(device: torch.device, dtype: str, threads: int | None) -> None:
