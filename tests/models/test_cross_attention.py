@@ -14,7 +14,7 @@ def attend(folder, decoding, source, token_ids=None, text=None):
     codec = TextCodec(*load_text_side(folder), decoding)
     token_ids = token_ids or codec.encode_output(source, text)
     output = Hypothesis(codec.decode(token_ids), token_ids, 0, 0)
-    return output.text, AttentionReader(folder, "float32", torch.device("cpu"))(codec, source, output)
+    return output.text, AttentionReader(folder, "float32", [torch.device("cpu")])(codec, source, output)
 
 
 def pieces(text, spans):

@@ -80,7 +80,7 @@ def test_an_unforced_start_token_is_scored_but_not_shown(family):
 
 def test_training_decides_the_start_and_the_end_where_the_generation_config_differs(tmp_path):
     unusual.with_generation(tmp_path, "pegasus", decoder_start_token_id=BOS, eos_token_id=4)
-    start, end = preflight(tmp_path, Decoding(), [])[1:]
+    start, end = preflight(tmp_path, Decoding(), [])
     assert "start from '</s>', as in training" in start and "also end at '</s>'" in end
     _, (reference,) = found(tmp_path, references=["c"])
     expected = training_logprob(load_weights(tmp_path, "float32"), [4, 5, EOS], [6, EOS])

@@ -40,7 +40,7 @@ def source_positions(config: Any) -> int | None:
 
 
 def output_positions(config: Any) -> int | None:
-    names = "max_position_embeddings", "max_decoder_position_embeddings", "max_target_positions"
+    names = "max_target_positions", "max_position_embeddings", "max_decoder_position_embeddings"
     return _stated(config.get_text_config(decoder=True), *names)
 
 

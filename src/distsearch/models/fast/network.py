@@ -65,17 +65,16 @@ class Network:
         ):
             raise Unfit("it was given an attention of its own")
         self._our_attention = [(config, "_attn_implementation_internal", interface.NAME) for config in configs]
-        self.positions = Positions(model, sample)
+        encoded = encode(model, [sample]) if sample.encoder_length else None
+        self.positions = Positions(model, sample, encoded)
         self._sights: dict[tuple[int, int | None], Sight] = {}
-        self._template = self._own_cache_layers(sample)
+        self._template, self._cross_template = self._own_cache_layers(sample, encoded)
         # A sample of each tensor that recurrent layers keep, and of each store's keys and values.
         self.states = [table[key] for table, key in _state_places(self._template)]
         self.stores: list[tuple[Tensor, Tensor]] = []
         self.layers: list[Layer] = []
-        self._no_source = None
-        if sample.encoder_length:
-            encoded = encode(model, [sample])
-            self._no_source = type(encoded)(last_hidden_state=encoded.last_hidden_state[:, :2].clone())
+        # For a pass that has no new source to store. Its two tokens tell cross-attention from the rows' own.
+        self._no_source = encoded and type(encoded)(last_hidden_state=encoded.last_hidden_state[:, :2].clone())
         self._survey(sample)
         self.resumes_prompts = self._reads_on_from_states(sample)
 
@@ -100,9 +99,10 @@ class Network:
         cache: Any = _NoPast(layers, cache_length)
         inputs = {"input_ids": tokens, "position_ids": positions}
         if self._no_source is not None:
-            cache = cache_utils.EncoderDecoderCache(cache, _NoPast([]))
+            # A model computes the keys of the sources that it is given only if its cache seems to have none.
+            cache = cache_utils.EncoderDecoderCache(cache, _NoPast([]) if sources else _NoPast(self._cross_template, 1))
             inputs = {f"decoder_{name}": value for name, value in inputs.items()}
-            inputs["encoder_outputs"] = sources or self._no_source
+            inputs["encoder_outputs"] = _dealt(sources, len(tokens)) if sources else self._no_source
         swaps = self._our_attention + self.positions.swaps(positions, is_long)
         with swapped(swaps), interface.attending(attend), until(None if for_logits else self._head):
             logits: Tensor = self.model(**inputs, **{self._cache_argument: cache}, use_cache=True).logits
@@ -119,15 +119,17 @@ class Network:
             self._sights[layer, mask.size] = mask.sight()
         return self._sights[layer, mask.size]
 
-    def _own_cache_layers(self, sample: Context) -> list[Any]:
-        output = self.model(**model_inputs(self.model, [sample], [sample.decoder_ids]), use_cache=True)
+    def _own_cache_layers(self, sample: Context, encoded: Any) -> tuple[list[Any], list[Any]]:
+        output = self.model(**model_inputs(self.model, [sample], [sample.decoder_ids], encoded=encoded), use_cache=True)
         cache = output.get(self._cache_argument)
-        cache = getattr(cache, "self_attention_cache", cache)
+        cache, cross_layers = (cache.self_attention_cache, cache.cross_attention_cache.layers) if encoded else (cache, [])
+        for layer in cross_layers:
+            layer.keys, layer.values = layer.keys[:, :, :1].clone(), layer.values[:, :, :1].clone()
         if type(cache) is not cache_utils.DynamicCache or any(
             type(x).__name__ not in _KNOWN_LAYERS for x in cache.layers
         ):
             raise Unfit("it has a cache of its own kind")
-        return cache.layers
+        return cache.layers, cross_layers
 
     def _survey(self, sample: Context) -> None:
         calls: list[Call] = []
@@ -141,7 +143,7 @@ class Network:
             token, zero = torch.tensor([[sample.decoder_ids[-1:]], [(0,)]], device=self.device)
             states = [torch.zeros_like(state) for state in self.states]
             try:
-                found: Any = self.forward(token, zero, zero.bool(), note, states, cache_length=cache_length)
+                found: Any = self.forward(token, zero, zero.bool(), note, states, self._no_source, cache_length=cache_length)
             except (ValueError, IndexError, RuntimeError) as error:
                 if calls or is_out_of_memory(error):
                     raise
@@ -191,6 +193,13 @@ class Network:
             return len(self.stores) - 1, True
         self.stores.append(sample)
         return len(self.stores) - 1, True
+
+
+def _dealt(sources: Any, sequences: int) -> Any:
+    """Some models expect a source for each sequence. Any cut will do, since our attention puts the tokens together."""
+    tokens = sources.last_hidden_state[0]
+    padded = torch.nn.functional.pad(tokens, (0, 0, 0, -len(tokens) % sequences))
+    return type(sources)(last_hidden_state=padded.unflatten(0, (sequences, -1)))
 
 
 def _stand_in(call: Call) -> Tensor:

@@ -48,7 +48,7 @@ class Pass:
         # Keys and values are stored first, so that the tokens of a prompt can attend to each other.
         if layer.writes and new_slots is not None:
             for table, new in zip(store, (call.key, call.value), strict=True):
-                table.index_copy_(1, new_slots, _by_token(new).transpose(0, 1).to(table.dtype))
+                table.index_copy_(1, new_slots, _by_token(new)[: len(new_slots)].transpose(0, 1).to(table.dtype))
         return kernel(query, store, self.shared[layer.store] if self.shared else None, call.sinks)
 
 

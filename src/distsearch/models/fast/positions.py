@@ -14,7 +14,7 @@ from distsearch.records import Context
 
 
 class Positions:
-    def __init__(self, model: Any, sample: Context) -> None:
+    def __init__(self, model: Any, sample: Context, encoded: Any) -> None:
         self.long_from = min(rotation_switches(model.config), default=MAX_POSITIONS)
         rotaries = [module for module in model.modules() if type(module).__name__.endswith("RotaryEmbedding")]
         self._long_ropes = rotaries if self.long_from < MAX_POSITIONS else []
@@ -24,7 +24,7 @@ class Positions:
             word = (sample.encoder_ids or sample.decoder_ids)[0]  # the padding id may have no position
             row = [word] * min(output_positions(model.config) or MAX_POSITIONS, MAX_POSITIONS)
             with until(embedding) as arguments:
-                model(**model_inputs(model, [sample], [row]), use_cache=False)
+                model(**model_inputs(model, [sample], [row], encoded=encoded), use_cache=False)
             self._tables[embedding] = embedding(*arguments[0], **arguments[1]).view(len(row), -1)
 
     def swaps(self, positions: Tensor, is_long: Tensor) -> list[Swap]:
