@@ -39,5 +39,11 @@ def test_the_interval_holds_the_shifts_that_p_does_not_reject_also_as_printed():
         assert (test.p_value < 0.05, float(p_value(test.p_value)) < 0.05, first * last > 0) == (rejected,) * 3
 
 
+def test_a_relative_interval_has_the_same_p_and_stays_above_a_total_loss():
+    ours, theirs = mean_of([0.1] * 30), mean_of([9.0] * 2 + [0.01] * 28)
+    relative = paired_test(ours, theirs, relative=True)
+    assert relative.p_value == paired_test(ours, theirs).p_value and -1 < relative.low < 0 < relative.high
+
+
 def test_a_difference_in_the_last_digit_is_none():
     assert paired_test(mean_of([0.1 + 0.2] * 30), mean_of([0.3] * 30)) == (0, 0, 1)

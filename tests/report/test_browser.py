@@ -240,6 +240,14 @@ def test_among_more_setups_the_reader_chooses_the_other_one(chromium, distributi
     assert texts(chromium, ".pair tr")[:2] == [["Search", "all", "labels"], ["beam 1", "a b x", "yes"]]
 
 
+def test_folded_findings_are_printed(both, distribution):
+    both.get((distribution / "index.html").as_uri())
+    script = "return [...document.querySelectorAll('.findings li')].every((each) => each.checkVisibility())"
+    assert not both.execute_script(script)
+    both.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
+    assert both.execute_script(script)
+
+
 def test_text_in_a_row_can_be_selected(both):
     cell = find(both, ".sentence > .text")[0]
     both.execute_script("arguments[0].scrollIntoView({block: 'center'})", cell)

@@ -100,9 +100,8 @@ class Quality:
             shared = lines & self.lines.get(BEAM_1, frozenset())
             if shared and (narrowest := self.resampled(BEAM_1, shared)).score > 0:
                 ours = self.resampled(key, shared)
-                test = paired_test(ours, narrowest)
                 row["change"] = ours.score / narrowest.score - 1
-                row["change_low"], row["change_high"] = test.low / narrowest.score, test.high / narrowest.score
+                row["change_low"], row["change_high"], _ = paired_test(ours, narrowest, relative=True)
             yield row
 
     def _counts(self, key: Key, lines: Collection[int]) -> Row:

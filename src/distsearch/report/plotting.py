@@ -160,6 +160,9 @@ def compact(value: float) -> str:
 def size_axis(axes: Axes, sizes: Sequence[int], label: str, gap: float = 0.08) -> None:
     """A log axis with a tick at each size, as far as their labels have room."""
     axes.set_xscale("log")
+    if len(sizes) == 1:  # or else the nudges between series would span the whole axis
+        axes.update_datalim([(sizes[0] / 1.5, 1), (sizes[0] * 1.5, 1)], updatey=False)
+        axes.autoscale(axis="x")
     ticks, span = {sizes[0], sizes[-1]}, math.log(sizes[-1] / sizes[0])
     for size in sorted(sizes, key=lambda size: str(size).rstrip("0") != "1"):  # powers of ten first
         if all(abs(math.log(tick / size)) >= gap * span for tick in ticks):

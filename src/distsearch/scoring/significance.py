@@ -52,8 +52,12 @@ class PairedTest(NamedTuple):
     p_value: float
 
 
-def paired_test(system: Resampled, baseline: Resampled) -> PairedTest:
-    differences = np.sort(_differences(system.halves, baseline.halves))
+def paired_test(system: Resampled, baseline: Resampled, relative: bool = False) -> PairedTest:
+    """A `relative` difference is a share of the baseline's score, which must be above 0. Its p-value is the same."""
+    differences = _differences(system.halves, baseline.halves)
+    if relative:
+        differences /= np.where(baseline.halves > 0, baseline.halves, baseline.score)
+    differences.sort()
     against = int(min(np.count_nonzero(differences <= 0), np.count_nonzero(differences >= 0)))
     # The most resamples that may reach 0 while p is still below the level. The interval leaves out as many at each end.
     spare = math.ceil(LEVEL * (RESAMPLES + 1) / 2) - 2
