@@ -67,6 +67,9 @@ def test_ids_match_lines_in_any_order_and_form():
     for outputs in ("kaldi:hyp", "kaldi:messy", "plain"):
         for reference in ("kaldi:text", "trn:ref.trn"):
             assert score(f"{outputs} --reference {reference}") == pytest.approx(100 * 5 / 12)
+    write("shuffled", *TEXT[::-1]), write("backwards", "it rained all day", "", "the rain left late")
+    for arguments in ("plain --source kaldi:text", "text:backwards"):
+        assert score(f"{arguments} --reference kaldi:shuffled") == pytest.approx(100 * 5 / 12)
     write("first", HYP[1])
     assert score("kaldi:hyp --reference kaldi:text --first 1") == 25
     assert score("kaldi:first --reference kaldi:text --first 1") == 25
@@ -85,6 +88,7 @@ def test_ids_match_lines_in_any_order_and_form():
         ([*HYP, "s3-01 so"], TEXT, "kaldi:hyp --reference kaldi:text", "that kaldi:text lacks, first 's3-01'"),
         (["x1 a", "x2 b", "x3 c"], TEXT, "kaldi:hyp --reference kaldi:text", "has 3 id(s) that kaldi:text lacks"),
         ([*HYP, HYP[0]], TEXT, "kaldi:hyp --reference kaldi:text", "line 4 repeats the id 's2-01'"),
+        (["a", "b", "c"], HYP, "hyp --reference kaldi:text", "may be in different orders"),
         (["a (u1)", "b"], TEXT, "trn:hyp --reference kaldi:text", "line 2 has no id"),
     ],
 )
@@ -140,6 +144,6 @@ def test_a_command_in_wav_scp_is_refused(entry):
 
 
 def test_audio_files_named_after_ids_are_matched_by_them():
-    write("list", "b/s2-01.flac", "a/s1-01.flac", "a/s1-02.flac"), write("text", *TEXT)
+    write("list", "b/s2-01.flac", "a/s1-01.flac#t=,3", "a/s1-02.flac"), write("text", *TEXT)
     references = read_corpus("list", ["kaldi:text"]).references
     assert references == [["it rained all day", "the train left late", "we took a bus"]]

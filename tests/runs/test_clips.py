@@ -17,6 +17,7 @@ from distsearch.models.audio import read_samples
 from distsearch.records import Unsearchable, UserError
 from distsearch.runs import cutting
 from distsearch.runs.clips import Clips, folder_of
+from distsearch.runs.job import load_job
 from distsearch.runs.parts import write_part
 from distsearch.runs.reader import Run
 from distsearch.runs.revise import Revision
@@ -157,10 +158,14 @@ def test_stretches_are_searched_fingerprinted_and_verified(model, tmp_path):
         searched_run(tmp_path, model, source=manifest(("talk.flac", 0.5, 0), ("talk.flac", 0.75, 6)), **SPEECH)
 
 
+def without_stretches(location, column, texts, values_of):
+    """As 0.2.0 read a manifest."""
+    return texts
+
+
 def run_without_times(monkeypatch, *arguments, **keys):
-    """As 0.2.0 stored it."""
     with monkeypatch.context() as patch:
-        patch.setattr(nested, "with_stretches", lambda location, column, texts, values_of: texts)
+        patch.setattr(nested, "with_stretches", without_stretches)
         return searched_run(*arguments, **keys)
 
 
@@ -192,6 +197,17 @@ def test_an_earlier_run_keeps_its_whole_clips_and_searches_what_it_skipped(model
     ]
     assert records[0] == kept and missing() == []
     assert "3 records checked, 0 skipped, 0 mismatches" in distsearch("verify", uri).out
+
+
+def test_an_earlier_outside_system_takes_a_manifest_with_lengths(tmp_path, monkeypatch):
+    write("outputs", "a", "b")
+    setup = dict(source=manifest(("a.wav", 1), ("b.wav", 2)), hypotheses="outputs")
+    job = load_job({"output": "run", "setups": {"default": setup}})
+    with monkeypatch.context() as patch:
+        patch.setattr(nested, "with_stretches", without_stretches)
+        Revision(job, Storage(job.output), None).commit()
+    (plan,) = Revision(job, Storage(job.output), None).plans
+    assert (plan.corpus.sources, plan.missing) == (["a.wav", "b.wav"], {})
 
 
 def test_a_run_of_only_skipped_lines_does_not_succeed(model, tmp_path):

@@ -165,11 +165,14 @@ def test_audio_on_s3(tmp_path, monkeypatch):
             monkeypatch.setenv(name, value)
         bucket = fsspec.filesystem("s3", skip_instance_cache=True)
         bucket.put_file(tone(tmp_path / "a.flac"), "runs/audio/a b.flac")
-        bucket.pipe_file("runs/lists/test", b"../audio/a b.flac\r\nabsent.flac\r\n../audio\r\n")
+        bucket.put_file(tone(tmp_path / "talk.flac", seconds=9), "runs/lists/clips/talk.flac")
+        bucket.pipe_file("runs/lists/test", b"../audio/a b.flac\r\ntalk.flac#t=7,7.5\r\nabsent.flac\r\n../audio\r\n")
         uri = speech_run(tmp_path, "s3://runs/lists/test")
         assert_verified(uri)
-    found, *missing = (record for record in Run(uri).records() if (record.search, record.size) == ("exact", 5))
+    *found, absent, folder = (record for record in Run(uri).records() if (record.search, record.size) == ("exact", 5))
     searcher = api.load_model(tmp_path / "model", source_lang="en", max_length=3, pool_mb=8)
-    expected = searcher.search([str(tmp_path / "a.flac")], exact=5)[0].exact[5]
-    assert [h.logprob for h in found.hypotheses] == pytest.approx([h.logprob for h in expected.hypotheses], abs=1e-4)
-    assert [record.status for record in missing] == ["skipped", "skipped"]
+    local = searcher.search([f"{tmp_path}/a.flac", f"{tmp_path}/talk.flac#t=7,7.5"], exact=5)
+    for record, result in zip(found, local, strict=True):
+        expected = [h.logprob for h in result.exact[5].hypotheses]
+        assert len(expected) == 5 and [h.logprob for h in record.hypotheses] == pytest.approx(expected, abs=1e-4)
+    assert (absent.status, folder.status) == ("skipped", "skipped")

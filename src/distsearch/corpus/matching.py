@@ -1,6 +1,6 @@
 """Matching files by their utterances' ids, and noticing ids in a file that was read as sentences."""
 
-import logging
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from distsearch.corpus.document import Stream
 from distsearch.corpus.names import parse_name
-from distsearch.corpus.stretches import AUDIO_ENDING
+from distsearch.corpus.stretches import AUDIO_ENDING, Stretch
 from distsearch.corpus.utterances import ID, id_first, id_last
 from distsearch.records import UserError
 
@@ -22,21 +22,30 @@ def match_utterances(streams: Sequence[Stream]) -> Sequence[Stream]:
         return streams
     streams = [_named_by_files(stream, known) for stream in streams]
     frame = min((stream for stream in streams if stream.utterances), key=lambda stream: stream.role == "output")
-    plain = next((stream for stream in streams if not stream.utterances), None)
-    if plain and frame.role != "source" and list(frame.utterances) != sorted(frame.utterances):
-        message = "%s has no ids, so its lines are taken to be in the order of %s, which is not sorted by id"
-        logging.getLogger(__name__).warning(message, plain.name, frame.name)
+    plain = next((each for each in streams if not each.utterances and parse_name(each.name).form != "text"), None)
+    if plain and frame.role != "source" and not _is_sorted(frame.utterances):
+        raise UserError(
+            f"{plain.name} has no ids and {frame.name} is not sorted by id, so their lines may be in different orders; "
+            "give both files ids, add the --source that was searched, or write text:PATH if the order is the same"
+        )
     return [_in_order_of(frame, stream) if stream.utterances else stream for stream in streams]
+
+
+def _is_sorted(names: Sequence[str]) -> bool:
+    """By letters, as Kaldi sorts, or with utt9 before utt10."""
+    padded = [re.sub(r"\d+", lambda digits: digits[0].zfill(20), name) for name in names]
+    return list(names) == sorted(names) or padded == sorted(padded)
 
 
 def _named_by_files(stream: Stream, known: set[str]) -> Stream:
     """A list of audio files has ids if each file is named after one, as in LibriSpeech."""
     if stream.utterances or stream.role != "source":
         return stream
-    paths = [text.strip() for text in stream.texts if text and text.strip()]
+    sources = [text.strip() for text in stream.texts if text and text.strip()]
+    paths = (Stretch.of(source).path for source in sources)
     names = [PurePosixPath(path).stem for path in paths if AUDIO_ENDING.search(path)]
-    if len(set(names)) == len(paths) and not known.isdisjoint(names):
-        return replace(stream, texts=paths, utterances=names)
+    if len(set(names)) == len(sources) and not known.isdisjoint(names):
+        return replace(stream, texts=sources, utterances=names)
     return stream
 
 
