@@ -122,7 +122,9 @@ class Network:
     def _own_cache_layers(self, sample: Context, encoded: Any) -> tuple[list[Any], list[Any]]:
         output = self.model(**model_inputs(self.model, [sample], [sample.decoder_ids], encoded=encoded), use_cache=True)
         cache = output.get(self._cache_argument)
-        cache, cross_layers = (cache.self_attention_cache, cache.cross_attention_cache.layers) if encoded else (cache, [])
+        cache, cross_layers = (
+            (cache.self_attention_cache, cache.cross_attention_cache.layers) if encoded else (cache, [])
+        )
         for layer in cross_layers:
             layer.keys, layer.values = layer.keys[:, :, :1].clone(), layer.values[:, :, :1].clone()
         if type(cache) is not cache_utils.DynamicCache or any(
@@ -143,7 +145,9 @@ class Network:
             token, zero = torch.tensor([[sample.decoder_ids[-1:]], [(0,)]], device=self.device)
             states = [torch.zeros_like(state) for state in self.states]
             try:
-                found: Any = self.forward(token, zero, zero.bool(), note, states, self._no_source, cache_length=cache_length)
+                found: Any = self.forward(
+                    token, zero, zero.bool(), note, states, self._no_source, cache_length=cache_length
+                )
             except (ValueError, IndexError, RuntimeError) as error:
                 if calls or is_out_of_memory(error):
                     raise
