@@ -14,10 +14,10 @@ _ONE_AT_A_TIME = threading.RLock()  # two threads may have wrapped the same mode
 @contextmanager
 def swapped(swaps: Sequence[Swap]) -> Iterator[None]:
     with _ONE_AT_A_TIME:
-        before = [(vars(owner), name, vars(owner).get(name, _ABSENT)) for owner, name, _ in swaps]
+        before = [(owner.__dict__, name, vars(owner).get(name, _ABSENT)) for owner, name, _ in swaps]
         try:
             for owner, name, value in swaps:
-                vars(owner)[name] = value
+                owner.__dict__[name] = value
             yield
         finally:
             for attributes, name, value in before:

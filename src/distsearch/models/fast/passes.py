@@ -1,7 +1,7 @@
 """Answers one forward pass's calls for attention, from the slots."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -16,9 +16,12 @@ from distsearch.models.fast.network import Network
 class Side:
     """What the rows attend to, in their own prefixes or in their sources."""
 
-    spans: Spans  # each layer fills in its own sizes
     backend: Backend
     new_slots: Tensor | None  # where the keys and values that the pass computes belong
+    slots: Tensor  # these four are as in `Spans`
+    lengths: Tensor
+    shared_lengths: Tensor | None = None
+    shared_width: int = 0
 
 
 @dataclass
@@ -38,11 +41,12 @@ class Pass:
         sight = None if layer.is_cross else self.network.sight(self.calls, call.mask)
         self.calls += 1
         query, device = _by_token(call.query).float(), call.query.device
-        sizes = dict(store_shape=store.keys.shape, heads=query.shape[1], scale=call.scale, soft_cap=call.soft_cap)
-        if (key := (sight, device, id(layer.distance_bias), *sizes.values())) not in self._kernels:
-            reach = sight and sight.reach(self.positions)
-            spans = replace(side.spans, **sizes, distance_bias=layer.distance_bias, reach=reach)  # type: ignore[arg-type]
-            spans = replace(spans, **{name: x.to(device) for name, x in vars(spans).items() if isinstance(x, Tensor)})
+        sizes = store.keys.shape, query.shape[1], call.scale
+        if (key := (sight, device, id(layer.distance_bias), call.soft_cap, *sizes)) not in self._kernels:
+            reach = sight.reach(self.positions.to(device)) if sight else None
+            shared_lengths = None if side.shared_lengths is None else side.shared_lengths.to(device)
+            switches = layer.distance_bias, call.soft_cap, reach, shared_lengths, side.shared_width
+            spans = Spans(side.slots.to(device), side.lengths.to(device), *sizes, *switches)
             self._kernels[key] = side.backend(spans), None if side.new_slots is None else side.new_slots.to(device)
         kernel, new_slots = self._kernels[key]
         # Keys and values are stored first, so that the tokens of a prompt can attend to each other.
@@ -50,10 +54,6 @@ class Pass:
             for table, new in zip(store, (call.key, call.value), strict=True):
                 table.index_copy_(1, new_slots, _by_token(new)[: len(new_slots)].transpose(0, 1).to(table.dtype))
         return kernel(query, store, self.shared[layer.store] if self.shared else None, call.sinks)
-
-
-def blank_spans(slots: Tensor, lengths: Tensor, shared_lengths: Tensor | None = None, shared_width: int = 0) -> Spans:
-    return Spans(slots, lengths, torch.Size(), 0, 0.0, shared_lengths=shared_lengths, shared_width=shared_width)
 
 
 def _by_token(tensor: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from distsearch.models.fast.attention import Backend, Store, along_one_prompt, b
 from distsearch.models.fast.encoder import encode
 from distsearch.models.fast.graphs import Graphs
 from distsearch.models.fast.network import Network
-from distsearch.models.fast.passes import Pass, Side, blank_spans
+from distsearch.models.fast.passes import Pass, Side
 from distsearch.models.fast.seats import SeatTable
 from distsearch.models.fast.states import STATES_PER_ROW, States, slots_per_state
 from distsearch.models.model import MakeSlots, zeros
@@ -214,13 +214,13 @@ class Pool:
         """`places` are the rows' own columns in `spans`."""
         network, usual, shared_lengths = self._network, self._path.attention, self._shared_lengths[seats]
         shared = (shared_lengths, len(self._shared.ids)) if self._shared.ids else ()
-        own, source = Side(blank_spans(spans, places + 1, *shared), backend or usual, slots), None
+        own, source = Side(backend or usual, slots, spans, places + 1, *shared), None
         new, self._new_sources = self._new_sources, None
         if source_width:
-            sources = blank_spans(self._sources.slots[seats, :source_width], self._sources.lengths[seats])
+            sources = self._sources.slots[seats, :source_width], self._sources.lengths[seats]
             is_long = seats.is_cpu and source_width >= LONG_SOURCE
             dense = partial(by_source, seats=seats, backend=usual)
-            source = Side(sources, dense if is_long else usual, upload(new.slots, self._device) if new else None)
+            source = Side(dense if is_long else usual, upload(new.slots, self._device) if new else None, *sources)
         positions = shared_lengths + places
         is_long_prompt = shared_lengths + self._prompts.lengths[seats] >= network.positions.long_from
         attend = Pass(network, self.stores, self._shared.stores, positions, own, source)

@@ -51,7 +51,8 @@ class States:
 
     def parents(self, rows: Ints) -> Ints:
         """The entry that each row goes on from, or -1 if it is gone."""
-        return np.where(rows[4] > 0, self._entry_of[rows[2]], rows[0])
+        entries: Ints = np.where(rows[4] > 0, self._entry_of[rows[2]], rows[0])
+        return entries
 
     def lacking(self, rows: Ints) -> Ints:
         """For each row whose parent's state is gone, the first ancestor that must be computed again."""
@@ -60,7 +61,8 @@ class States:
             nearest[:, gone] = self._rows[:, nearest[2, gone]]
         self._clock += 1
         self._used_at[self.parents(nearest)] = self._clock
-        return np.unique(nearest[:, nearest[1] != rows[1]], axis=1)
+        lacking: Ints = np.unique(nearest[:, nearest[1] != rows[1]], axis=1)
+        return lacking
 
     def claim(self, rows: Ints) -> Ints:
         """The entries for these rows' own states. None is one that the last call of `lacking` found in use."""
@@ -72,7 +74,8 @@ class States:
         self._entry_of[self._slot_of[taken]] = -1
         self._entry_of[new], self._slot_of[taken], self._used_at[taken] = taken, new, self._clock
         self._rows[:, slots] = rows
-        return self._entry_of[slots]
+        entries: Ints = self._entry_of[slots]
+        return entries
 
     def _on_devices(self, entries: Ints) -> dict[torch.device, Tensor]:
         return {device: upload(torch.from_numpy(entries), device) for device in {each.device for each in self._tables}}

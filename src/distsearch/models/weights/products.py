@@ -53,7 +53,8 @@ class Packed:
         rows = x.reshape(-1, x.shape[-1])
         if (padding := _PADDING.get()) and x.shape[:-1] == padding[1].shape:
             return functional.embedding(padding[1], self._product(rows.index_select(0, padding[0])))
-        return self._product(rows).unflatten(0, x.shape[:-1])
+        product = self._product(rows)
+        return product.view(*x.shape[:-1], product.shape[1])
 
     def _product(self, rows: Tensor) -> Tensor:
         count = len(rows)
