@@ -36,13 +36,13 @@ def start(folder, prompt, threads, sources, searches, pool_mb=None, max_length=N
         _running["engine"].add(Task(line=line, source=source, searches=Searches(**searches)))
 
 
-def turn(seconds=np.inf):
+def turn(seconds=np.inf, clock=time.perf_counter):
     """The rows and seconds of searching on for about this long."""
     engine = _running["engine"]
-    began, rows = time.perf_counter(), rows_of(engine)
-    while engine.busy and time.perf_counter() < began + seconds:
+    began, rows = clock(), rows_of(engine)
+    while engine.busy and clock() < began + seconds:
         _running["records"] += engine.step()
-    return rows_of(engine) - rows, time.perf_counter() - began
+    return rows_of(engine) - rows, clock() - began
 
 
 def search(*job):

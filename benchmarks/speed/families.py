@@ -1,13 +1,14 @@
 """Exact search on random weights in real checkpoints' shapes, against the last release and against Algorithm 1."""
 
 import tempfile
+import time
 
 import torch
 
 from benchmarks.speed import contender
 from benchmarks.speed.release import VERSION, last_release
 from benchmarks.speed.subjects import random_model
-from benchmarks.speed.timing import ratios, show, spread, timed
+from benchmarks.speed.timing import ratios, show, spread
 from distsearch.models.text.codec import TextCodec
 from distsearch.records import Decoding
 from tests.plain_search import PlainSearch
@@ -18,15 +19,16 @@ MAX_LENGTH = 16  # random weights never stop, and a first output must be found b
 
 
 def compare(shape, sentences, turns, turn=3.0):
-    """The first turn, which is not counted, reads the sources."""
+    """On one thread, the clock is CPU time. The first turn, which is not counted, reads the sources."""
+    clock = time.process_time if torch.get_num_threads() == 1 else time.perf_counter
     print(f"{shape}: exact 1 of {sentences} sentences, {turns} turns of {turn:.0f} s")
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs, last_release() as call:
-        job, plain_pace = _save(shape, ours, sentences)
+        job, plain_pace = _save(shape, ours, sentences, clock)
         contender.start(ours, *job)
         if shape in LIKE:
-            _save(LIKE[shape], theirs, sentences)
+            _save(LIKE[shape], theirs, sentences, clock)
         call(contender.start, theirs if shape in LIKE else ours, *job)
-        found = [(contender.turn(turn), call(contender.turn, turn)) for _ in range(turns + 1)][1:]
+        found = [(contender.turn(turn, clock), call(contender.turn, turn, clock)) for _ in range(turns + 1)][1:]
     sides = list(zip(*found, strict=True))
     pace, their_pace = (sum(rows for rows, _ in side) / sum(seconds for _, seconds in side) for side in sides)
     by_turn = ratios(*([rows / seconds for rows, seconds in side] for side in sides))
@@ -36,7 +38,7 @@ def compare(shape, sentences, turns, turn=3.0):
     show("times Algorithm 1", f"{pace / plain_pace:.1f}" if plain_pace else "none: it cannot go back in this cache")
 
 
-def _save(shape, folder, sentences):
+def _save(shape, folder, sentences, clock):
     """The job, and the states a second of Algorithm 1."""
     model, tokenizer, sources = random_model(shape, torch.device("cpu"))
     model.save_pretrained(folder)
@@ -44,10 +46,11 @@ def _save(shape, folder, sentences):
     if not model.config.is_encoder_decoder:  # so that the prompts do not outweigh the search
         sources = [" ".join(source.split()[:4]) for source in sources]
     job = "", torch.get_num_threads(), sources[:sentences], dict(exact=(1,), budget=10**6), None, MAX_LENGTH
-    if model._is_stateful:
+    if shape.startswith(("mamba", "qwen3.5")):  # a recurrent state cannot be taken back
         return job, None
     codec = TextCodec(tokenizer, model.config, model.generation_config, Decoding(max_length=MAX_LENGTH))
     PlainSearch(model, codec, sources[0], 1, 2).run()
     baseline = PlainSearch(model, codec, sources[0], 1, 16)
-    seconds = timed(baseline.run)[1]
-    return job, baseline.states / seconds
+    began = clock()
+    baseline.run()
+    return job, baseline.states / (clock() - began)

@@ -1,4 +1,4 @@
-"""Memory after loading, and as one search uses up its budget, against the last release. Each has a process of its own."""
+"""Memory after loading, and as one search uses up its budget, against the last release."""
 
 import multiprocessing
 import tempfile

@@ -113,7 +113,7 @@ def _loader(config):
 def random_model(shape, device, dtype=torch.float32):
     model_type, sizes = SHAPES[shape]
     ids = dict(pad_token_id=0, eos_token_id=1, bos_token_id=0, decoder_start_token_id=1)
-    config = transformers.AutoConfig.for_model(model_type, **sizes, **ids)
+    config = transformers.AutoConfig.for_model(model_type, **sizes, **ids, tie_word_embeddings=False)
     torch.manual_seed(0)
     with device:
         model = _loader(config).from_config(config, dtype=dtype).eval()
@@ -133,7 +133,6 @@ def _sharpen(model):
     """Untrained outputs are nearly uniform, which would keep every search at depth 1, where attention costs nothing."""
     head = model.get_output_embeddings()
     # Small at first, since a soft cap would flatten large logits and hide their scale.
-    model.config.tie_word_embeddings = False
     head.weight = torch.nn.Parameter(torch.randn_like(head.weight) / head.weight.shape[1] ** 0.5)
     ids = torch.randint(3, model.config.vocab_size, (8, 16), device=model.device)
     logits = model(input_ids=ids, **{"decoder_input_ids": ids} if model.config.is_encoder_decoder else {}).logits

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from distsearch.models.fast.attention import AttentionKernel, Backend, Spans, Store
@@ -45,8 +44,19 @@ class Pass:
         if (key := (sight, device, id(layer.distance_bias), call.soft_cap, *sizes)) not in self._kernels:
             reach = sight.reach(self.positions.to(device)) if sight else None
             shared_lengths = None if side.shared_lengths is None else side.shared_lengths.to(device)
-            switches = layer.distance_bias, call.soft_cap, reach, shared_lengths, side.shared_width
-            spans = Spans(side.slots.to(device), side.lengths.to(device), *sizes, *switches)
+            slots, lengths, bias = side.slots.to(device), side.lengths.to(device), layer.distance_bias
+            spans = Spans(
+                slots,
+                lengths,
+                store.keys.shape,
+                query.shape[1],
+                call.scale,
+                bias,
+                call.soft_cap,
+                reach,
+                shared_lengths,
+                side.shared_width,
+            )
             self._kernels[key] = side.backend(spans), None if side.new_slots is None else side.new_slots.to(device)
         kernel, new_slots = self._kernels[key]
         # Keys and values are stored first, so that the tokens of a prompt can attend to each other.
