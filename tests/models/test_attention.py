@@ -89,7 +89,7 @@ class UncapturedGraphs:
         self._device = device
 
     def replay(self, step, rows):
-        return step(graphs.padded_rows(rows).to(self._device))[: rows.shape[1]]
+        return step(graphs.padded_rows(rows, graphs.graph_rows(rows.shape[1])).to(self._device))[: rows.shape[1]]
 
 
 @pytest.mark.parametrize(("family", "name"), [("t5", "triton"), ("bart", "gathered"), ("gpt_oss", "gathered")])

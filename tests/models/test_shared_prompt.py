@@ -52,7 +52,7 @@ def test_the_shared_tokens_go_through_the_decoder_once():
     # Only our own passes have rows of one token.
     model.model.embed_tokens.register_forward_hook(lambda _, ids, __: rows.append(len(ids[0]) * (ids[0].shape[1] == 1)))
     search(checkpoint, ["a", "b", "c", "d"], decoding, beams=[1], slots=12)
-    assert 31 + 4 <= sum(rows) < 2 * 31
+    assert 31 + 4 <= sum(rows) < 3 * 31  # a step has at least four rows
 
 
 @pytest.mark.parametrize("family", ["llama", "gemma2"])

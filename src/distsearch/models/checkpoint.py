@@ -23,8 +23,8 @@ from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.ensemble_codec import joint_codec
 from distsearch.models.text.speech import ReadClip, codec_for, local_clip
 from distsearch.models.weights.devices import choose_devices, configure_torch, place, precision
+from distsearch.models.weights.faster_layers import WeightUses, faster_layers
 from distsearch.models.weights.loading import load_text_side, load_tokenizer, load_weights, quietly
-from distsearch.models.weights.products import WeightUses, faster_layers
 from distsearch.records import Decoding, Tuning, UserError
 from distsearch.records.errors import first_line
 from distsearch.records.memory import is_out_of_memory

@@ -18,9 +18,9 @@ def graph_rows(rows: int) -> int:
     return power * 3 // 4 if SMALLEST_GRAPH < rows <= power * 3 // 4 else power
 
 
-def padded_rows(rows: Tensor) -> Tensor:
+def padded_rows(rows: Tensor, size: int) -> Tensor:
     """Fill a batch up with roots of its first sentence. They write to slot 0, which no real row reads."""
-    padded = rows.new_zeros(len(rows), graph_rows(rows.shape[1]))
+    padded = rows.new_zeros(len(rows), size)
     padded[0] = rows[0, 0]
     padded[:, : rows.shape[1]] = rows
     return padded
@@ -40,8 +40,8 @@ class Graphs:
 
     def replay(self, step: Step, rows: Tensor) -> Tensor:
         """The logits hold until the next call."""
-        padded = padded_rows(rows)
-        size = padded.shape[1]
+        size = graph_rows(rows.shape[1])
+        padded = padded_rows(rows, size)
         if size not in self._graphs:
             self._capture(step, upload(padded, self._device))
         graph, graph_input = self._graphs[size]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from distsearch.models.fast.attention import Backend, Store, along_one_prompt, by_source
 from distsearch.models.fast.encoder import encode
-from distsearch.models.fast.graphs import Graphs
+from distsearch.models.fast.graphs import Graphs, padded_rows
 from distsearch.models.fast.network import Network
 from distsearch.models.fast.passes import Pass, Side
 from distsearch.models.fast.seats import SeatTable
@@ -21,6 +21,7 @@ from distsearch.models.fast.states import STATES_PER_ROW, States, slots_per_stat
 from distsearch.models.model import MakeSlots, zeros
 from distsearch.models.sizes import MAX_POSITIONS
 from distsearch.models.weights.devices import upload
+from distsearch.models.weights.products import kernel_rows
 from distsearch.records import Context
 from distsearch.records.memory import SlotCost
 
@@ -148,7 +149,9 @@ class Pool:
             self._store_sources()
         if self._graphs:
             return self._graphs.replay(self.widest_step, rows)
-        while self.states and (lacking := self.states.lacking(rows.numpy())).size:
+        if not self.states:  # padding the rows once saves padding the input of each product
+            return self._fitted_step(padded_rows(rows, kernel_rows(rows.shape[1])))[: rows.shape[1]]
+        while (lacking := self.states.lacking(rows.numpy())).size:
             self._fitted_step(torch.from_numpy(lacking))
         return self._fitted_step(rows)
 

@@ -1,20 +1,13 @@
-"""Faster matrix products for a model on a CPU. They stand in for its linear layers while we run it."""
+"""Matrix products on a CPU, with weights that are packed once."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode
-from transformers.activations import NewGELUActivation
-from transformers.pytorch_utils import Conv1D
-
-from distsearch.models.swaps import Swap, is_intercepted
 
 TILE_ROWS = 240
 TILE_WIDTH = 32_768
@@ -101,47 +94,7 @@ class Head:
         return logits.as_subclass(_Scratch) if self._in_place else logits
 
 
-class WeightUses(TorchFunctionMode):
-    """Notes how each tensor is used: as a linear layer's matrix, or in some other way."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.multiplied: Counter[int] = Counter()
-        self.read: Counter[int] = Counter()
-
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if function.__name__ != "__get__" or function.__self__.__name__ not in ("dtype", "device", "shape"):
-            uses = self.multiplied if function in (functional.linear, torch.addmm) else self.read
-            given = (*args, *(kwargs or {}).values())
-            uses.update(id(each) for one in given for each in (one if isinstance(one, list | tuple) else [one]))
-        return function(*args, **kwargs or {})
-
-
-def faster_layers(model: Any, uses: WeightUses, release: bool) -> list[Swap]:
-    """With `release`, a weight that only its own layer reads is held just once, in its packed form."""
-    swaps: list[Swap] = []
-    is_plain = not any(map(is_intercepted, model.modules()))
-    for module in model.modules():
-        forward: Callable[[Tensor], Tensor]
-        if "forward" in vars(module) or module._forward_pre_hooks:  # such a hook may work out the weight
-            continue
-        if type(module) is NewGELUActivation:  # written out in eight operations
-            forward = partial(functional.gelu, approximate="tanh")
-        elif type(module) in (torch.nn.Linear, Conv1D) and uses.multiplied[id(module.weight)] and _packs(module.weight):
-            weight = module.weight
-            matrix = weight.detach().T if type(module) is Conv1D else weight.detach()
-            is_head = module is model.get_output_embeddings()
-            forward = Head(matrix, module.bias, is_plain) if is_head else Packed(matrix, module.bias)
-            if release and not uses.read[id(weight)]:
-                # Models look at its type and shape. Any that took its values would get NaN, never a wrong score.
-                module.weight = torch.nn.Parameter(matrix.new_full((), torch.nan).expand(weight.shape), False)
-        else:
-            continue
-        swaps.append((module, "forward", forward))
-    return swaps
-
-
-def _packs(weight: Tensor) -> bool:
+def can_pack(weight: Tensor) -> bool:
     if type(weight) is not torch.nn.Parameter or not weight.is_cpu or not torch.backends.mkldnn.is_available():
         return False
     has_bfloat16: bool = torch.ops.mkldnn._is_mkldnn_bf16_supported()
