@@ -46,7 +46,8 @@ def variants(line, count):
 def line_table(line):
     random = np.random.default_rng(line)
     scores = -np.log(np.arange(2, 1010)) * 1.5 - random.exponential(2)
-    pool = pa.StructArray.from_arrays([*variants(line, len(scores)), scores, scores], fields=list(HYPOTHESIS))
+    counts = pa.nulls(len(scores), HYPOTHESIS.field("count").type)
+    pool = pa.StructArray.from_arrays([*variants(line, len(scores)), scores, scores, counts], fields=list(HYPOTHESIS))
     rows, lists, ease = [], [], random.lognormal(6, 2.5)
     for search, size in KEYS:
         missed = int(search == "beam" and ease > 200 * size)

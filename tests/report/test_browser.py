@@ -200,6 +200,12 @@ def texts(page, rows):
     return page.execute_script(script, rows)
 
 
+def go_to(page, /, **fields):
+    """As a link within the page does, which saves loading it again."""
+    script = "addEventListener('hashchange', () => arguments[1](), {once: true}); location.hash = arguments[0]"
+    page.execute_async_script(script, urlencode(fields))
+
+
 def set_width(page, width):
     metrics = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
     page.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
@@ -232,20 +238,16 @@ def test_two_setups_outputs_stand_side_by_side_and_both_stay_open(both):
     assert left["y"] == right["y"] and left["x"] < right["x"]
 
 
-def test_among_more_setups_the_reader_chooses_the_other_one(chromium, distribution):
+def test_among_five_setups_the_reader_chooses_the_other_one_and_folded_findings_are_printed(chromium, distribution):
     chromium.get(f"{(distribution / 'index.html').as_uri()}#line=2&of=all")
     click(chromium, ".beside option", "labels")
     assert chromium.switch_to.active_element.tag_name == "select"
-    chromium.refresh()
     assert texts(chromium, ".pair tr")[:2] == [["Search", "all", "labels"], ["beam 1", "a b x", "yes"]]
-
-
-def test_folded_findings_are_printed(both, distribution):
-    both.get((distribution / "index.html").as_uri())
+    assert "beside=labels" in chromium.current_url
     script = "return [...document.querySelectorAll('.findings li')].every((each) => each.checkVisibility())"
-    assert not both.execute_script(script)
-    both.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": "print"})
-    assert both.execute_script(script)
+    for media in ("print", ""):
+        chromium.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": media})
+        assert chromium.execute_script(script) == (media == "print")
 
 
 def test_text_in_a_row_can_be_selected(both):
@@ -261,9 +263,9 @@ def test_text_in_a_row_can_be_selected(both):
 
 
 def test_a_sentence_is_found_by_its_number_and_by_a_beams_error(both):
-    open_afresh(both, setup=FIRST, query="17")
+    go_to(both, setup=FIRST, query="17")
     assert lines(both) == [17, 5]  # line 5 has 17 in its text
-    open_afresh(both, setup=FIRST)
+    go_to(both, setup=FIRST)
     for kind, expected in [("Beam 4 errs", [1, 2]), ("Beam 10 errs", []), ("Search error unknown", [17, 18])]:
         click(both, "#kind option", kind)
         assert lines(both) == expected
@@ -274,7 +276,7 @@ def test_a_sentence_is_found_by_its_number_and_by_a_beams_error(both):
 
 
 def test_a_copied_link_leads_to_its_sentence_after_the_menu_was_used(both):
-    open_afresh(both, setup=SECOND, line=20, at="provenance")
+    go_to(both, setup=SECOND, line=20, at="provenance")
     click(both, ".sentence[aria-expanded=true] .copy")
     wait_for(both, lambda: find(both, ".sentence[aria-expanded=true] .copy")[0].text == "Copied")
     both.execute_script("document.body.prepend(document.createElement('textarea'))")
@@ -287,7 +289,7 @@ def test_a_copied_link_leads_to_its_sentence_after_the_menu_was_used(both):
 
 
 def test_focus_follows_the_menu_after_a_choice(both):
-    open_afresh(both, filter="error")
+    go_to(both, filter="error")
     for _ in range(2):  # the second time, the address does not change
         find(both, "nav a[href$=quality-section]")[0].send_keys(Keys.ENTER)
         wait_for(both, lambda: both.switch_to.active_element.get_attribute("id") == "quality-section")
@@ -299,7 +301,7 @@ def test_focus_follows_the_menu_after_a_choice(both):
 @pytest.mark.parametrize("width", [640, 400])
 def test_a_narrow_screen_shows_and_marks_the_token_where_a_beam_lost_the_mode(both, width):
     set_width(both, width)
-    open_afresh(both, line=TRACED)
+    go_to(both, line=TRACED)
     assert cut_off(both, "#browser td, #browser mark") == []
     (lost,) = find(both, ".lost")
     assert lost.get_attribute("innerHTML") == "der 😀 Zug xxx fährt um <mark>ac</mark>ht Uhr ab"
