@@ -8,6 +8,7 @@ import pytest
 from distsearch.audit.status import read_status
 from distsearch.records import Hypothesis, UserError
 from distsearch.report.cautions import cautions
+from distsearch.report.provenance import provenance
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.job import load_job, require_options_read
 from distsearch.runs.parts import write_part
@@ -37,6 +38,16 @@ def revise(tmp_path, monkeypatch):
         return revision.plans[0]
 
     return revised
+
+
+def test_provenance_names_the_files_and_the_seed_of_the_sample(revise, tmp_path):
+    revise(record(1), references=[f"file://{tmp_path}/reference"])
+    revise(sample=2)  # the references stay
+    facts = provenance(*load_setups(["run"]))
+    assert facts["Other files"] == f"references: {tmp_path.name}/reference"
+    assert facts["Chosen by"] == "sample = 2, seed = 0"
+    revise(score_references=["source"])
+    assert list(Run("run").setup("a").file_names) == ["score_references"]
 
 
 def test_only_absent_failed_and_underfunded_records_are_planned(revise):

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from importlib import metadata
 
 from distsearch.analysis.quality import Quality
+from distsearch.corpus import Selection
 from distsearch.records import Decoding
 from distsearch.records.kinds import search_kind, searches_where
 from distsearch.records.options import declared
@@ -25,7 +26,9 @@ def provenance(setup: ReportedSetup) -> dict[str, str]:
         "Model": " + ".join(models) or "none: an outside system's outputs",
         "Training pairs": f"{stored.train_size:,}" if stored.train_size else "",
         "Source": stored.source_name,
+        "Other files": "\n".join(f"{key}: {', '.join(names)}" for key, names in stored.file_names.items()),
         "Lines": _lines(setup),
+        "Chosen by": _selection(stored.selection),
         "References": str(len(setup.references)),
         **({} if setup.outside else _search(setup)),
         "Metric": "\n".join(map(_metric, setup.qualities)),
@@ -41,6 +44,11 @@ def _lines(setup: ReportedSetup) -> str:
     ranges = format_ranges(setup.sentences).split(",")
     which = ",".join(ranges[:_RANGES_SHOWN]) + ", and more in manifest.json" * (len(ranges) > _RANGES_SHOWN)
     return f"{count:,} of {total:,}" + (f": {which}" if 0 < count < total else "")
+
+
+def _selection(selection: Selection) -> str:
+    given = {"first": selection.first, "sample": selection.sample, "seed": selection.seed if selection.sample else None}
+    return ", ".join(f"{name} = {value}" for name, value in given.items() if value is not None)
 
 
 def _search(setup: ReportedSetup) -> dict[str, str]:

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from pydantic import BaseModel, Field, ValidationError
 
-from distsearch.corpus import Corpus, parse_ranges
+from distsearch.corpus import Corpus, Selection, parse_ranges
 from distsearch.records import Decoding, Searches, UserError
 from distsearch.records.kinds import ATTENTION, BEAM, EXACT, GIVEN, REFERENCE
 from distsearch.runs.clips import Clips
@@ -47,6 +47,8 @@ class StoredSetup(BaseModel):
     main_beam: int | None = None
     attention: bool = False
     source_name: str = ""  # the source's folder and file; this and the rest only label the report
+    file_names: dict[str, list[str]] = {}  # likewise of its other files, by job key
+    selection: Selection = Selection()  # how the latest job chose `lines`
     kind: str | None = None
     train_size: int | None = None
     ensemble: list[Member] = []

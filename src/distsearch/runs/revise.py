@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from distsearch.corpus import Corpus, read_setup_files
 from distsearch.records import Decoding, Record, UserError
 from distsearch.records.kinds import GIVEN, REFERENCE
-from distsearch.records.options import declared
+from distsearch.records.options import Written, declared
 from distsearch.records.results import given_output
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 from distsearch.runs.audio_revision import AudioRevision, with_stored_names
@@ -205,10 +205,28 @@ def _describe(
         test_set="",  # named when it is stored
         main_beam=main_beam,
         attention=setup.attention,
-        source_name="/".join(re.sub(r".*://[^/]*|\?.*", "", setup.source).split("/")[-2:]),  # a URI may hold a secret
+        source_name=_public_name(setup.source),
+        file_names=_file_names(setup, old),
+        selection=setup.selection,
         kind=setup.kind or model.kind or (old.kind if old else None),
         train_size=setup.train_size or model.train_size or (old.train_size if old else None),
     )
+
+
+def _public_name(name: str) -> str:
+    """A file with its folder. The rest of a URI may hold a secret."""
+    return "/".join(re.sub(r".*://[^/]*|\?.*", "", name).split("/")[-2:])
+
+
+def _file_names(setup: Setup, old: StoredSetup | None) -> dict[str, list[str]]:
+    """What a job leaves out stays in the run, and so does its name. Any new references replace all old ones."""
+    names = dict(old.file_names) if old else {}
+    if setup.references or setup.score_references:
+        names |= {"references": [], "score_references": []}
+    for key, option in declared(Setup).items():
+        if option.written is Written.FILE and key != "source" and (given := getattr(setup, key)):
+            names[key] = [_public_name(name) for name in (given if option.repeats else [given])]
+    return {key: found for key, found in names.items() if found}
 
 
 def _label(models: tuple[str, ...]) -> str | None:
