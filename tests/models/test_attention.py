@@ -6,8 +6,9 @@ import pytest
 import torch
 
 from distsearch.models import Checkpoint
-from distsearch.models.fast import attention, graphs, pooled
+from distsearch.models.fast import attention, dense, graphs, pooled
 from distsearch.models.fast.attention import Store
+from distsearch.models.fast.interface import Sight
 from distsearch.models.probe import Probe
 from distsearch.models.weights.products import Head
 from tests.architectures import tiny_model
@@ -38,7 +39,7 @@ def test_backends_equal_attention_row_by_row(name, heads, shared, size, biased):
     bias = torch.randn(heads, 90, device=device) if biased else None
     query = torch.randn(5, heads, size, device=device)
 
-    found = backend(attention.Spans(slots, lengths, keys.shape, heads, 0.3, bias))(query, Store(keys, values))
+    found = backend(attention.Spans(slots, lengths, keys.shape, heads, 0.3, bias))(query, Store(keys, values))[0]
 
     for row, length in enumerate(lengths.tolist()):
         own_keys, own_values = (t[:, slots[row, :length]].repeat_interleave(heads // shared, 0) for t in (keys, values))
@@ -47,39 +48,55 @@ def test_backends_equal_attention_row_by_row(name, heads, shared, size, biased):
 
 
 @pytest.mark.parametrize("name", ["gathered", "in_place", "triton"])
-@pytest.mark.parametrize(("reach", "cap", "has_sinks"), [(None, None, True), (1, None, False), (40, 2.0, True)])
-def test_backends_join_the_shared_prompt_within_reach(name, reach, cap, has_sinks):
+@pytest.mark.parametrize(("reach", "cap"), [(None, None), (1, None), (30, 2.0)])
+def test_backends_weigh_sinks_and_keep_within_reach(name, reach, cap):
     backend, device = backend_on_device(name)
     torch.manual_seed(0)
-    own, shared = (Store(*(torch.randn(2, tokens, size, device=device) for size in (12, 20))) for tokens in (200, 50))
-    lengths, shared_lengths = torch.tensor([[1, 45, 33, 5], [50, 50, 0, 31]], device=device)
+    store = Store(*(torch.randn(2, 200, size, device=device) for size in (12, 20)))
+    lengths = torch.tensor([0, 45, 33, 5], device=device)
     slots = torch.randint(1, 200, (4, 45), dtype=torch.int32, device=device)
-    query, sinks = torch.randn(4, 4, 12, device=device), torch.randn(4, device=device)
+    query, sinks = torch.randn(4, 4, 12, device=device), torch.randn(4, 4, device=device)
+    sinks[2] = -torch.inf
     reaches = reach and reach + torch.arange(4, device=device)
 
-    spans = attention.Spans(slots, lengths, own.keys.shape, 4, 0.3, None, cap, reaches, shared_lengths, 50)
-    found = backend(spans)(query, own, shared, sinks if has_sinks else None)
+    found, sunk = backend(attention.Spans(slots, lengths, store.keys.shape, 4, 0.3, None, cap, reaches))(
+        query, store, sinks
+    )
 
     for row in range(4):
-        pairs = zip(shared, own, strict=True)
-        seen = (torch.cat([a[:, : shared_lengths[row]], b[:, slots[row, : lengths[row]]]], dim=1) for a, b in pairs)
-        keys, values = (each[:, -(reach + row) if reach else 0 :].repeat_interleave(2, 0) for each in seen)
-        scores = 0.3 * (keys @ query[row, :, :, None])[..., 0]
-        weights = (cap * (scores / cap).tanh() if cap else scores).exp()
-        weights /= (weights.sum(1) + sinks.exp() * has_sinks)[:, None]
-        torch.testing.assert_close(found[row], (weights[:, None] @ values)[:, 0], atol=1e-4, rtol=0)
+        weights, values = plain_weights(
+            query[row], store, slots[row, : lengths[row]][-(reach + row) if reach else 0 :], cap
+        )
+        total = weights.sum(1) + sinks[row].exp()
+        torch.testing.assert_close(found[row], (weights[:, None] @ values)[:, 0] / total[:, None], atol=1e-4, rtol=0)
+        torch.testing.assert_close(sunk[row], sinks[row].exp() / total, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("seats", [[2, 0, 2, 1, 2, 0, 0, 2, 0, 2], [1] * 4, [0, 1, 2]])
-def test_rows_that_share_a_long_source_attend_as_they_would_alone(seats):
+def plain_weights(query, store, slots, cap):
+    keys, values = (table[:, slots].repeat_interleave(2, 0) for table in store)
+    scores = 0.3 * (keys @ query[:, :, None])[..., 0]
+    return (cap * (scores / cap).tanh() if cap else scores).exp(), values
+
+
+@pytest.mark.parametrize("cap", [None, 2.0])
+@pytest.mark.parametrize("sight", [Sight(), Sight(7), Sight(16, chunked=True)])
+def test_dense_attention_equals_attention_row_by_row(sight, cap):
+    device = torch.device("cuda" if GPU else "cpu")
     torch.manual_seed(0)
-    seats, (keys, values) = torch.tensor(seats), torch.randn(2, 2, 200, 12)
-    keys[:, 199] = values[:, 199] = torch.nan
-    slots, lengths = torch.randint(1, 199, (3, 60), dtype=torch.int32), torch.tensor([60, 17, 41])
-    slots[torch.arange(60) >= lengths[:, None]] = 199
-    spans, query = attention.Spans(slots[seats], lengths[seats], keys.shape, 4, 0.3), torch.randn(len(seats), 4, 12)
-    found = attention.by_source(spans, seats, attention.in_place)(query, Store(keys, values))
-    torch.testing.assert_close(found, attention.gathered(spans)(query, Store(keys, values)), atol=1e-4, rtol=0)
+    store, query = Store(*torch.randn(2, 2, 200, 12, device=device)), torch.randn(6, 4, 12, device=device)
+    slots, rows, positions = torch.randperm(200)[:40], torch.tensor([5, 0, 3, 1, 4]), torch.tensor([0, 20, 39, 42, 70])
+
+    attend = dense.DenseAttention([dense.Group(rows, slots, positions)], sight, 2, 0.3, cap, device)
+    mixed, totals = attend(query, store)
+
+    assert not totals[2].exp().any()  # it is in no group
+    for row, position in zip(rows.tolist(), positions.tolist(), strict=True):
+        first = position // 16 * 16 if sight.chunked else max(0, position + 1 - (sight.size or 99))
+        weights, values = plain_weights(query[row], store, slots[first : position + 1], cap)
+        torch.testing.assert_close(totals[row].exp(), weights.sum(1), atol=1e-4, rtol=1e-4)
+        torch.testing.assert_close(
+            mixed[row] * weights.sum(1)[:, None], (weights[:, None] @ values)[:, 0], atol=1e-3, rtol=0
+        )
 
 
 class UncapturedGraphs:

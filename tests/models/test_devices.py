@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import distsearch
 from distsearch.models import Checkpoint
-from distsearch.models.fast import attention, pooled
+from distsearch.models.fast import attention, pooled, seats
 from distsearch.models.weights.devices import place
 from distsearch.records import Decoding, Searches, Task, Tuning, UserError
 from distsearch.search import engine as engine_module
@@ -49,6 +49,7 @@ def engine_on(model, decoding):
 @pytest.mark.parametrize(("name", "count"), [("t5", 1), ("bart", 2), ("gpt_oss", 2), ("qwen3_next", 2)])
 def test_simulated_devices_give_the_lists_of_the_cpu_and_are_never_waited_for(name, count, monkeypatch):
     monkeypatch.setattr("distsearch.models.checkpoint.check_greedy", lambda *_: None)  # `generate` is not on trial
+    monkeypatch.setattr(seats, "GPU_GROUP_COST", 6)  # so that some steps have dense groups
     decoding = Decoding(prompt="c d ", max_length=3, pattern=None if count == 1 else "[a-c ]*")
     work = tasks(beams=[3], exact=[2], draws=[3] * (count == 1), probability=count > 1)[:2]
     expected = lists(engine_on(built(name), decoding).run(work))
@@ -129,9 +130,8 @@ def test_a_halved_batch_halves_the_encoders_too_is_logged_and_grows_again(monkey
 
     engine = engine_on(model, Decoding(min_length=12, max_length=12))
     model.encoder.register_forward_pre_hook(limit, with_kwargs=True)
-    engine._rows_per_sentence = 1
-    for line in range(1, 9):
-        engine.add(Task(line=line, source="a b c d e", searches=Searches(beams=[1])))
+    for line, word in enumerate("abcdefgh", 1):
+        engine.add(Task(line=line, source=f"a b c d {word}", searches=Searches(beams=[1])))
     while engine.busy:
         sizes.append(engine.batch_size)
         engine.step()
@@ -185,9 +185,7 @@ rows, store = torch.ones(2, dtype=torch.long), attention.Store(torch.zeros(2, 9,
 plain = torch.zeros(2, 5, dtype=torch.int32), rows, store.keys.shape, 4, 0.1
 halves = attention.Store(*(table.bfloat16() for table in store))
 triton_attention.fused(attention.Spans(*plain, torch.zeros(4, 9)))(torch.zeros(2, 4, 96), store)
-triton_attention.fused(attention.Spans(*plain, None, 30.0, rows, rows, 9))(
-    torch.zeros(2, 4, 96), halves, halves, torch.zeros(4).bfloat16()
-)
+triton_attention.fused(attention.Spans(*plain, None, 30.0, rows))(torch.zeros(2, 4, 96), halves, torch.zeros(2, 4))
 for (values, constants, warps), chip in itertools.product(launches, (80, 90)):
     signature = dict(zip(kernel.arg_names, map(mangle_type, values))) | dict.fromkeys(constants, "constexpr")
     source = triton.compiler.ASTSource(kernel, signature, constants)

@@ -128,7 +128,7 @@ def test_distilgpt2_beams_equal_generate(monkeypatch):
 def test_language_models_after_shared_examples(name):
     model, tokenizer, checkpoint = load(name)
     decoding = Decoding(prompt="Q: Is snow white?\nA: Yes.\n" * 12 + "Q: {source}\nA:", stop_at_newline=True)
-    assert checkpoint.is_fast and len(checkpoint.bind(decoding).codec.shared_prompt) > 100
+    assert checkpoint.is_fast
     for record in search(checkpoint, ["Is coal white?", "Why?"], decoding, beams=[4], exact=[3], budget=300).values():
         ids = tokenizer(decoding.prompt.replace("{source}", record.source)).input_ids
         for hypothesis in record.hypotheses:

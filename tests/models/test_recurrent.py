@@ -20,7 +20,7 @@ def model(request):
 
 def test_lists_equal_brute_force_when_few_states_fit(model, monkeypatch):
     monkeypatch.setattr(pooled, "slots_per_state", lambda *_: 16)
-    monkeypatch.setattr(pooled, "PROMPT_ROWS", 4)
+    monkeypatch.setattr(pooled, "CPU_PROMPT_ROWS", 4)
     again, lacking = [], states.States.lacking
     monkeypatch.setattr(states.States, "lacking", lambda *args: again.append(lacking(*args)) or again[-1])
     checkpoint, prompt = Checkpoint(model, TOKENIZER, "float32"), "b c d e f g "

@@ -101,9 +101,7 @@ class Checkpoint:
         """With `lazy_memory` the pool's pages are taken only as they are used, which suits a single sentence."""
         with _trying(self._model.config), self.running():
             codec = codec_for(*self._text, decoding, read_clip)
-            if not self.path.shares_prompts:
-                codec.shared_prompt = ()
-            make_slots = self.path.prepare(codec.max_length, codec.shared_prompt, lazy_memory)
+            make_slots = partial(self.path.make_slots, codec.max_length, lazy_memory)
             bans = ([i for i in ids if 0 <= i < self._width] for ids in (codec.banned_ids, codec.banned_first_ids))
             cost, size = self.path.slot_cost(codec.max_length), self._weight_bytes
             bound = BoundModel(codec, self.device, cost, make_slots, *bans, weight_bytes=size, running=self.running)

@@ -5,6 +5,7 @@ A slot's number means the same prefix in every member, so a slot costs what the 
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -42,7 +43,7 @@ class _MemberSlots:
 
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
         for number, member in enumerate(self._members):
-            own = [context.members[number] for context in contexts]
+            own = [replace(context.members[number], stored=context.stored) for context in contexts]
             self._roots[number, list(seats)] = torch.tensor([context.decoder_ids[-1] for context in own])
             member.start(seats, own, [each[: context.slots] for each, context in zip(slots, own, strict=True)])
 

@@ -37,7 +37,7 @@ def evaluating(model: object) -> Iterator[None]:
 
 
 class LiveCheckpoint:
-    """We hold packed weights and a shared prompt's keys, so the model is bound again whenever anything has changed.
+    """We hold packed weights and the keys of earlier prompts, so the model is bound again whenever anything has changed.
 
     What a hook or a foreign layer does can change unseen, so with those nothing is kept from one use to the next.
     """

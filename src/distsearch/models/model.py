@@ -35,14 +35,10 @@ MakeSlots = Callable[[int, int], Slots]  # given the numbers of slots and seats
 class DecoderPath(Protocol):
     """One way to run a checkpoint, which all its setups share."""
 
-    @property
-    def shares_prompts(self) -> bool:
-        """Whether it can read a prompt in parts, and so the start that all have in common just once."""
-
     def slot_cost(self, max_length: int) -> SlotCost: ...
 
-    def prepare(self, max_length: int, shared: tuple[int, ...], lazy_memory: bool = False) -> MakeSlots:
-        """Read a setup's shared prompt. With `lazy_memory`, pages are taken only as slots are used."""
+    def make_slots(self, max_length: int, lazy_memory: bool, slots: int, seats: int) -> Slots:
+        """With `lazy_memory`, pages are taken only as slots are used."""
 
 
 class BoundModel(Generic[CodecType]):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -54,7 +54,6 @@ class Probe:
         ordinary = ordinary or sorted(vocabulary.tokens)
         picks = torch.randint(len(ordinary), (7, 2 * STEPS), generator=torch.Generator().manual_seed(0)).tolist()
         a, b, c, *outputs, branch = (tuple(ordinary[pick] for pick in row) for row in picks)
-        self.shared = () if model.config.is_encoder_decoder else b[:3]
         if is_speech(model.config):
             starts = enumerate((a[:1], b[:2], c[:1]))
             self.contexts = [Context((), start, 1, STEPS, speech=_noise(model.config, seed)) for seed, start in starts]
@@ -62,8 +61,8 @@ class Probe:
             sides = [(a[:7], a[7:8]), (b[:4], b[7:9]), (c[:7], c[7:8])]
             self.contexts = [Context(source, start, 1, STEPS) for source, start in sides]
         else:
-            prompts = [((b[0], a[0]), 1), (b[:6], 3), ((b[0], c[0]), 1)]
-            self.contexts = [Context((), prompt, 1, STEPS, shared) for prompt, shared in prompts]
+            prompts = [((*b[:2], a[0]), 0), (b[:6], 2), ((b[0], *c[:2]), 1)]  # the last two start as the first does
+            self.contexts = [Context((), prompt, 1, STEPS, stored=stored) for prompt, stored in prompts]
         outputs[1] = (outputs[1][0], *_padding_in_use(model.config, vocabulary), *outputs[1][1:])
         self._outputs = [_Output(seat, output[: STEPS - 1 - seat % 2], seat % 2) for seat, output in enumerate(outputs)]
         self._outputs.append(_Output(0, (outputs[0][0], *branch[: STEPS - 3]), 1))
@@ -88,11 +87,10 @@ class Probe:
 
     def error(self, path: DecoderPath) -> float:
         """How far a path's logprobs are from those of `transformers`."""
-        errors, shared = [], self.shared if path.shares_prompts else ()
-        contexts = [replace(context, shared=min(context.shared, len(shared))) for context in self.contexts]
+        errors = []
         for swaps, expected in self._trials:
             with swapped(swaps):
-                found = _step_through(path.prepare(STEPS, shared), contexts, self._outputs)
+                found = _step_through(partial(path.make_slots, STEPS, False), self.contexts, self._outputs)
             errors.append(_distance(found, expected))
         return float(torch.tensor(errors).max())  # unlike Python's, this maximum keeps a NaN
 
@@ -124,7 +122,9 @@ def _step_through(make_slots: MakeSlots, contexts: list[Context], outputs: list[
             slot = slot_of[seat, prefix] = ends[-1] + len(slot_of)
             steps[step].append((seat, slot, parent, (contexts[seat].decoder_ids + prefix)[-1], len(prefix)))
     slots = make_slots(ends[-1] + len(slot_of), len(contexts))
-    slots.start(range(len(contexts)), contexts, list(map(range, ends, ends[1:])))
+    owns = zip(contexts, ends, ends[1:], strict=False)
+    lists = [[*range(1, 1 + context.stored), *range(start + context.stored, end)] for context, start, end in owns]
+    slots.start(range(len(contexts)), contexts, lists)
     found: dict[int, Tensor] = {}
     for _, rows in sorted(steps.items()):
         found.update(zip((row[1] for row in rows), slots.step(torch.tensor(rows).T.contiguous()).clone(), strict=True))

@@ -5,6 +5,7 @@ import math
 import weakref
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 from typing import cast
 
@@ -165,7 +166,7 @@ class Engine:
         while self._advance() and (queued := len(self._fetcher.queue)) < self.batch_size:
             if (rounds := rounds + 1) >= ROUNDS and (queued or self._records):
                 break
-        self.counters.slots_used = int(self._fetcher.pool.used.sum())
+        self.counters.slots_used = int(self._fetcher.pool.used.sum()) + self._fetcher.pool.prompts.in_use
         records, self._records = self._records, []
         return records
 
@@ -196,28 +197,24 @@ class Engine:
         if not wanted:
             return
         joining: list[tuple[RunningTask, Needs]] = []
-        room = pool.room_for_contexts
         while len(joining) < wanted:
-            slots = self._waiting[0][0].context.slots
-            pool.require(slots)
-            if (room := room - slots) < 0 and (self._seated or joining):
+            sentence = self._waiting[0][0]
+            if not (stretch := pool.hold(sentence.context, not (self._seated or joining), fetcher.sweep)):
                 break
+            sentence.stretch = stretch
             joining.append(self._waiting.popleft())
         if not joining:
             return
         sentences = [sentence for sentence, _ in joining]
-        context_slots = np.array([sentence.context.slots for sentence in sentences])
-        if context_slots.sum() > pool.free:
-            fetcher.sweep(int(context_slots.sum()))
         seats = np.array([self._free_seats.pop() for _ in sentences])
         roots = fetcher.tree.roots(seats, np.array([sentence.context.decoder_ids[-1] for sentence in sentences]))
         _, children, stops, sums = np.array([needs for _, needs in joining]).T
         fetcher.usual_children[seats], fetcher.usual_stops[seats], fetcher.wants_sums[seats] = children, stops, sums
         fetcher.longest[seats] = [sentence.lengths.longest for sentence in sentences]
         fetcher.guides[seats] = [sentence.guide for sentence in sentences]
-        slots_of = pool.seat(seats, context_slots, roots * [len(sentence.stages) > 1 for sentence in sentences])
-        for sentence, seat, root, own_slots in zip(sentences, seats.tolist(), roots.tolist(), slots_of, strict=True):
-            sentence.seat, sentence.root, sentence.context_slots = seat, root, own_slots
+        pool.seat(seats, roots * [len(sentence.stages) > 1 for sentence in sentences])
+        for sentence, seat, root in zip(sentences, seats.tolist(), roots.tolist(), strict=True):
+            sentence.seat, sentence.root = seat, root
             self._seated[sentence.seat] = sentence
         self._unread += sentences
         self._move_on(sentences)
@@ -225,15 +222,16 @@ class Engine:
     def _read_newcomers(self) -> None:
         """Those of like lengths go together, so that an encoder has little padding."""
         unread = [sentence for sentence in self._unread if self._seated.get(sentence.seat) is sentence]
-        unread.sort(key=lambda sentence: sentence.context.slots)
         while unread:
-            count = max(1, TOKENS_PER_ROW * self.batch_size // max(1, unread[-1].context.slots))
-            sentences, unread = unread[-count:], unread[:-count]
-            self._model.start(
-                [sentence.seat for sentence in sentences],
-                [sentence.context for sentence in sentences],
-                [sentence.context_slots.tolist() for sentence in sentences],
-            )
+            unread.sort(key=lambda sentence: sentence.stretch.unfilled())  # again, as others may have filled some
+            count = max(1, TOKENS_PER_ROW * self.batch_size // max(1, unread[-1].stretch.unfilled()))
+            sentences, unread, contexts = unread[-count:], unread[:-count], []
+            for sentence in sentences:
+                stored = sentence.context.slots - sentence.stretch.unfilled()
+                contexts.append(replace(sentence.context, stored=stored) if stored else sentence.context)
+                sentence.stretch.mark_filled()
+            slots = [sentence.stretch.all_slots() for sentence in sentences]
+            self._model.start([sentence.seat for sentence in sentences], contexts, slots)
         self._unread = []
 
     def _advance(self) -> bool:
@@ -261,7 +259,7 @@ class Engine:
                 del self._seated[sentence.seat]
                 self._resumable.pop(sentence.task.line, None)
                 self._free_seats.append(sentence.seat)
-                self._fetcher.pool.unseat(sentence.seat, sentence.context_slots)
+                self._fetcher.pool.unseat(sentence.seat, sentence.stretch)
         for method, starting in stages.items():
             method.start(starting)
             self._take_results(method)

@@ -60,7 +60,10 @@ class Model(Protocol):
         """
 
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
-        """Read new sentences. Each may keep `context.slots` slots until its seat is given to another."""
+        """Read new sentences. Each may keep `context.slots` slots until its seat is given to another.
+
+        Its first `context.stored` are those of a sentence before it, in this call or an earlier one.
+        """
 
     def step(self, rows: "torch.Tensor") -> "torch.Tensor":
         """Next-token logits [rows, vocabulary] in float32, the caller's to overwrite until the next step.

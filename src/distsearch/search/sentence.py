@@ -9,10 +9,10 @@ from distsearch.constraints.guide import Guide
 from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Trace, Unsearchable
 from distsearch.records.kinds import search_kind
 from distsearch.records.saved_walk import Output
-from distsearch.search.arrays import NO_INTS
 from distsearch.search.lengths import Lengths
 from distsearch.search.protocol import Codec
 from distsearch.search.stage import TRACE_DECIMALS, Paths, Result, Stage
+from distsearch.search.tree.prompts import Stretch
 
 Name = tuple[str, int]
 MISSPELT = "the tokenizer decodes an output to other text than its tokens spell, so the constraint cannot be kept"
@@ -32,7 +32,7 @@ class RunningTask:
         self.context = codec.encode_source(task.source)
         self.guide: Guide | None = None
         self.seat = self.root = -1
-        self.context_slots = NO_INTS
+        self.stretch: Stretch  # the last of its context, once it has a seat
         sizes: dict[str, list[int]] = {}
         for kind, size in task.wanted:
             sizes.setdefault(kind, []).append(size)

@@ -66,6 +66,7 @@ class Network:
             raise Unfit("it was given an attention of its own")
         self._our_attention = [(config, "_attn_implementation_internal", interface.NAME) for config in configs]
         encoded = encode(model, [sample]) if sample.encoder_length else None
+        self.has_encoder = encoded is not None
         self.positions = Positions(model, sample, encoded)
         self._sights: dict[tuple[int, int | None], Sight] = {}
         self._template, self._cross_template = self._own_cache_layers(sample, encoded)

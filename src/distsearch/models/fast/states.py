@@ -19,6 +19,7 @@ Ints = NDArray[np.int64]
 
 MOST_SLOTS_PER_STATE = 32
 STATES_PER_ROW = 6  # a third go to the sentences' prompts, and the rest hold the last four batches
+PROMPT_STATES = 4  # kept besides, where prompts part
 FEWEST_STATES = 10  # twice the rows of any check at loading
 
 
@@ -39,6 +40,23 @@ class States:
         self._used_at = np.zeros(entries, np.int64)
         self._rows = np.zeros((5, slots), np.int64)  # the one that each slot was last computed for
         self._clock = 0
+        self._blank = [torch.zeros_like(each) for each in samples]
+        self._of_prompts: dict[int, list[Tensor]] = {}  # by the slot of the last token read; the last used comes last
+
+    def along_prompt(self, slots: Sequence[int], stored: int) -> tuple[int, list[Tensor]]:
+        """The most of a prompt's first `stored` tokens after which a state is kept, and a copy of that."""
+        for slot in self._of_prompts.keys() & slots[stored:]:  # they now get other tokens
+            del self._of_prompts[slot]
+        known = next((count for count in range(stored, 0, -1) if slots[count - 1] in self._of_prompts), 0)
+        if not known:
+            return 0, [state.clone() for state in self._blank]
+        states = self._of_prompts[slots[known - 1]] = self._of_prompts.pop(slots[known - 1])
+        return known, [state.clone() for state in states]
+
+    def keep_for_prompts(self, slot: int, states: Sequence[Tensor]) -> None:
+        if len(self._of_prompts) == PROMPT_STATES:
+            del self._of_prompts[next(iter(self._of_prompts))]
+        self._of_prompts[slot] = [state.clone() for state in states]
 
     def get(self, entries: Ints) -> list[Tensor]:
         indices = self._on_devices(entries)

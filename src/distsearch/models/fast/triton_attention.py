@@ -20,11 +20,8 @@ def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and kn
     lengths: tl.tensor,
     reach: tl.tensor,
     sinks: tl.tensor,
+    sunk: tl.tensor,
     distance_bias: tl.tensor,
-    shared_keys: tl.tensor,
-    shared_values: tl.tensor,
-    shared_lengths: tl.tensor,
-    shared_width: int,
     width: int,
     pool: int,
     distances: int,
@@ -36,7 +33,6 @@ def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and kn
     VALUE_SIZE: tl.constexpr,
     PADDED_VALUE_SIZE: tl.constexpr,
     HAS_BIAS: tl.constexpr,
-    HAS_SHARED: tl.constexpr,
     HAS_REACH: tl.constexpr,
     HAS_SINKS: tl.constexpr,
     SOFT_CAP: tl.constexpr,
@@ -50,16 +46,13 @@ def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and kn
     is_output = outputs < VALUE_SIZE
     scaled_query = tl.load(query + (row * HEADS + head) * HEAD_SIZE + features, mask=is_feature, other=0.0) * scale
     length = tl.load(lengths + row).to(tl.int32)
-    first_own = length * 0  # the position of the row's first slot
-    if HAS_SHARED:
-        first_own = tl.load(shared_lengths + row).to(tl.int32)
-    length += first_own
 
     # A running softmax: the sums are rescaled whenever a higher score turns up.
     highest = tl.full((1,), float("-inf"), tl.float32)
     total = tl.zeros((1,), tl.float32)
     if HAS_SINKS:
-        highest = total + tl.load(sinks + head).to(tl.float32)
+        sink = tl.load(sinks + row * HEADS + head)
+        highest = total + sink
         total += 1
     mixed = tl.zeros((PADDED_VALUE_SIZE,), tl.float32)
     start = length * 0
@@ -68,16 +61,10 @@ def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and kn
     while start < length:
         positions = start + tl.arange(0, PASS)
         is_position = positions < length
-        is_own = is_position & (positions >= first_own)
-        slot = tl.load(slots + row * width + (positions - first_own), mask=is_own, other=0).to(tl.int64)
+        slot = tl.load(slots + row * width + positions, mask=is_position, other=0).to(tl.int64)
         token = ((head // GROUP) * pool + slot)[:, None]
-        key = tl.load(keys + token * HEAD_SIZE + features, is_own[:, None] & is_feature, 0.0).to(tl.float32)
-        value = tl.load(values + token * VALUE_SIZE + outputs, is_own[:, None] & is_output, 0.0).to(tl.float32)
-        if HAS_SHARED:
-            token = ((head // GROUP) * shared_width + positions)[:, None]
-            is_shared = (positions < first_own)[:, None]
-            key += tl.load(shared_keys + token * HEAD_SIZE + features, is_shared & is_feature, 0.0).to(tl.float32)
-            value += tl.load(shared_values + token * VALUE_SIZE + outputs, is_shared & is_output, 0.0).to(tl.float32)
+        key = tl.load(keys + token * HEAD_SIZE + features, is_position[:, None] & is_feature, 0.0).to(tl.float32)
+        value = tl.load(values + token * VALUE_SIZE + outputs, is_position[:, None] & is_output, 0.0).to(tl.float32)
         scores = tl.sum(key * scaled_query[None, :], axis=1)
         if SOFT_CAP > 0:
             scores = SOFT_CAP * (2 / (1 + tl.exp(-2 * scores / SOFT_CAP)) - 1)  # the tanh
@@ -92,6 +79,8 @@ def _attend(  # type: ignore[no-untyped-def]  # Triton reads annotations, and kn
         highest = new_highest
         start += PASS
     tl.store(output + (row * HEADS + head) * VALUE_SIZE + outputs, mixed / total, mask=is_output)
+    if HAS_SINKS:
+        tl.store(sunk + row * HEADS + head + tl.arange(0, 1), tl.exp(sink - highest) / total)
 
 
 def fused(spans: Spans) -> AttentionKernel:
@@ -99,21 +88,20 @@ def fused(spans: Spans) -> AttentionKernel:
     key_value_heads, pool, head_size = spans.store_shape
     bias = spans.distance_bias
 
-    def attend(query: Tensor, own: Store, shared: Store | None = None, sinks: Tensor | None = None) -> Tensor:
-        output = query.new_empty(*query.shape[:2], own.values.shape[2])
+    def attend(query: Tensor, store: Store, sinks: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        output, sunk = query.new_empty(*query.shape[:2], store.values.shape[2]), query.new_empty(query.shape[:2])
         # Where the kernel reads nothing, any tensor will do. It runs on the current GPU, so that must be the layer's.
         with torch.cuda.device_of(query):
             _attend[len(query), spans.heads](
                 query.contiguous(),
-                *own,
+                *store,
                 output,
                 slots,
                 lengths,
                 lengths if spans.reach is None else spans.reach,
-                output if sinks is None else sinks,
+                output if sinks is None else sinks.contiguous(),
+                sunk,
                 output if bias is None else bias,
-                *((*own, lengths) if shared is None else (*shared, spans.shared_lengths)),
-                spans.shared_width,
                 slots.shape[1],
                 pool,
                 0 if bias is None else bias.shape[1],
@@ -125,13 +113,12 @@ def fused(spans: Spans) -> AttentionKernel:
                 VALUE_SIZE=output.shape[2],
                 PADDED_VALUE_SIZE=triton.next_power_of_2(output.shape[2]),
                 HAS_BIAS=bias is not None,
-                HAS_SHARED=shared is not None,
                 HAS_REACH=spans.reach is not None,
                 HAS_SINKS=sinks is not None,
                 SOFT_CAP=spans.soft_cap or 0.0,
                 PASS=SLOTS_PER_PASS,
                 num_warps=2,
             )
-        return output
+        return output, sunk
 
     return attend

@@ -6,7 +6,6 @@ Only rows of equal lengths share a call, so nothing rests on how an unknown mode
 
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from torch import Tensor
 from transformers import cache_utils
 
 from distsearch.models.inputs import cache_argument, encoder_inputs, last_logits_only, model_inputs
-from distsearch.models.model import MakeSlots, zeros
+from distsearch.models.model import zeros
 from distsearch.records import Context
 from distsearch.records.memory import SlotCost
 
@@ -54,8 +53,6 @@ class _Layout:
 class CachedModel:
     """Raises an error if the model's cache is not one of keys and values for each token, as a recurrent model's is."""
 
-    shares_prompts = True
-
     def __init__(self, model: Any, sample: Context) -> None:
         self.model = model
         self._argument = cache_argument(model)
@@ -77,20 +74,17 @@ class CachedModel:
     def slot_cost(self, max_length: int) -> SlotCost:
         return SlotCost({self.model.device: self.width * self.dtype.itemsize + 64 + 8 * max_length})
 
-    def prepare(self, max_length: int, shared: tuple[int, ...], lazy_memory: bool = False) -> MakeSlots:
-        stored = torch.empty(0, self.width, dtype=self.dtype, device=self.model.device)
-        if shared:
-            stored = self.read(Context((), (*shared, 0), 1, 1), stored)
-        return partial(_TokenSlots, self, stored, lazy_memory)
+    def make_slots(self, max_length: int, lazy_memory: bool, slots: int, seats: int) -> "_TokenSlots":
+        return _TokenSlots(self, zeros((slots, self.width), self.dtype, self.model.device, lazy_memory))
 
-    def read(self, context: Context, shared: Tensor) -> Tensor:
-        """The vectors of a context's slots. The root is read too, since longrope goes by the whole prompt's length."""
-        cache = own = self._own.unpack(shared[None, : context.shared])
+    def read(self, context: Context, past: Tensor) -> Tensor:
+        """The vectors of the slots after `past`. The root is read too, as longrope goes by the prompt's length."""
+        cache = own = self._own.unpack(past[None])
         encoded = None
         if context.encoder_length:
             encoded, cache = self._encode(context), cache_utils.EncoderDecoderCache(own, cache_utils.DynamicCache())
-        self._forward([context], [context.decoder_ids[context.shared :]], cache, context.shared, encoded)
-        vectors = self._widened(self._own.pack(own, context.shared)[0, :-1])
+        self._forward([context], [context.decoder_ids[len(past) :]], cache, len(past), encoded)
+        vectors = self._widened(self._own.pack(own, len(past))[0, :-1])
         if encoded is None:
             return vectors
         source = torch.cat([self._cross.pack(cache.cross_attention_cache), encoded.last_hidden_state], dim=2)
@@ -122,19 +116,19 @@ class CachedModel:
 
 
 class _TokenSlots:
-    def __init__(self, model: CachedModel, shared: Tensor, lazy_memory: bool, slots: int, seats: int) -> None:
+    def __init__(self, model: CachedModel, vectors: Tensor) -> None:
         self._model = model
-        self._shared = shared
-        self._vectors = zeros((slots, model.width), model.dtype, shared.device, lazy_memory)
+        self._vectors = vectors
         self._contexts: dict[int, Context] = {}
         self._context_slots: dict[int, list[int]] = {}
-        self._paths: list[tuple[int, ...]] = [()] * slots  # each prefix's slots, root first
+        self._paths: list[tuple[int, ...]] = [()] * len(vectors)  # each prefix's slots, root first
 
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
         for seat, context, own in zip(seats, contexts, slots, strict=True):
             self._contexts[seat], self._context_slots[seat] = context, list(own)
-            if context.slots:
-                self._vectors[self._context_slots[seat]] = self._model.read(context, self._shared)
+            if context.stored < context.slots:
+                known = 0 if context.encoder_length else context.stored
+                self._vectors[list(own[known:])] = self._model.read(context, self._vectors[list(own[:known])])
 
     def step(self, rows: Tensor) -> Tensor:
         alike = defaultdict(list)
@@ -142,16 +136,14 @@ class _TokenSlots:
             ancestors, context = self._paths[parent] if depth else (), self._contexts[seat]
             self._paths[slot] = (*ancestors, slot)
             read = [*self._context_slots[seat], *ancestors]
-            alike[context.encoder_length, context.shared, len(read)].append((row, slot, context, token, read))
+            alike[context.encoder_length, len(read)].append((row, slot, context, token, read))
         logits = None
-        for (source_length, shared, length), group in alike.items():
-            count = max(1, BYTES_PER_CALL // ((shared + length + 1) * self._vectors[0].nbytes))
+        for (source_length, length), group in alike.items():
+            count = max(1, BYTES_PER_CALL // ((length + 1) * self._vectors[0].nbytes))
             for start in range(0, len(group), count):
                 numbers, slots, contexts, tokens, reads = map(list, zip(*group[start : start + count], strict=True))
                 vectors = self._vectors[torch.tensor(reads, dtype=torch.long)]
                 sources, past = vectors[:, :source_length], vectors[:, source_length:]
-                if shared:
-                    past = torch.cat([self._shared[:shared].expand(len(past), -1, -1), past], dim=1)
                 found, self._vectors[slots] = self._model.extend(contexts, tokens, sources, past)
                 if logits is None:
                     logits = found.new_empty(rows.shape[1], found.shape[1], dtype=torch.float32)

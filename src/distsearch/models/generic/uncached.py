@@ -10,7 +10,6 @@ from torch import Tensor
 
 from distsearch.models.generic.prefixes import Prefix, PrefixPool
 from distsearch.models.inputs import encoder_inputs, last_logits_only, model_inputs
-from distsearch.models.model import MakeSlots
 from distsearch.records import Context
 from distsearch.records.memory import SlotCost
 
@@ -28,8 +27,6 @@ def teacher_forced_logits(model: Any, context: Context, prefix: Prefix) -> Tenso
 class GenericLogits:
     """Batches only rows of equal lengths, so nothing rests on how an unknown model treats padding."""
 
-    shares_prompts = False
-
     def __init__(self, model: Any, reuses_encoder: bool) -> None:
         self.reuses_encoder = reuses_encoder
         self._model = model
@@ -39,10 +36,10 @@ class GenericLogits:
     def slot_cost(self, max_length: int) -> SlotCost:
         return PrefixPool.slot_cost(max_length)
 
-    def prepare(self, max_length: int, shared: Prefix, lazy_memory: bool = False) -> MakeSlots:
+    def make_slots(self, max_length: int, lazy_memory: bool, slots: int, seats: int) -> PrefixPool:
         if self._encode:
             self._encode.cache_clear()  # the check at loading may have narrowed a window since
-        return lambda slots, _: PrefixPool(self, slots)
+        return PrefixPool(self, slots)
 
     def __call__(self, contexts: Sequence[Context], prefixes: Sequence[Prefix]) -> Tensor:
         alike = defaultdict(list)

@@ -1,10 +1,8 @@
 """One setup's text conventions: the prompt, the tokens that start and stop an output, and the limits on length."""
 
-import math
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
-from os.path import commonprefix
 from typing import Any
 
 import torch
@@ -20,8 +18,6 @@ from distsearch.models.text.spelling import spelling_of
 from distsearch.models.text.vocabulary import Ids, output_vocabulary
 from distsearch.records import Context, Decoding, Unsearchable, UserError
 from distsearch.records.settings import DEFAULT_MAX_LENGTH, MAX_OUTPUT_LENGTH, MAX_PROMPT_LENGTH, MAX_SOURCE_LENGTH
-
-MIN_SHARED_TOKENS = 4  # fewer save less than attending to them apart costs
 
 
 def with_prompt(prompt: str, source: str) -> str:
@@ -100,22 +96,8 @@ class TextCodec:
                     f"past {switch:,} tokens, longrope rescores all earlier ones, so no search can be exact; "
                     "lower --max-length until the prompt and output stay within that"
                 )
-        return Context(
-            encoder_ids, decoder_ids, self.subwords(source) + 1, max_length, self._shared_length(decoder_ids)
-        )
-
-    @cached_property
-    def shared_prompt(self) -> Ids:
-        """The tokens that a decoder-only model's prompts start with, whatever the source is."""
-        if self._has_encoder:
-            return ()
-        try:
-            prompts = [self._source_ids(source) for source in ("a", "Z b", "1", *self.vocabulary.sample_words[:2])]
-        except Unsearchable:
-            return ()
-        common = tuple(commonprefix(prompts))  # noqa: RUF071 (not paths)
-        is_usable = MIN_SHARED_TOKENS <= len(common) < self.max_source and max(common) < (self._embedded or math.inf)
-        return common if is_usable else ()
+        variant = sum(len(decoder_ids) > switch for switch in self._rotation_switches)
+        return Context(encoder_ids, decoder_ids, self.subwords(source) + 1, max_length, variant)
 
     def warnings(self, sources: Sequence[str]) -> list[str]:
         unknown = self._tokenizer.unk_token_id
@@ -179,13 +161,6 @@ class TextCodec:
 
     def _find_frame(self, config: Any, generation: Any) -> Frame:
         return frame_of(self.vocabulary, config, generation, self.languages) if self._has_encoder else Frame()
-
-    def _shared_length(self, decoder_ids: Ids) -> int:
-        """A source may merge with the last shared tokens. And longrope reads a long prompt's start differently."""
-        shared = self.shared_prompt
-        if any((len(shared) + 1 > switch) != (len(decoder_ids) > switch) for switch in self._rotation_switches):
-            return 0
-        return len(commonprefix([shared, decoder_ids[:-1]]))  # noqa: RUF071 (not paths)
 
     def _as_output(self, labels: Ids) -> Ids:
         before, after = self.frame.label_margins

@@ -126,7 +126,7 @@ class Fetcher:
             again, _ = parted(batch.draws, np.isin(batch.draws.node, batch.nodes[batch.asked]))
             self._to_draw = joined(self._to_draw, again)
         self.under_way.clear()
-        self.pool.take_back_all_nodes()
+        self.pool.forget()
 
     def launch(self, batch_size: int) -> int:
         """Start a batch, and return its number of rows."""

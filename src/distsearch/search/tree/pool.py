@@ -6,21 +6,24 @@ again, so there is always room for the chain of nodes that leads to one prefix.
 
 import math
 import os
+from collections.abc import Callable
 
 import numpy as np
 import torch
 
-from distsearch.records import Tuning, UserError
+from distsearch.records import Context, Tuning, UserError
 from distsearch.records.memory import CPU_POOL_MB, MB, cpu_pool_mb
 from distsearch.search.arrays import NO_INTS, Bools, Ints
 from distsearch.search.protocol import Model
 from distsearch.search.tree.nodes import NO_NODE, Tree
+from distsearch.search.tree.prompts import Prompts, Stretch
 
 CPU_MIN_SLOTS = 16_384  # for large models, as far as a quarter of the memory allows
 CPU_MAX_SLOTS = 65_536  # for small ones: more would go unused
 GPU_SHARE = 0.6  # of the free memory; the rest is for logits and activations
 GPU_MAX_SLOTS = 1_048_576
 CROWDED = 2 / 3  # past this share of the pool, young sentences wait and exact searches go depth first
+IDLE_SHARE = 1 / 4  # of the pool, at most, for the prompts of finished sentences
 NODES_BETWEEN_SWEEPS = 32_768  # at least; more if more survived the last sweep
 
 
@@ -50,11 +53,11 @@ class SlotBudget:
     """
 
     def __init__(self, model: Model, tree: Tree, slots: int, seats: int) -> None:
-        self.capacity = self.free = slots
-        self.used = np.zeros(seats, np.int64)  # by seat, with the nodes that the next sweep will free
+        self.capacity = self._unused = slots
+        self.prompts = Prompts()
+        self.used = np.zeros(seats, np.int64)  # by each seat's nodes, with those that the next sweep will free
         self.arrival = np.zeros(seats, np.int64)  # by seat; an older sentence has a lower number
         self._held = np.zeros(seats, np.int64)  # by seat, at the last sweep
-        self._context_slots = np.zeros(seats, np.int64)
         self._shared_root = np.zeros(seats, np.int64)  # of a sentence whose nodes may serve another of its searches
         self._tree = tree
         self._reserve = model.codec.max_length
@@ -64,28 +67,28 @@ class SlotBudget:
         self.require(1)
 
     @property
+    def free(self) -> int:
+        return self._unused + self.prompts.idle_slots
+
+    @property
     def spare(self) -> int:
         """Slots that the largest sentence could still get, by taking those of the others' nodes."""
-        return self.slots_for_nodes - int((self._held - self._context_slots).max())
+        return self.slots_for_nodes - int(self._held.max())
 
     @property
     def crowded(self) -> bool:
-        return bool(self._held.sum() > CROWDED * self.capacity)
+        return bool(self._held.sum() > CROWDED * self.slots_for_nodes)
 
     @property
     def slots_for_nodes(self) -> int:
-        return self.capacity - int(self._context_slots.sum())
+        return self.capacity - self.prompts.in_use
 
     @property
     def sweep_is_due(self) -> bool:
         if self._tree.size - self._survivors > max(self._survivors, NODES_BETWEEN_SWEEPS):
             return True
-        return self._taken_since_sweep > self.capacity // 8 and bool(self.used.sum() > CROWDED * self.capacity)
-
-    @property
-    def room_for_contexts(self) -> int:
-        """How many slots may go to sentences that join the running ones."""
-        return min(self.capacity // 2 - int(self.used.sum()), self.slots_for_nodes - self._reserve)
+        room = self.slots_for_nodes
+        return self._taken_since_sweep > room // 8 and bool(self.used.sum() > CROWDED * room)
 
     def require(self, context_slots: int) -> None:
         needed = context_slots + self._reserve
@@ -95,22 +98,34 @@ class SlotBudget:
                 f"set --pool-mb to {math.ceil(needed * self._slot_bytes / MB):,} or more, or lower --max-length"
             )
 
-    def seat(self, seats: Ints, context_slots: Ints, shared_roots: Ints) -> list[Ints]:
-        """Returns each new sentence's slots for its context."""
-        self.used[seats] = self._held[seats] = self._context_slots[seats] = context_slots
+    def hold(self, context: Context, is_alone: bool, sweep: Callable[[int], None]) -> Stretch | None:
+        """The last stretch of a new sentence's context, or None if it must wait for room."""
+        self.require(context.slots)
+        prompts = self.prompts
+        known, new = prompts.hold(context.slot_keys())
+        # What sentences have in common aside, they and their nodes may fill half of the pool.
+        taken = prompts.in_use - prompts.shared + len(new) + int(self.used.sum())
+        fits = 2 * taken <= self.capacity - prompts.shared and len(new) <= self.slots_for_nodes - self._reserve
+        if not fits and not is_alone:
+            prompts.release(known)
+            return None
+        if len(new) > self.free:
+            sweep(len(new))
+        return prompts.extend(known, new, self._take(len(new)).tolist())
+
+    def seat(self, seats: Ints, shared_roots: Ints) -> None:
+        self.used[seats] = self._held[seats] = 0
         self._shared_root[seats] = shared_roots
         self.arrival[seats] = self._arrivals + np.arange(len(seats))
         self._arrivals += len(seats)
-        slots, ends = self._take(int(context_slots.sum())), context_slots.cumsum().tolist()
-        return [slots[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
-    def unseat(self, seat: int, context_slots: Ints) -> None:
-        self.used[seat] = self._held[seat] = self._context_slots[seat] = self._shared_root[seat] = 0
-        self._give_back(context_slots)
+    def unseat(self, seat: int, context: Stretch) -> None:
+        self.used[seat] = self._held[seat] = self._shared_root[seat] = 0
+        self.prompts.release(context)
 
     def may_grow(self, seats: Ints) -> Bools:
         """Of seats in order of arrival: the first, and all others that leave room for those before them."""
-        allowed = self.used[seats].cumsum() <= CROWDED * self.capacity
+        allowed = self.used[seats].cumsum() <= CROWDED * self.slots_for_nodes
         allowed[0] = True
         return allowed
 
@@ -118,9 +133,11 @@ class SlotBudget:
         self._tree.slot[nodes] = self._take(len(nodes))
         self.used += np.bincount(self._tree.seat[nodes], minlength=len(self.used))
 
-    def take_back_all_nodes(self) -> None:
+    def forget(self) -> None:
+        """After the model has lost what it held."""
         self._evict(self._tree.slot.nonzero()[0])
-        self.used[:] = self._context_slots
+        self.used[:] = 0
+        self.prompts.mark_all_unfilled()
 
     def sweep(self, held_nodes: Ints, needed: int = 0, pinned_nodes: Ints = NO_INTS) -> None:
         """Free all that no search can use. If that leaves fewer than `needed` slots free, take more from the others."""
@@ -134,8 +151,8 @@ class SlotBudget:
             self._evict(self._least_useful(held, tree.with_ancestors(pinned_nodes), needed - self.free))
         has_slot = tree.slot > 0
         tree.keep_only(held | has_slot)
-        self.used = self._context_slots + np.bincount(tree.seat[has_slot], minlength=len(self.used))
-        self._held = self._context_slots + np.bincount(tree.seat[held], minlength=len(self.used))
+        self.used = np.bincount(tree.seat[has_slot], minlength=len(self.used))
+        self._held = np.bincount(tree.seat[held], minlength=len(self.used))
         self._taken_since_sweep, self._survivors = 0, tree.size
 
     def _least_useful(self, held: Bools, pinned: Bools, lacking: int) -> Ints:
@@ -157,10 +174,13 @@ class SlotBudget:
 
     def _take(self, count: int) -> Ints:
         assert count <= self.free
-        self.free -= count
+        too_many = self.prompts.idle_slots - int(IDLE_SHARE * self.capacity)
+        if (lacking := max(count - self._unused, too_many if count else 0)) > 0:
+            self._give_back(np.array(self.prompts.evict(lacking)))
+        self._unused -= count
         self._taken_since_sweep += count
-        return self._free_slots[self.free : self.free + count][::-1].copy()
+        return self._free_slots[self._unused : self._unused + count][::-1].copy()
 
     def _give_back(self, slots: Ints) -> None:
-        self._free_slots[self.free : self.free + len(slots)] = slots[::-1]
-        self.free += len(slots)
+        self._free_slots[self._unused : self._unused + len(slots)] = slots[::-1]
+        self._unused += len(slots)
