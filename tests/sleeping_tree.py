@@ -22,7 +22,7 @@ class SleepingTree:
         self.budget = task.allowance if self.is_piece else task.searches.budget
         self.states, self.open = [], deque([(0, size)])
         self._sizes, self._chance = task.searches.exact, random.Random(task.line)
-        for earlier in task.saved:
+        for earlier in sorted(task.saved, key=lambda walk: walk.expanded)[-1:]:  # the furthest, as an engine takes
             self.states = earlier.findings["state_logprobs"].astype(int).tolist()
             starts, ends = (
                 column[earlier.tree.node].astype(int) for column in (earlier.tree.token, earlier.tree.logprob)

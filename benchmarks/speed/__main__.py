@@ -12,14 +12,15 @@ from dataclasses import replace
 import torch
 import transformers
 
-from benchmarks.speed import beams, exact, families, host, memory, precision, sharing
+from benchmarks.speed import beams, exact, families, host, memory, precision, prompts, sharing
 from benchmarks.speed.subjects import RANDOM, SHAPES, load_subject
+from distsearch.corpus import read_lines
 from distsearch.models.weights.devices import choose_device
 from distsearch.records import Decoding, Tuning
 
 HEADLINE = ("exact", "limit", "same", "lists", "narrow", "beams", "sharing", "host", "memory")
-PARTS = (*HEADLINE, "usual", "precision", "lengths", "families", "loading")
-REAL_ONLY = ("limit", "same", "narrow", "sharing", "memory")
+PARTS = (*HEADLINE, "usual", "precision", "lengths", "families", "loading", "questions", "line", "neighbour")
+REAL_ONLY = ("limit", "same", "narrow", "sharing", "memory", "questions", "line", "neighbour")
 
 
 def arguments():
@@ -101,6 +102,9 @@ def main():
         "lengths": lambda: exact.length_rules(subject(), *work(20, 3000)),
         "families": each_family,
         "loading": memory.loading,
+        "questions": lambda: prompts.questions(read_lines(options.source)),
+        "line": lambda: prompts.one_line(read_lines(options.source), options.budget or 3000),
+        "neighbour": lambda: prompts.beside_a_busy_process(subject()),
     }
     for part in options.parts:
         parts[part]()

@@ -52,6 +52,18 @@ def search(*job):
     return {record.key: record for record in _running["records"]}, seconds
 
 
+def pace(first, last, *job):
+    """Rows a second, from so many rows on until so many, or until the end."""
+    start(*job)
+    engine, marks = _running["engine"], []
+    for mark in first, last or np.inf:
+        while engine.busy and rows_of(engine) < mark:
+            engine.step()
+        marks.append((rows_of(engine), time.perf_counter()))
+    rows, seconds = np.diff(marks, axis=0)[0]
+    return rows / seconds
+
+
 def peaks(marks, *job):
     """The process's peak memory in bytes, once it has computed each of these numbers of rows."""
     start(*job)

@@ -173,7 +173,8 @@ def sized(nodes, local, **keys):
         ([(0, 0, 8)], False, {}, (0 + 1, 1, 1)),  # a bare head asks its autoscaler for a GPU
     ],
 )
-def test_workers_are_sized_to_the_machines(nodes, local, keys, workers_threads_gpus):
+def test_workers_are_sized_to_the_machines(nodes, local, keys, workers_threads_gpus, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert sized(nodes, local, **keys) == workers_threads_gpus
 
 
@@ -182,6 +183,12 @@ def test_a_cluster_is_asked_for_a_cpu_workers_memory_but_never_more_than_a_node_
     head, small, large = ({"CPU": cpus, "memory": gigabytes * 2**30} for cpus, gigabytes in ((0, 99), (8, 2), (8, 64)))
     sizing = size_workers(job, [head, small], model_bytes=2**29, sentences=100, local=False)
     assert [sizing.reserved_memory([head, node]) / 2**30 for node in (small, large)] == [2, 3]
+
+
+def test_a_worker_has_no_more_threads_than_omp_num_threads_says(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert sized([(8, 0, 64)], True, workers=1) == (1, 2, 0)
+    assert sized([(8, 0, 64)], True, workers=1, threads=4) == (1, 4, 0)
 
 
 def test_a_worker_cannot_have_one_gpu_and_a_half():

@@ -117,7 +117,7 @@ def test_running_out_of_memory_anywhere_changes_no_result(name):
                 engine.batch_size = 16
                 found += engine.step()
     assert len(found) == 9 and lists(found) == expected
-    assert {"start", "_step", "_append", "launch"} <= {code.co_name for code, _, _ in exhaustion.failed}
+    assert {"set", "_step", "_append", "launch"} <= {code.co_name for code, _, _ in exhaustion.failed}
 
 
 def test_a_halved_batch_halves_the_encoders_too_is_logged_and_grows_again(monkeypatch, caplog):

@@ -30,13 +30,16 @@ def load_model(model: ModelName | Sequence[ModelName], **options: Any) -> Search
 
     from distsearch.engines.assembly import LoadedModel
     from distsearch.models.weights.devices import configure_torch
+    from distsearch.models.weights.threads import THREADS
 
-    bound = LoadedModel(folders, decoding, tuning, preflight=[]).bind(decoding, Clips())
+    with THREADS.borrowed():
+        bound = LoadedModel(folders, decoding, tuning, preflight=[]).bind(decoding, Clips())
 
     @contextmanager
     def use_model() -> Iterator["Model"]:
-        configure_torch(bound.device, decoding.dtype, tuning.threads)
-        yield bound
+        with THREADS.borrowed():
+            configure_torch(bound.device, decoding.dtype, tuning.threads)
+            yield bound
 
     return Searcher(use_model, decoding, tuning)
 
@@ -54,6 +57,7 @@ def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
     from distsearch.models.custom import bind_custom
     from distsearch.models.live import LiveCheckpoint, evaluating
     from distsearch.models.weights.devices import configure_torch
+    from distsearch.models.weights.threads import THREADS
     from distsearch.runs.clips import Clips
 
     if hasattr(model, "next_logits"):
@@ -61,8 +65,8 @@ def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
 
         @contextmanager
         def use_custom() -> Iterator["Model"]:
-            configure_torch(bound.device, decoding.dtype, tuning.threads)
-            with evaluating(model):
+            with THREADS.borrowed(), evaluating(model):
+                configure_torch(bound.device, decoding.dtype, tuning.threads)
                 yield bound
 
         return Searcher(use_custom, decoding, tuning)

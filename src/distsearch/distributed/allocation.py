@@ -1,9 +1,9 @@
-"""The part of this machine that we were given, by Slurm or by `taskset`. Ray by itself would take all of it."""
+"""The part of this machine that we were given, by Slurm, `taskset` or a container. Ray by itself would take all of it."""
 
 import os
 from dataclasses import dataclass
 
-import psutil
+import joblib
 
 _OVERHEAD_BYTES = 3 * 2**29  # for the driver, the reducer and Ray's own processes
 
@@ -28,7 +28,7 @@ def _slurm(name: str) -> int:
 
 def own_allocation() -> Allocation:
     machine = os.cpu_count() or 1
-    cpus = len(psutil.Process().cpu_affinity()) if psutil.LINUX else machine
+    cpus = joblib.cpu_count()
     if not under_slurm():
         return Allocation(cpus if cpus < machine else None, None, None)
     # Slurm's variables count even where the site does not enforce them.

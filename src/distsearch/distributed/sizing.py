@@ -1,5 +1,6 @@
 """How large a worker is, and how many the machine or the cluster holds."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -70,6 +71,8 @@ def size_workers(job: Job, nodes: Sequence[Resources], model_bytes: int, sentenc
     else:
         fitting = max(1, sizing.capacity(nodes))
     count = min(job.workers or fitting, sentences)
-    threads = tuning.threads or max(1, min(cpus // count, _GPU_WORKER_THREADS if on_gpu else cpus))
+    stated = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0]
+    most = int(stated) if stated.isdecimal() else _GPU_WORKER_THREADS if on_gpu else cpus
+    threads = tuning.threads or max(1, min(cpus // count, most))
     # The instance is ours alone, so Ray need not count CPUs, and --workers may exceed them.
     return replace(sizing, tuning=replace(sizing.tuning, threads=threads), cpus=0, count=count)

@@ -18,11 +18,10 @@ from distsearch.models.generic.uncached import generic_logits
 from distsearch.models.model import BoundModel, DecoderPath
 from distsearch.models.probe import TOLERANCE, Probe, check_greedy, heeds_neighbours
 from distsearch.models.sizes import is_speech
-from distsearch.models.swaps import Swap, swapped
 from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.ensemble_codec import joint_codec
 from distsearch.models.text.speech import ReadClip, codec_for, local_clip
-from distsearch.models.weights.devices import choose_devices, configure_torch, place, precision
+from distsearch.models.weights.devices import choose_devices, configure_torch, place, running
 from distsearch.models.weights.faster_layers import WeightUses, faster_layers
 from distsearch.models.weights.loading import load_text_side, load_tokenizer, load_weights, quietly
 from distsearch.records import Decoding, Tuning, UserError
@@ -78,7 +77,7 @@ class Checkpoint:
         self._tolerance = TOLERANCE.get(dtype, TOLERANCE["float32"])
         self._warn = warn
         with _trying(model.config):
-            with precision(dtype), WeightUses() as uses:
+            with running(dtype), WeightUses() as uses:
                 probe = Probe(model, tokenizer)
                 if getattr(model, "is_quantized", False) and heeds_neighbours(model, probe.contexts):
                     raise UserError(
@@ -87,7 +86,7 @@ class Checkpoint:
                     )
             self._width, self._comparable = probe.width, not probe.overflows
             self._weight_bytes = sum(weight.nbytes for weight in model.parameters())  # some unpack at their first use
-            self.running = partial(_running, dtype, faster_layers(model, uses, release=owned))
+            self.running = partial(running, dtype, faster_layers(model, uses, release=owned))
             with self.running():
                 self.path: DecoderPath = self._fast_path(probe) or self._generic_path(probe)
 
@@ -153,12 +152,6 @@ class Checkpoint:
                 if probe.error(cached := CachedModel(self._model, probe.contexts[0])) <= self._tolerance:
                     return cached
         return plain
-
-
-@contextmanager
-def _running(dtype: str, layers: Sequence[Swap]) -> Iterator[None]:
-    with swapped(layers), precision(dtype):
-        yield
 
 
 def _cause(failure: Exception) -> str:

@@ -11,7 +11,7 @@ from distsearch.models.generic.prefixes import Prefix, PrefixPool
 from distsearch.models.model import BoundModel
 from distsearch.models.text.codec import with_prompt
 from distsearch.models.text.spelling import spelling_of
-from distsearch.models.weights.devices import precision
+from distsearch.models.weights.devices import running
 from distsearch.records import Context, CustomModel, Decoding, UserError
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 
@@ -60,5 +60,5 @@ def bind_custom(model: CustomModel, decoding: Decoding) -> BoundModel[CustomCode
         return logits.to("cpu", torch.float32, copy=True).contiguous()
 
     codec = CustomCodec(model, decoding)
-    cost, exact = PrefixPool.slot_cost(codec.max_length), partial(precision, "float32")
+    cost, exact = PrefixPool.slot_cost(codec.max_length), partial(running, "float32")
     return BoundModel(codec, torch.device("cpu"), cost, lambda slots, _: PrefixPool(next_logits, slots), running=exact)

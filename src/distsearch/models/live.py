@@ -16,6 +16,7 @@ from distsearch.models.swaps import configs_of, is_intercepted
 from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.speech import ReadClip
 from distsearch.models.weights.devices import configure_torch
+from distsearch.models.weights.threads import THREADS
 from distsearch.records import Decoding
 
 log = logging.getLogger(__name__)
@@ -57,8 +58,8 @@ class LiveCheckpoint:
     @contextmanager
     def use(self) -> Iterator[BoundModel[TextCodec]]:
         dtype = str(self._model.dtype).removeprefix("torch.")
-        configure_torch(self._model.device, dtype, self._threads)
-        with evaluating(self._model):
+        with THREADS.borrowed(), evaluating(self._model):
+            configure_torch(self._model.device, dtype, self._threads)
             if self._bound is None or self._bound_for is None or self._state() != self._bound_for:
                 if self._bound is not None:
                     self._bound.release()

@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from distsearch.models.swaps import Swap, swapped
+from distsearch.models.weights.threads import THREADS
 from distsearch.records import UserError
 
 
@@ -39,8 +41,8 @@ def configure_torch(device: torch.device, dtype: str, threads: int | None) -> No
     """The thread count and the current GPU."""
     if dtype == "tf32" and device.type != "cuda":
         raise UserError("tf32 needs a GPU: use --dtype float32 or bfloat16")
-    if threads:
-        torch.set_num_threads(threads)
+    if threads or device.type == "cpu":
+        THREADS.limit(threads)
     if device.type == "cuda":
         torch.cuda.set_device(device)
 
@@ -58,6 +60,14 @@ def precision(dtype: str) -> Iterator[None]:
     finally:
         for switch, value in before:
             switch.fp32_precision = value
+
+
+@contextmanager
+def running(dtype: str, layers: Sequence[Swap] = ()) -> Iterator[None]:
+    """Around each use of a model, with the stand-ins for its layers."""
+    THREADS.give_way()
+    with swapped(layers), precision(dtype):
+        yield
 
 
 def upload(tensor: Tensor, device: torch.device) -> Tensor:
