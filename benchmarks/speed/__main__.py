@@ -12,15 +12,15 @@ from dataclasses import replace
 import torch
 import transformers
 
-from benchmarks.speed import beams, exact, families, host, memory, precision, prompts, sharing
+from benchmarks.speed import beams, exact, families, few_shot, host, memory, precision, prompts, sharing
 from benchmarks.speed.subjects import RANDOM, SHAPES, load_subject
 from distsearch.corpus import read_lines
 from distsearch.models.weights.devices import choose_device
 from distsearch.records import Decoding, Tuning
 
-HEADLINE = ("exact", "limit", "same", "lists", "narrow", "beams", "sharing", "host", "memory")
-PARTS = (*HEADLINE, "usual", "precision", "lengths", "families", "loading", "questions", "line", "neighbour")
-REAL_ONLY = ("limit", "same", "narrow", "sharing", "memory", "questions", "line", "neighbour")
+HEADLINE = ("exact", "release", "same", "lists", "narrow", "beams", "sharing", "host", "memory")
+PARTS = (*HEADLINE, "usual", "precision", "lengths", "families", "loading", "questions", "line", "few-shot", "neighbour")
+REAL_ONLY = ("release", "same", "narrow", "sharing", "memory", "questions", "line", "few-shot", "neighbour")
 
 
 def arguments():
@@ -88,7 +88,7 @@ def main():
     parts = {
         "exact": lambda: exact.compare(subject(), *work(200, 10_000), turn=3.0 if on_gpu else 30.0),
         "lists": lambda: exact.long_lists(subject(), *work(30, 10_000)),
-        "limit": lambda: exact.against_last_release(subject(), *work(200, 10_000), turns=3 * options.rounds),
+        "release": lambda: exact.against_last_release(subject(), *work(40, 3000)),
         "same": lambda: exact.same_results(subject(), *work(40, 3000)),
         "narrow": narrow_beams,
         "usual": lambda: beams.usual(subject(), options.sentences or (2000 if on_gpu else 200)),
@@ -104,6 +104,7 @@ def main():
         "loading": memory.loading,
         "questions": lambda: prompts.questions(read_lines(options.source)),
         "line": lambda: prompts.one_line(read_lines(options.source), options.budget or 3000),
+        "few-shot": lambda: few_shot.compare(read_lines(options.source)),
         "neighbour": lambda: prompts.beside_a_busy_process(subject()),
     }
     for part in options.parts:

@@ -3,8 +3,10 @@
 import random
 import time
 
+import numpy as np
+
 from benchmarks.speed import contender
-from benchmarks.speed.limit import Limit
+from benchmarks.speed.limit import Limit, peak_flops
 from benchmarks.speed.release import VERSION, last_release
 from benchmarks.speed.timing import now, ratios, show, spread, timed
 from tests.plain_search import PlainSearch
@@ -43,6 +45,8 @@ def compare(subject, sentences, budget, size=1, turn=30.0, turns=None, plain_bud
     show(f"matrix products alone, rows a second at {limit.batch_size} rows", f"{limit_pace:,.0f}")
     show("times Algorithm 1", f"{pace / plain_pace:.1f}; by turn {spread(ratios(ours, plain))}")
     show("share of the matrix limit", f"{pace / limit_pace:.0%}; by turn {spread(ratios(ours, limits), '.0%')}")
+    flops, peak = pace * limit.flops_per_row, peak_flops(subject.model.device)
+    show("share of the measured peak", f"{flops / peak:.0%} ({flops / 1e9:,.0f} of {peak / 1e9:,.0f} GFLOPS)")
     show("batch fill", f"{engine.counters.rows / engine.counters.offered_rows:.0%}")
     floors = {record.line: record.floor for record in records if record.status == "proven"}
     if floors:
@@ -53,20 +57,18 @@ def compare(subject, sentences, budget, size=1, turn=30.0, turns=None, plain_bud
         show(f"the same for Algorithm 1, on the {len(both)} that it proved", f"{plain_pace / plain_waste:,.1f}")
 
 
-def against_last_release(subject, sentences, budget, turns, turn=4.0):
-    """Both search the same sentences in turns, and the limit is measured between. The first turns fill the batch."""
-    print(f"{subject.name}: exact 1 against {VERSION}, {turns} turns of {turn:.0f} s, budget {budget:,}")
-    job = subject.job(sentences, exact=(1,), budget=budget)
-    limit, shares = Limit(subject), {"": [], f", {VERSION}": []}
+def against_last_release(subject, sentences, budget, turn=2.0):
+    """Both do the whole job, in turns."""
+    print(f"{subject.name}: exact 1 of {sentences} sentences against {VERSION}, budget {budget:,}")
+    job, turns = subject.job(sentences, exact=(1,), budget=budget), []
     with last_release() as call:
         contender.start(*job)
         call(contender.start, *job)
-        for number in range(-2, turns):
-            ours, pace, theirs = contender.turn(turn), limit.measure(repeats=4), call(contender.turn, turn)
-            for found, (rows, seconds) in zip(shares.values(), (ours, theirs), strict=True):
-                found += [rows / seconds / pace] * (number >= 0 and rows > 0)
-    for who, found in shares.items():
-        show("share of the matrix limit" + who, spread(found, ".0%"))
+        while not turns or any(rows for rows, _ in turns[-1]):
+            turns.append((contender.turn(turn), call(contender.turn, turn)))
+    (rows, seconds), (their_rows, their_seconds) = np.sum(turns, axis=0)
+    show(f"times as fast as {VERSION}", f"{their_seconds / seconds:.2f} ({seconds:.0f} s against {their_seconds:.0f} s)")
+    show("rows over theirs", f"{rows / their_rows:.3f}")
 
 
 def same_results(subject, sentences, budget):

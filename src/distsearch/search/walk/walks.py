@@ -20,6 +20,7 @@ from distsearch.search.walk.open_nodes import Entries, OpenNodes
 from distsearch.search.walk.saving import Saving
 
 MIN_WIDTH, USUAL_WIDTH = 4, 8  # rows under way
+LONE_STATES_PER_ROW = 4  # a walk with the batch to itself widens sooner, as a narrow step costs nearly a wide one's time
 OPEN_NODES_PER_ROW = 64  # beyond this, scanning the open nodes costs more than best-first order saves
 MAX_OPEN = 200_000  # of a walk that adds up, and so cannot go depth first to save room
 SPARE_SLOTS_PER_ROW = 8  # in a crowded pool
@@ -232,7 +233,8 @@ class Walks:
     def _counts(self, seats: Bools) -> Ints:
         """How many states each seat may ask for, unless it dives. Begins the dives that are due."""
         pool, ledger, dives = self._fetcher.pool, self._ledger, self._dives
-        width = np.minimum(np.maximum(ledger.expanded // ledger.states_per_row, MIN_WIDTH), self._max_width)
+        per_row = ledger.states_per_row if len(ledger.walks) > 1 else LONE_STATES_PER_ROW
+        width = np.minimum(np.maximum(ledger.expanded // per_row, MIN_WIDTH), self._max_width)
         under_way, roomy = np.bincount(self._open.asked.seat, minlength=self._seats), seats
         if pool.crowded:
             # What many workers have left open may be far larger than the pool. Its nodes take slots in turn.
