@@ -56,7 +56,7 @@ replicate-wide: replicate
 
 # Job files look in ./data, so a folder elsewhere is linked there.
 data-folder:
-	@test -d "$(DATA)" || { echo "$(DATA) is not a folder; give DATA=FOLDER (docs/data.md lists its files)"; exit 2; }
+	@test -d "$(DATA)" || { echo "$(DATA) is not a folder; give DATA=FOLDER (docs/studies/data.md lists its files)"; exit 2; }
 	@test "$(DATA)" -ef data || { rm -f data && ln -s "$$(cd "$(DATA)" && pwd -P)" data; }
 
 # For a GPU host as it is: needs torch, triton, transformers, pytest and hypothesis, but no Ray, data or network.

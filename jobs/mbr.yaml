@@ -1,4 +1,4 @@
-# MBR beside the beams and the mode, for docs/sampling.md. docs/data.md says where the test set comes from.
+# MBR beside the beams and the mode, for docs/sampling.md. docs/studies/data.md says where the test set comes from.
 output: ../runs/mbr
 systems:
   plain:

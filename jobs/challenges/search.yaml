@@ -1,4 +1,4 @@
-# The study of docs/challenges.md, English to German. `make challenges` first trains the models of train.yaml.
+# The study of docs/studies/challenges.md, English to German. `make challenges` first trains the models of train.yaml.
 output: ../../runs/challenges
 systems:
   captions:

@@ -1,4 +1,4 @@
-# The paper's Transformer on WMT19 German to English. docs/data.md says where to get the training text.
+# The paper's Transformer on WMT19 German to English. docs/studies/data.md says where to get the training text.
 output: ../../runs/models/de-en
 preset: paper
 source: ../../data/wmt19-train/de-en.de

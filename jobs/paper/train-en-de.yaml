@@ -1,4 +1,4 @@
-# The paper's Transformer on WMT19 English to German. docs/data.md says where to get the training text.
+# The paper's Transformer on WMT19 English to German. docs/studies/data.md says where to get the training text.
 output: ../../runs/models/en-de
 preset: paper
 source: ../../data/wmt19-train/de-en.en

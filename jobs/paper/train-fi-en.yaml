@@ -1,4 +1,4 @@
-# The paper's Transformer on WMT19 Finnish to English. docs/data.md says where to get the training text.
+# The paper's Transformer on WMT19 Finnish to English. docs/studies/data.md says where to get the training text.
 output: ../../runs/models/fi-en
 preset: paper
 source: ../../data/wmt19-train/fi-en.fi

@@ -1,4 +1,4 @@
-# The paper's Transformer for English grammar correction, in three stages. docs/data.md says where to get the text.
+# The paper's Transformer for English grammar correction, in three stages. docs/studies/data.md says where to get the text.
 output: ../../runs/models/gec
 preset: paper
 vocabulary: google-t5/t5-small
