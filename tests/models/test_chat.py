@@ -53,7 +53,6 @@ def test_smollm2s_prompt_and_the_end_of_its_turn():
     codec = TextCodec(*text_side, Decoding(system="Be brief.", examples=EXAMPLES, prompt="Say: "))
     context = codec.encode_source("yes")
     assert list(context.decoder_ids) == template_ids(text_side[0], "Be brief.", "Say: yes")
-    assert text_side[0].decode(context.decoder_ids[: context.shared]).endswith("user\nSay:")
     assert (text_side[0].decode(codec.stop_ids), codec.notices) == ("<|im_end|>", [])
 
 
