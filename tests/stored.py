@@ -1,7 +1,8 @@
 """Runs written straight to a store, for tests and benchmarks of what reads them."""
 
 from distsearch.records import Decoding, Hypothesis, Record, Searches
-from distsearch.runs.manifest import CONVENTIONS, Manifest, StoredSetup, format_ranges, write_manifest, write_test_set
+from distsearch.runs.conventions import CONVENTIONS
+from distsearch.runs.manifest import Manifest, StoredSetup, format_ranges, write_manifest, write_test_set
 from distsearch.runs.parts import write_part
 from distsearch.runs.storage import Storage
 

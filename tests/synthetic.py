@@ -166,7 +166,7 @@ class Sleepers:
     def identify(self, model, revision):
         return ModelIdentity(None, {"weights": model}, 0)
 
-    def preflight(self, setup, sources):
+    def preflight(self, setup, tasks):
         return []
 
     def subwords(self, setup, sources):

@@ -3,7 +3,7 @@
 The names below are the whole public API (docs/api.md). Submodules are private and may change in any release.
 """
 
-from distsearch.api import Searcher, SentenceResult, load_model, read_run, run_job, wrap_model
+from distsearch.api import Searcher, SentenceResult, harness_model, load_model, read_run, run_job, wrap_model
 from distsearch.records import CustomModel, Hypothesis, Record, UserError
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "Searcher",
     "SentenceResult",
     "UserError",
+    "harness_model",
     "load_model",
     "read_run",
     "run_job",

@@ -10,7 +10,9 @@ import torch
 import transformers
 
 from distsearch.audit.sieve import sift
-from distsearch.audit.space import SearchSpace, whole_match
+from distsearch.audit.prospects import Prospects
+from distsearch.audit.space import SearchSpace
+from distsearch.constraints.constraint import Pattern
 from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.ensemble_codec import EnsembleCodec
 from distsearch.models.weights.loading import load_text_side
@@ -78,7 +80,7 @@ def test_other_search_spaces_raise_no_alarm(save, keys, tmp_path):
 @pytest.mark.parametrize("pattern", ["é+a", "a?é{2}|b", "(?:ab|é)*?c", ".é", "[^a]b", "a é"])
 def test_the_walk_prunes_no_prefix_of_a_match(pattern, model):
     codec = TextCodec(*load_text_side(model), Decoding(max_length=5))
-    space = SearchSpace(codec, 1, 5, False, whole_match(pattern))
+    space = SearchSpace(codec, 1, 5, False, Prospects(Pattern(pattern)))
     prefixes = [ids for length in range(5) for ids in product(range(4, 14), repeat=length)]
     matches = [ids for ids in prefixes if space.holds((*ids, EOS))]
     assert any(9 in ids for ids in matches)  # the second byte of é, on its own
@@ -96,7 +98,7 @@ def test_the_walk_prunes_no_prefix_of_a_match(pattern, model):
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "distilbert/distilgpt2"])
 def test_a_few_trials_sift_a_real_vocabulary_as_all_of_them_do(name):
     codec = TextCodec(*load_text_side(fetch_model(name).folder), Decoding())
-    space = SearchSpace(codec, 1, 20, False, whole_match("Gute Nacht|Grüße"))
+    space = SearchSpace(codec, 1, 20, False, Prospects(Pattern("Gute Nacht|Grüße")))
     for prefix in ((), codec.encode_output("a", "Gr")[:-1]):
         logprobs = torch.zeros(max(codec.output_ids) + 1, dtype=torch.float64)
         assert sift(space, prefix, logprobs, 0) < len(logprobs) / 5
@@ -111,7 +113,7 @@ def test_a_stop_token_of_one_member_sifts_out_no_token_that_starts_like_it(model
     generation.eos_token_id = [EOS, a]
     members = [TextCodec(*load_text_side(model), Decoding()), TextCodec(tokenizer, config, generation, Decoding())]
     logprobs = torch.zeros(14, dtype=torch.float64)
-    sift(SearchSpace(EnsembleCodec(members), 1, 5, False, whole_match("ab")), (), logprobs, 0)
+    sift(SearchSpace(EnsembleCodec(members), 1, 5, False, Prospects(Pattern("ab"))), (), logprobs, 0)
     assert logprobs[[a, ab]].tolist() == [-math.inf, 0]
 
 

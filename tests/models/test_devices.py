@@ -37,7 +37,9 @@ def lists(records):
 
 def tasks(**searches):
     lines = enumerate(SOURCES, 1)
-    return [Task(line=n, source=text, searches=Searches(**searches), reference_texts=(text[0],)) for n, text in lines]
+    return [
+        Task(line=n, source=text, searches=Searches(**searches), fields={"reference": text[0]}) for n, text in lines
+    ]
 
 
 def engine_on(model, decoding):

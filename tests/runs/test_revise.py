@@ -144,7 +144,7 @@ def test_a_pattern_that_names_the_references_gets_them_all_and_holds_them_fixed(
         revise(pattern="{reference}")
     revise(record(1), pattern="{reference}", references=["reference", "second"])
     tasks = stream_tasks(Run("run"), revise(pattern="{reference}"))
-    assert [task.reference_texts for task in tasks] == [("2", "two"), ("3", "three"), ("4", "four")]
+    assert [task.fields["reference"] for task in tasks] == [("2", "two"), ("3", "three"), ("4", "four")]
     (tmp_path / "second").write_text("1\n2\nIII\n4\n")
     for references, line in [(["reference", "second"], 3), (["reference"], 1)]:
         with pytest.raises(UserError, match=f"references in its pattern changed, first at line {line}"):

@@ -67,7 +67,8 @@ def test_a_question_is_of_one_line_with_its_references_and_its_clip_whatever_the
         audio = StoredAudio(folder=".", digests=digests)
         return key(audio=audio, fingerprint={"weights": "1", "audio": str(digests), "source": str(digests)})
 
-    lines = ({"setup": "b"}, {"line": 2}, {"source": "y"}, {"reference_texts": ("y",)}, {"reference_texts": ("z",)})
+    lines = ({"setup": "b"}, {"line": 2}, {"source": "y"}, {"fields": {"a": "y"}}, {"fields": {"a": "z"}})
+    lines += ({"choices": ("y",)}, {"terms": ("y",)}, {"terms": ()})
     others = [key(replace(TASK, **change)) for change in lines] + [key(fingerprint={}), key(conventions=9)]
     assert len({QUESTION, heard(x="1"), heard(x="2"), *others}) == 3 + len(others)
     assert heard(x="1") == heard(x="1", y="3")

@@ -46,7 +46,7 @@ class World:
     def decode(self, token_ids):
         return " ".join(str(token) for token in token_ids if token >= self.stops)
 
-    def spelling(self, context):
+    def spelling(self, source):
         names = {token: "" for token in range(self.stops, self.vocabulary) if token != self.padding}
         texts = [{token: f"{space}{token}".encode() for token in names} for space in ("", " ")]
         return Spelling(*(each | dict.fromkeys(self.stop_ids, b"") for each in texts), self.stop_ids)
@@ -187,7 +187,7 @@ def assert_claims_hold(record, truth, size, longest, penalty, epsilon=EPSILON):
 
 
 def narrowed(truth, matches, continue_prefix):
-    """The part of a search space with no minimum length that a constraint leaves. It says nothing of `cut_off`."""
+    """The part of a search space that a constraint leaves. It says nothing of `cut_off`."""
     outputs = {tokens: logprob for tokens, logprob in truth.outputs.items() if matches(tokens)}
     prefixes = {(): 0.0}
     for prefix in sorted({tokens[:end] for tokens in outputs for end in range(1, len(tokens))}, key=len):

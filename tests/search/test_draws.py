@@ -214,5 +214,3 @@ def test_what_cannot_be_done_is_refused():
         Searches(mbr=True)
     with pytest.raises(UserError, match="at most 1,024, not 1,025"):
         Searches(draws=(4, 1025), mbr=True)
-    with pytest.raises(UserError, match="under a constraint"):
-        Searches(draws=(4,)).require_fit(Decoding(pattern="a"))

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from distsearch.constraints import regex_of
-from distsearch.constraints.automaton import Automaton
+from distsearch.constraints.constraint import Pattern
 from distsearch.records import Decoding
 from distsearch.search.objectives import probability
 from tests.search.synthetic import SlotReader, World, assert_bounds_hold, continuations, engine_for, run, tasks_for
@@ -151,4 +150,4 @@ def test_a_wide_pattern_of_unlikely_texts_goes_on_until_its_first_is_certain():
     ],
 )
 def test_a_constraint_knows_its_texts_if_they_are_few(pattern, texts):
-    assert Automaton(regex_of(Decoding(pattern=pattern))).texts == texts
+    assert Pattern(pattern).texts == texts

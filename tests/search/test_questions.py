@@ -47,7 +47,7 @@ def test_lists_floors_and_bounds_are_true(case, pattern, open_ended, budget, tol
     world, decoding, machine = case
     decoding = replace(decoding, pattern=pattern, open_ended=open_ended, tolerance=tolerance)
     if pattern:  # the floor counts what could become a match by its text, even if the model then allows no way there
-        world, decoding = replace(world, style=world.style.replace("holes", "smooth")), replace(decoding, min_length=1)
+        world = replace(world, style=world.style.replace("holes", "smooth"))
     tasks = tasks_for(["1", "2"], exact=[1, 6], beams=[2], probability=True, budget=budget)
     records = run(engine_for(world, decoding, **machine), [replace(task, references=((1, "1 1"),)) for task in tasks])
     for line in (1, 2):
@@ -64,12 +64,12 @@ def test_lists_floors_and_bounds_are_true(case, pattern, open_ended, budget, tol
 
 
 @settings(max_examples=50)
-@given(cases(styles=("smooth",)), st.sampled_from([None, *PATTERNS]), st.booleans())
+@given(cases(styles=("smooth",)), st.sampled_from([None, *PATTERNS[2:]]), st.booleans())
 def test_a_beam_ranks_only_what_can_become_a_match(case, pattern, open_ended):
     world, decoding, machine = case
-    decoding = replace(decoding, pattern=pattern, open_ended=open_ended, min_length=1)
+    decoding = replace(decoding, pattern=pattern, open_ended=open_ended)
     children = partial(continuations, world, "1")
-    outputs = enumerate_all(children, world.stop_ids, 1, world.max_length, open_ended).outputs
+    outputs = enumerate_all(children, world.stop_ids, decoding.min_length, world.max_length, open_ended).outputs
     allowed = {tokens[:end] for tokens in filter(matcher(world, pattern), outputs) for end in range(len(tokens) + 1)}
 
     def allowed_children(prefix, logprob):
@@ -105,7 +105,7 @@ def test_a_match_that_only_the_length_limit_hides_is_capped(pattern, capped):
 def test_each_line_has_the_pattern_of_its_own_references():
     world, searches = World(), Searches(probability=True)
     texts = {1: ("1 2", "3"), 2: ("2 2 ",), 3: (), 4: ("1.2",)}
-    tasks = [Task(line=line, source="1", searches=searches, reference_texts=own) for line, own in texts.items()]
+    tasks = [Task(line=line, source="1", searches=searches, fields={"reference": own}) for line, own in texts.items()]
     records = run(engine_for(world, Decoding(pattern="{reference}", tolerance=0)), tasks)
     outputs = truth_of(world, "1", 1, world.max_length).outputs
     chances = [math.exp(outputs[1, 2, 0]) + math.exp(outputs[3, 0]), math.exp(outputs[2, 2, 0]), 0]

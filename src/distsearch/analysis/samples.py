@@ -24,8 +24,9 @@ class Sample(NamedTuple):
         """Past MAX_TEXTS draws, it takes the texts at even steps through the list, which gives each its fair chance."""
         outputs, chance = record.hypotheses, random.Random(record.line)
         counts = np.array([output.count for output in outputs])
-        kept = min(MAX_TEXTS, record.size)
-        draws = (np.arange(kept) * record.size + chance.randrange(record.size)) // kept
+        total = int(counts.sum())  # under a constraint, the budget may have left fewer than the size
+        kept = min(MAX_TEXTS, total)
+        draws = (np.arange(kept) * total + chance.randrange(total)) // kept
         texts = [outputs[place].text for place in counts.cumsum().searchsorted(draws, side="right")]
         chance.shuffle(texts)
         table = [(output.logprob, len(output.token_ids), is_empty(output)) for output in outputs]

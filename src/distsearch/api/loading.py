@@ -3,11 +3,13 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from distsearch.api.arguments import given_options
 from distsearch.api.searcher import Searcher
 from distsearch.records import Decoding, Tuning, UserError
+from distsearch.records.options import declared, require_within
 
 if TYPE_CHECKING:
     from distsearch.search.protocol import Model
@@ -71,6 +73,29 @@ def wrap_model(model: Any, tokenizer: Any = None, **options: Any) -> Searcher:
     return Searcher(LiveCheckpoint(model, tokenizer, decoding, tuning.threads, Clips().read).use, decoding, tuning)
 
 
+def harness_model(model: ModelName, *, max_length: int | None = None, **options: Any) -> Any:
+    """An `lm_eval.api.model.LM`. As in the harness, `max_length` counts a prompt and its continuation together.
+
+    `options` are `dtype`, `chat_option`, and the job keys that say how an engine uses its machine.
+    """
+    from distsearch.runs.checkpoints import fetch_model
+
+    known = ["dtype", "chat_option", *declared(Tuning)]
+    if unknown := sorted(options.keys() - known):
+        raise UserError(f"the harness's tasks decide {unknown[0]}; the options are max_length, {', '.join(known)}")
+    if not isinstance(model, str | os.PathLike):
+        raise UserError("harness_model takes one model: a Hugging Face name, a folder or an s3:// prefix")
+    require_within("max_length", max_length, 2)
+    if not find_spec("lm_eval"):
+        raise UserError("harness_model needs lm-eval: pip install 'distsearch[harness]'")
+    from distsearch.api.harness import HarnessModel
+
+    return HarnessModel(fetch_model(os.fspath(model)).folder, os.fspath(model), *_settings(options), max_length)
+
+
 def _settings(options: dict[str, Any]) -> tuple[Decoding, Tuning]:
     given = given_options(options, Decoding, Tuning)
-    return given.build(Decoding), given.build(Tuning)
+    decoding = given.build(Decoding)
+    if given.line_files(decoding).choices:
+        raise UserError("that file has choices for each line; pass those to search(..., choices=[[...], ...])")
+    return decoding, given.build(Tuning)

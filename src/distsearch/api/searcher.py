@@ -1,13 +1,14 @@
 """Searching sentences in this process."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from distsearch.api.arguments import given_options
 from distsearch.records import Decoding, Record, Searches, Task, Tuning, UserError
+from distsearch.records.fields import REFERENCE, require_names_used
 from distsearch.records.options import declared
 from distsearch.records.settings import refuse_unread
 
@@ -32,6 +33,32 @@ class SentenceResult:
     probability: dict[int, Record] = field(default_factory=dict)
 
 
+def _cells(name: str, given: Iterable[Any], count: int, *, may_be_texts: bool = False) -> list[Any]:
+    """One tuple of texts for each sentence, or a text where that may be."""
+    is_column = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    cells = (
+        [cell if isinstance(cell, str) or not isinstance(cell, Iterable) else tuple(cell) for cell in given]
+        if is_column
+        else []
+    )
+
+    def fits(cell: Any) -> bool:
+        return (
+            all(isinstance(text, str) for text in cell)
+            if isinstance(cell, tuple)
+            else may_be_texts and isinstance(cell, str)
+        )
+
+    if not is_column or len(cells) != count or not all(map(fits, cells)):
+        each = (
+            "one text or list of texts"
+            if may_be_texts
+            else f"one list of {'outputs' if name == 'references' else 'texts'}"
+        )
+        raise UserError(f"{name} must hold {each} for each of the {count} sentences")
+    return cells
+
+
 class Searcher:
     """A model with its prompt and length rules. Get one from `load_model` or `wrap_model`."""
 
@@ -54,38 +81,55 @@ class Searcher:
         beams: int | Iterable[int] = (),
         lengths: int | Iterable[int] = (),
         references: Sequence[Sequence[str]] | None = None,
+        fields: Mapping[str, Sequence[str | Sequence[str]]] | None = None,
+        choices: Sequence[Sequence[str]] | None = None,
+        terms: Sequence[Sequence[str]] | None = None,
         budget: int = Searches.budget,
         **options: Any,
     ) -> list[SentenceResult]:
         """Run the named searches, or with none the exact mode, on all sentences at once. Results keep their order.
 
         `references` holds, for each sentence, the outputs whose logprob is wanted. They are also what {reference}
-        stands for in a pattern. `options` are the other job keys that choose searches.
+        stands for. Each field, `choices` and `terms` have one entry for each sentence too. `options` are the other job
+        keys that choose searches.
         """
         if isinstance(sentences, str):
             raise UserError("search takes a list of sentences: for one, pass [sentence]")
         sources = list(sentences)
         named = {"exact": exact, "beams": beams, "lengths": lengths, "budget": budget}
         searches = given_options(named | options, Searches).build(Searches)
-        searches.require_fit(self._decoding)
-        in_pattern = self._decoding.needs_references
-        if in_pattern and references is None:
-            raise UserError("the pattern holds {reference}; pass references, one list for each sentence")
-        if (references is None or in_pattern) and not searches.wanted():
+        is_field = REFERENCE in self._decoding.field_names
+        if is_field and references is None:
+            raise UserError("the prompt or pattern holds {reference}; pass references, one list for each sentence")
+        if (references is None or is_field) and not searches.wanted():
             searches = replace(searches, exact=(1,))
-        references = [()] * len(sources) if references is None else references
-        if len(references) != len(sources) or any(isinstance(texts, str) for texts in references):
-            raise UserError(f"references must hold one list of outputs for each of the {len(sources)} sentences")
+        require_names_used(fields or (), self._decoding.field_names)
+        count = len(sources)
+        own = {
+            name: _cells(f"the field {name}", cells, count, may_be_texts=True) for name, cells in (fields or {}).items()
+        }
+        references = [()] * count if references is None else _cells("references", references, count)
+        lists = {
+            name: _cells(name, cells, count)
+            for name, cells in (("choices", choices), ("terms", terms))
+            if cells is not None
+        }
         tasks = [
             Task(
-                line=line,
+                line=index + 1,
                 source=source,
                 searches=searches,
-                references=tuple(enumerate(texts, 1)),
-                reference_texts=tuple(texts) if in_pattern else (),
+                references=tuple(enumerate(references[index], 1)),
+                fields={
+                    name: cells[index] for name, cells in (own | {REFERENCE: references} if is_field else own).items()
+                },
+                choices=lists["choices"][index] if "choices" in lists else None,
+                terms=lists["terms"][index] if "terms" in lists else None,
             )
-            for line, (source, texts) in enumerate(zip(sources, references, strict=True), 1)
+            for index, source in enumerate(sources)
         ]
+        for task in tasks[:1]:
+            task.require_one_constraint(self._decoding)
         self._require_options_read(tasks)
         results = [SentenceResult(source) for source in sources]
         for record in sorted(self._run(tasks), key=lambda record: record.key):
@@ -109,6 +153,8 @@ class Searcher:
             engine = self._idle[1] if self._idle and self._idle[0] is model else None
             self._idle = None
             engine = engine or assemble(model, self._decoding, self._tuning)
+            for warning in engine.warnings(tasks):
+                log.warning("%s", warning)
             records = list(engine.run(tasks))
             self._idle = model, engine
             return records

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from distsearch.audit.line import EXACTLY, Line, Skip
 from distsearch.audit.plain import Ids
 from distsearch.audit.space import SearchSpace
+from distsearch.constraints.constraint import Choices
 from distsearch.records import SEARCH_ERROR_TOLERANCE, Record, Unsearchable
 
 LISTED_TEXTS = 100
@@ -71,7 +72,8 @@ def _leads(record: Record) -> list[float]:
 
 
 def choices_are_listed(line: Line, record: Record) -> Iterator[str]:
-    choices, codec = {choice.strip() for choice in line.decoding.choices or ()}, line.model.codec
+    constraint, codec = line.prospects and line.prospects.constraint, line.model.codec
+    choices = constraint.choices if isinstance(constraint, Choices) else frozenset()
     unlisted = choices - {output.text for output in record.hypotheses}
     for choice in sorted(unlisted) if record.status == "proven" and len(choices) <= LISTED_TEXTS else ():
         with suppress(Unsearchable):
@@ -104,7 +106,7 @@ def a_walk_finds_the_same_bounds(line: Line, record: Record) -> Iterator[str]:
 def _walk(line: Line, cutoff: float, space: SearchSpace) -> _Walked:
     by_text: dict[str, float] = defaultdict(float)
     outputs, passed_over, doubtful, states = [], 0.0, 0.0, 0
-    for visit in line.visits(cutoff, space, sifted=bool(space.constraint)):
+    for visit in line.visits(cutoff, space, sifted=bool(space.prospects)):
         if (states := states + len(visit.prefixes)) > line.max_states:
             raise line.too_long()
         passed_over += visit.passed_over

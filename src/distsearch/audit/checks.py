@@ -26,7 +26,7 @@ def reference_is_the_test_sets(line: Line, record: Record) -> Iterator[str]:
         yield "the test set has no such reference"
         return
     expected = line.model.codec.encode_output(record.source, line.references[record.size])
-    if [output.token_ids for output in record.hypotheses] != [expected]:
+    if [output.token_ids for output in record.hypotheses] != [expected if line.references_stop else expected[:-1]]:
         yield "its tokens are not those of the test set's reference"
 
 
@@ -123,7 +123,7 @@ def no_output_is_missing(line: Line, record: Record) -> Iterator[str]:
         most += sum(logprob > cutoff - doubt for logprob in visit.prefixes)
         if most > line.max_states:
             raise line.too_long()
-    if space.constraint:  # the run may also leave out a prefix that has no room left to become a match
+    if space.prospects:  # the run may also leave out a prefix that has no room left to become a match
         fewest = 0
     if complete and not (record.floor is not None and fewest <= record.floor <= most):
         yield f"its floor is {record.floor}, but {fewest if fewest == most else f'{fewest} to {most}'} prefixes beat γ"

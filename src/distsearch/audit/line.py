@@ -3,14 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
 
 from distsearch.audit.plain import Ids, Plain
+from distsearch.audit.prospects import Prospects
 from distsearch.audit.rounding import tolerance
-from distsearch.audit.space import SearchSpace, whole_match
+from distsearch.audit.space import SearchSpace
 from distsearch.audit.walk import Visit, walk
-from distsearch.constraints import regex_of
 from distsearch.records import Decoding, Record
 from distsearch.records.kinds import search_kind
 
@@ -32,6 +30,8 @@ class Line:
     references: Mapping[int, str]  # by number
     records: Sequence[Record]
     max_states: int
+    prospects: Prospects | None = None  # under a constraint
+    references_stop: bool = True  # a scored reference ends with a stop token
     _rescored: dict[Ids, tuple[float, float]] = field(default_factory=dict)
     _walked: dict[tuple[SearchSpace, bool], tuple[float, list[Visit]]] = field(default_factory=dict)
 
@@ -72,10 +72,4 @@ class Line:
         longest = cap
         if search_kind(record.search).size_is_length:
             shortest, longest = max(shortest, record.size), min(cap, record.size)
-        return SearchSpace(self.model.codec, shortest, longest, rules.open_ended and longest == cap, self._constraint)
-
-    @cached_property
-    def _constraint(self) -> Any:
-        if not self.decoding.constrained:
-            return None
-        return whole_match(regex_of(self.decoding, tuple(self.references.values())))
+        return SearchSpace(self.model.codec, shortest, longest, rules.open_ended and longest == cap, self.prospects)

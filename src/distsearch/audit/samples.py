@@ -17,7 +17,8 @@ def counts_add_up(line: Line, record: Record) -> Iterator[str]:
     counts = [output.count or 0 for output in record.hypotheses]
     if min(counts, default=1) < 1:
         yield f"entry {counts.index(min(counts)) + 1} was never drawn"
-    if sum(counts) != record.size:
+    is_short = record.status == "budget" and line.prospects is not None
+    if not (sum(counts) < record.size if is_short else sum(counts) == record.size):
         yield f"its counts sum to {sum(counts)}, not {record.size}"
 
 
@@ -29,7 +30,7 @@ def scores_are_mean_chrf(line: Line, record: Record) -> Iterator[str]:
         raise Skip(f"its chrF takes more than {most:,} pairs of texts; raise --max-states")
     against = [(CHRF(references=[[text]]), count) for text, count in drawn.items()]  # each is split into n-grams once
     means = {
-        text: math.fsum(count * metric.corpus_score([text], None).score for metric, count in against) / record.size
+        text: math.fsum(count * metric.corpus_score([text], None).score for metric, count in against) / drawn.total()
         for text in drawn
     }
     for rank, output in enumerate(record.hypotheses, 1):

@@ -5,6 +5,7 @@ If a token cannot match, neither can one whose text starts with that token's tex
 """
 
 from bisect import bisect_right
+from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import itemgetter
 
@@ -25,7 +26,7 @@ def sift(space: SearchSpace, prefix: Ids, logprobs: Tensor, least: float) -> int
 
     A group with no more probability than `least` is not worth a trial, and stays.
     """
-    tokens, ends = _groups(space.codec, space.text_codec.vocabulary)
+    tokens, ends = _groups(_ByVocabulary(space.codec, space.text_codec.vocabulary))
     sums = functional.pad(logprobs[tokens].exp().cumsum(0), (1, 0))
     places = (sums[ends] - sums[:-1] > least).nonzero()[:, 0]
     is_out, settled, trials = np.zeros(len(tokens), bool), 0, 0
@@ -38,9 +39,18 @@ def sift(space: SearchSpace, prefix: Ids, logprobs: Tensor, least: float) -> int
     return trials
 
 
+@dataclass(frozen=True)
+class _ByVocabulary:
+    """Lines with fields have codecs of their own, which all write alike."""
+
+    codec: TextCodec | EnsembleCodec = field(compare=False)
+    vocabulary: OutputVocabulary
+
+
 @lru_cache(maxsize=1)
-def _groups(codec: TextCodec | EnsembleCodec, vocabulary: OutputVocabulary) -> tuple[Tensor, Tensor]:
+def _groups(key: _ByVocabulary) -> tuple[Tensor, Tensor]:
     """The tokens in an order in which each one's group follows it, and the place where each group ends."""
+    codec, vocabulary = key.codec, key.vocabulary
     stop, special = codec.stop_ids[0], vocabulary.marker_ids.union(codec.stop_ids)
     # A text's first token may be written differently, so each token is read after another.
     ordinary = sorted(codec.output_ids - special)

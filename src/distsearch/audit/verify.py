@@ -14,17 +14,22 @@ import torch
 from distsearch.audit.checks import CHECKS
 from distsearch.audit.line import Line, Skip
 from distsearch.audit.plain import PlainModel, cache_works, plain_mixture
+from distsearch.audit.prospects import prospects_of
 from distsearch.audit.rounding import MEASURED_IN
 from distsearch.audit.samples import PAIRS_PER_STATE
+from distsearch.constraints.constraint import constraint_of
 from distsearch.corpus import Corpus, lot
 from distsearch.models.text.ensemble_codec import joint_codec
 from distsearch.models.text.speech import codec_for
 from distsearch.models.weights.devices import choose_device, configure_torch, devices_to_hold, place, precision
 from distsearch.models.weights.loading import load_tokenizer, load_weights, quietly
 from distsearch.models.weights.stamps import Stamps
-from distsearch.records import Record, Tuning, Unsearchable, UserError
+from distsearch.records import Record, Searches, Task, Tuning, Unsearchable, UserError
+from distsearch.records.errors import ConstraintFailure
 from distsearch.records.kinds import MBR
 from distsearch.runs.checkpoints import fetch_model, joint_identity
+from distsearch.runs.conventions import CONVENTIONS
+from distsearch.runs.line_values import line_values
 from distsearch.runs.reader import Run
 
 log = logging.getLogger(__name__)
@@ -144,8 +149,9 @@ class _SetupChecker:
         self._decoding, clips = run.setup(name).decoding, run.setup(name).clips()
         self._corpus: Corpus = run.test_set(name)
         self._max_states = max_states
+        self._references_stop = not self._decoding.open_ended or run.setup(name).conventions < CONVENTIONS
         self._models, self._rough_models = zip(*(_load(f, self._decoding.dtype, device) for f in folders), strict=True)
-        # The codecs know nothing of the constraint, so that our automaton plays no part.
+        # The codecs know nothing of the constraint, so that no table of tokens' bytes plays a part.
         free = replace(self._decoding, pattern=None, choices=None, json_schema=None)
         self._codecs = [
             codec_for(load_tokenizer(folder), model.config, model.generation_config, free, clips.read)
@@ -176,15 +182,20 @@ class _SetupChecker:
         place = records[0].line - 1
         if not 0 <= place < len(self._corpus.sources):
             raise Unsearchable("the test set has no such line")
-        context = self._codec.encode_source(self._corpus.sources[place])
+        own = line_values(self._decoding, self._corpus, place + 1)
+        task = Task(line=place + 1, source=self._corpus.sources[place], searches=Searches(), **own)
+        codecs = [each.with_fields(task.fields) for each in self._codecs] if task.fields else self._codecs
+        codec, constraint = joint_codec(codecs) if task.fields else self._codec, constraint_of(self._decoding, task)
+        context = codec.encode_source(task.source)
         contexts = context.members or (context,)
         self._use_cache = self._use_cache or list(map(cache_works, self._models, self._codecs, contexts))
-        members = list(map(PlainModel, self._models, self._codecs, contexts, self._use_cache))
-        model, rough = plain_mixture(members, self._codec, context), None
+        members = list(map(PlainModel, self._models, codecs, contexts, self._use_cache))
+        model, rough = plain_mixture(members, codec, context), None
         if self._rough_models[0] is not None:
-            members = list(map(PlainModel, self._rough_models, self._codecs, contexts))
-            rough = plain_mixture(members, self._codec, context)
-        return Line(model, rough, self._decoding, self._corpus.references_of(place + 1), records, self._max_states)
+            members = list(map(PlainModel, self._rough_models, codecs, contexts))
+            rough = plain_mixture(members, codec, context)
+        rest = records, self._max_states, prospects_of(constraint) if constraint else None, self._references_stop
+        return Line(model, rough, self._decoding, self._corpus.references_of(place + 1), *rest)
 
     def _faults(self, line: Line, record: Record) -> Iterator[str]:
         if record.source != self._corpus.sources[record.line - 1]:
@@ -197,8 +208,8 @@ class _SetupChecker:
                 reasons = list(check(line, record))
             except Unsearchable as error:
                 reasons = [str(error)]
-            except TimeoutError:
-                raise Skip("the regex module takes too long to match its constraint") from None
+            except ConstraintFailure as failure:
+                raise Skip(str(failure)) from None
             if reasons:
                 yield from reasons
                 return

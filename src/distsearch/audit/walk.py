@@ -68,11 +68,11 @@ def walk(model: Plain, cutoff: float, space: SearchSpace, sifted: bool = False) 
             [(logprob, ids) for logprob, ids in outputs if not space.is_doubtful(ids)],
             float(totals.masked_fill(totals > cutoff, -torch.inf).exp().sum()),
             sum(math.exp(logprob) for logprob, ids in outputs if space.is_doubtful(ids)),
-            trials + len(rows) if space.constraint else 0,
+            trials + len(rows) if space.prospects else 0,
         )
 
         rows, tokens = rows[~ends], tokens[~ends]
-        if space.constraint:
+        if space.prospects:
             pairs = zip(rows.tolist(), tokens.tolist(), strict=True)
             alive = torch.tensor([space.may_match((*prefixes[row], token)) for row, token in pairs], dtype=torch.bool)
             rows, tokens = rows[alive], tokens[alive]

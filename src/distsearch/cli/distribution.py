@@ -46,5 +46,7 @@ def distribution_note(record: Record) -> str:
         return f"probability: {outer_range(record.mass, record.mass_bound)}, {state}, {record.states:,} states{more}"
     facts = [f"{len(record.hypotheses):,} distinct", f"{record.states:,} states"]
     facts += [f"mass {record.mass:#.3g}"] if record.mass is not None else []
+    if record.status == "budget":
+        facts.insert(0, f"out of budget after {sum(each.count or 0 for each in record.hypotheses):,} draws")
     facts += ["some cut short by the maximum length"] if record.capped else []
     return f"{record.search} {record.size}: {', '.join(facts)}{more}"

@@ -18,6 +18,7 @@ _FLAG_TYPES: dict[Written, Any] = {
     Written.SIZES: str,
     Written.SWITCH: bool,
     Written.PAIRS: list[str],
+    Written.NAMED_FILES: list[str],
     Written.FILE_LINES: str,
     Written.FILE_JSON: str,
 }
@@ -64,8 +65,11 @@ def _parameter(name: str, declared: Option) -> inspect.Parameter:
 def _value(declared: Option, typed: Any) -> Any:
     if declared.written is Written.SIZES:
         return tuple(parse_ranges(typed, declared.flag, int(declared.high)))
-    if declared.written is Written.PAIRS:
+    if declared.written in (Written.PAIRS, Written.NAMED_FILES):
         if wrong := [pair for pair in typed if pair.find("=") < 1]:
-            raise UserError(f"{declared.flag} is {wrong[0]!r}, but must be KEY=VALUE")
-        return dict(pair.split("=", 1) for pair in typed)
+            raise UserError(f"{declared.flag} is {wrong[0]!r}, but must be {declared.metavar}")
+        pairs = dict(pair.split("=", 1) for pair in typed)
+        if declared.written is Written.NAMED_FILES and len(pairs) < len(typed):
+            raise UserError(f"{declared.flag} gives one name twice; leave one out")
+        return pairs
     return tuple(typed) if declared.repeats else typed

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import logging
 import sys
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -12,11 +13,13 @@ import typer
 
 from distsearch.cli.flags import declared_flag, with_flags
 from distsearch.corpus import Corpus, Selection, read_corpus
-from distsearch.records import Decoding, Record, Task, Tuning, UserError
+from distsearch.corpus.cells import read_line_files
+from distsearch.corpus.document import Stream
+from distsearch.records import Decoding, Record, Task, Tuning, UserError, fields
 from distsearch.records.kinds import REFERENCE
 from distsearch.records.settings import refuse_unread
+from distsearch.runs.line_values import line_values
 from distsearch.runs.options import SEARCH_OPTIONS, GivenOptions
-from distsearch.runs.references import reference_texts
 
 
 @with_flags(SEARCH_OPTIONS)
@@ -26,7 +29,7 @@ def command(
     source: Annotated[str | None, declared_flag("source")] = None,
     reference: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="For --reference-logprobs, or a --pattern with {reference}."),
+        typer.Option(metavar="FILE", help="For --reference-logprobs, or for {reference} in a prompt or pattern."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print records as JSON Lines, as `export` does.")] = False,
     *,
@@ -47,6 +50,8 @@ def command(
 
         loaded = LoadedModel(folders, decoding, tuning, preflight=[task.source for task in tasks])
     engine = loaded.engine(decoding, tuning, Clips(folder_of(source)), lazy_memory=len(tasks) == 1)
+    for warning in engine.warnings(tasks):
+        logging.getLogger(__name__).warning("%s", warning)
     statuses: set[str] = set()
     for records in _line_by_line(tasks, engine.run(tasks)):
         statuses.update(record.status for record in records)
@@ -77,20 +82,24 @@ def _without_collecting_garbage() -> Iterator[None]:
 def _tasks(
     sentence: str | None, source: str | None, reference_files: list[str], decoding: Decoding, options: GivenOptions
 ) -> list[Task]:
+    from distsearch.runs.remote import PatientOpener
+
+    line_files = options.line_files(decoding)
+    fields.require_names_used(line_files.field, decoding.field_names)
     if sentence is not None and source is None and not reference_files:
         if not sentence.isascii() and any("\ud800" <= character <= "\udfff" for character in sentence):
             raise UserError("the sentence is not UTF-8: check the terminal's encoding")
-        corpus = Corpus(sources=[sentence])
+        corpus = Corpus(
+            sources=[sentence], **read_line_files(line_files, Stream([sentence], "the sentence"), PatientOpener())
+        )
     elif sentence is None and source is not None:
-        from distsearch.runs.remote import PatientOpener
-
-        corpus = read_corpus(source, reference_files, opener=PatientOpener())
+        corpus = read_corpus(source, reference_files, opener=PatientOpener(), line_files=line_files)
     else:
         raise UserError("give either one sentence, in quotes, or --source FILE with any --reference FILE")
     sources, references = corpus.sources, corpus.references if options.reference_logprobs else []
-    if decoding.needs_references and not corpus.references:
-        raise UserError("the pattern holds {reference}; give --source FILE with --reference FILE")
-    unused = reference_files and not references and not decoding.needs_references
+    if (names_references := fields.REFERENCE in decoding.field_names) and not corpus.references:
+        raise UserError("the prompt or pattern holds {reference}; give --source FILE with --reference FILE")
+    unused = reference_files and not references and not names_references
     if options.reference_logprobs != bool(references) or unused:
         raise UserError("--reference and --reference-logprobs go together here: give both or neither")
     searches, selection = options.searches(), options.build(Selection)
@@ -102,7 +111,7 @@ def _tasks(
             source=sources[line - 1],
             searches=searches,
             references=tuple(corpus.references_of(line).items()) if references else (),
-            reference_texts=reference_texts(decoding, corpus, line),
+            **line_values(decoding, corpus, line),
         )
         for line in selection.choose(len(sources))
     ]

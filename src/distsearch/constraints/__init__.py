@@ -1,5 +1,1 @@
-"""Constraints: from a pattern, choices or a JSON schema to the tokens that may follow a prefix."""
-
-from distsearch.constraints.patterns import regex_of
-
-__all__ = ["regex_of"]
+"""Constraints: a filter that admits every match, to prune, and a checker that says what a match is, to accept."""

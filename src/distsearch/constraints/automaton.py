@@ -1,111 +1,106 @@
-"""An automaton over UTF-8 bytes for a match with any white space around it."""
+"""A deterministic automaton over bytes, whose states are made as they are reached."""
 
-import subprocess
-import sys
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distsearch.constraints import compiler
-from distsearch.constraints.compiler import END, MAX_BYTES, MAX_SECONDS, MAX_STATES
-from distsearch.constraints.patterns import regex_of
-from distsearch.records import Decoding, UserError
+from distsearch.constraints.characters import WHITE_SPACE, in_utf8, ranges_of
+from distsearch.constraints.expressions import NOTHING, Expression, chain, repeated
+from distsearch.records.errors import ConstraintFailure
 
 DEAD, START = 0, 1
-REMEMBERED_MOVES = 2**16
-FEW_TEXTS = 1000
-WHITE_SPACE = r"[\s\x1c-\x1f]*"  # all that `str.strip` strips
-
-States = frozenset[int]
-
-
-def check_constraint(decoding: Decoding) -> None:
-    """Refuse one that is bad, unsupported or too large. It needs no model."""
-    if (regex := regex_of(decoding, ["a"])) is not None:
-        Automaton(regex)
+MAX_STATES = 300_000  # each takes about 2 kB
+OUTER_SPACE = repeated(in_utf8(ranges_of(WHITE_SPACE)))
 
 
 class Automaton:
-    """Three automata in a row: white space, the match, white space. A text may be in several states at once.
+    """A state is the set of expressions that are left after the bytes so far."""
 
-    As one deterministic automaton, a pattern such as `.{0,200}` would need a state for each pair of places at which the
-    match may have begun and may end.
-    """
+    def __init__(self, expression: Expression) -> None:
+        self.members: list[frozenset[Expression]] = []  # by state
+        self.accepts: list[bool] = []
+        self._moves: list[dict[int, int] | None] = []
+        self._numbers: dict[frozenset[Expression], int] = {}
+        self._table = np.zeros((0, 256), np.int32)  # the same moves for arrays, plus 1, so that 0 means unknown
+        self._number(frozenset())
+        self._number(frozenset([expression]))
 
-    def __init__(self, regex: str) -> None:
-        self._match = _compiled(regex)
-        parts = _compiled(WHITE_SPACE), self._match, _compiled(WHITE_SPACE)
-        offsets = np.cumsum([0, *(part[:, ::2].max(initial=START) for part in parts)])
-        self.next = np.zeros((offsets[-1] + 1, END), np.int32)  # by state and byte
-        self.also = np.zeros(len(self.next), np.int32)  # a state that the text is in as well, as the next part begins
-        self.accepts = np.zeros(len(self.next), bool)
-        for number, part in enumerate(parts):
-            (state, symbol, target), offset = part.T, offsets[number]
-            ends = symbol == END
-            self.next[state[~ends] + offset, symbol[~ends]] = target[~ends] + offset
-            if number + 1 < len(parts):
-                self.also[state[ends] + offset] = START + offsets[number + 1]
-            else:
-                self.accepts[state[ends] + offset] = True
-        self.start = self._with_also([START])
-        self._after_byte = lru_cache(REMEMBERED_MOVES)(self._move)
+    @classmethod
+    def with_outer_space(cls, expression: Expression) -> "Automaton":
+        return cls(chain(OUTER_SPACE, expression, OUTER_SPACE))
 
-    def after(self, states: States, text: bytes) -> States:
+    def moves(self, state: int) -> dict[int, int]:
+        """The next state for each byte that does not lead to DEAD."""
+        if (moves := self._moves[state]) is None:
+            moves = self._moves[state] = {}
+            for bits, members in self._parted(state):
+                moves.update(dict.fromkeys(_bytes_of(bits), self._number(members)))
+        return moves
+
+    def after(self, state: int, text: bytes) -> int:
         for byte in text:
-            states = self._after_byte(states, byte)
-        return states
+            state = self.moves(state).get(byte, DEAD)
+        return state
 
-    def matches(self, text: str) -> bool:
-        return self.ends(self.after(self.start, text.encode(errors="replace")))
+    def after_each(self, states: np.ndarray, byte: np.ndarray) -> np.ndarray:
+        """The next state for each pair."""
+        if len(self._table) < len(self.members):
+            longer = np.zeros((2 * len(self.members), 256), np.int32)
+            longer[: len(self._table)], self._table = self._table, longer
+        cells = states << 8
+        cells |= byte
+        found: np.ndarray = self._table.take(cells)
+        if not found.all():
+            for state in np.bincount(states[found == 0]).nonzero()[0].tolist():
+                row, moves = self._table[state], self.moves(state)
+                row[list(moves)] = list(moves.values())
+                row += 1
+            found = self._table.take(cells)
+        found -= 1
+        return found
 
-    def ends(self, states: States) -> bool:
-        return any(self.accepts[state] for state in states)
+    def _parted(self, state: int) -> list[tuple[int, frozenset[Expression]]]:
+        """Sets of bytes that do not overlap, each with all that is left after one of them."""
+        by_bits = defaultdict(set)
+        for member in self.members[state]:
+            for bits, left in member.moves:
+                if left is not NOTHING:
+                    by_bits[bits].add(left)
+        parts: list[tuple[int, frozenset[Expression]]] = []
+        covered = 0
+        for bits, lefts in by_bits.items():
+            if bits & covered:
+                overlaps = [(old & bits, members | lefts) for old, members in parts if old & bits]
+                parts = [(old & ~bits, members) for old, members in parts if old & ~bits] + overlaps
+            if bits & ~covered:
+                parts.append((bits & ~covered, frozenset(lefts)))
+            covered |= bits
+        return parts
 
-    @cached_property
-    def texts(self) -> frozenset[str] | None:
-        """All matches, without their outer white space. None if they are more than a few."""
-        moves = defaultdict(list)
-        for state, symbol, target in self._match.tolist():
-            moves[state].append((symbol, target))
-        found: list[bytes] = []
-        begun = [(START, b"")]
-        while begun:
-            found += (text for state, text in begun for symbol, _ in moves[state] if symbol == END)
-            begun = [(to, text + bytes([byte])) for state, text in begun for byte, to in moves[state] if byte != END]
-            # Each begun text leads to a match of its own, and one that is longer than the automaton has a loop.
-            if len(found) + len(begun) > FEW_TEXTS or (begun and len(begun[0][1]) > len(moves)):
-                return None
-        return frozenset(text.decode().strip() for text in found)
-
-    def _move(self, states: States, byte: int) -> States:
-        return self._with_also(self.next.item(state, byte) for state in states)
-
-    def _with_also(self, states: Iterable[int]) -> States:
-        found = set()
-        for state in states:
-            while state != DEAD:
-                found.add(state)
-                state = self.also.item(state)
-        return frozenset(found)
+    def _number(self, members: frozenset[Expression]) -> int:
+        if (state := self._numbers.get(members)) is None:
+            if len(self.members) >= MAX_STATES:
+                raise ConstraintFailure(f"the constraint needs over {MAX_STATES:,} states; use smaller counts")
+            state = self._numbers[members] = len(self.members)
+            self.members.append(members)
+            self.accepts.append(any(member.may_end for member in members))
+            self._moves.append(None)
+        return state
 
 
-@lru_cache(maxsize=8)
-def _compiled(regex: str) -> NDArray[np.int32]:
-    command = [sys.executable, "-P", compiler.__file__]
-    done = subprocess.run(command, input=regex.encode(errors="surrogatepass"), capture_output=True, check=False)
-    if done.returncode == compiler.UNSUPPORTED:
-        raise UserError(
-            r"the pattern is not supported: it can have no lookaround, backreference or \b, "
-            "and a literal { needs a backslash"
-        )
-    if done.returncode == compiler.NO_LIBRARY:
-        raise UserError("constraints need outlines-core: pip install outlines-core")
-    if done.returncode:
-        raise UserError(
-            f"the constraint is too large: its automaton needs over {MAX_STATES:,} states, {MAX_SECONDS} seconds or "
-            rf"{MAX_BYTES >> 20:,} MB; use smaller counts, or narrower classes such as [a-z] for \w"
-        )
-    return np.frombuffer(done.stdout, np.int32).reshape(-1, 3)
+def few_members(expression: Expression, most: int) -> list[bytes] | None:
+    """All of them, or None if they may be more than `most`."""
+    automaton, found, begun = Automaton(expression), [], [(START, b"")]
+    while begun:
+        found += [text for state, text in begun if automaton.accepts[state]]
+        begun = [(to, text + bytes([byte])) for state, text in begun for byte, to in automaton.moves(state).items()]
+        # A text that is longer than the automaton has passed a loop.
+        if len(found) + len(begun) > most or (begun and len(begun[0][1]) > min(len(automaton.members), 100 * most)):
+            return None
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _bytes_of(bits: int) -> list[int]:
+    return [byte for byte in range(256) if bits >> byte & 1]

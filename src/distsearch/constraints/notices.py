@@ -1,31 +1,60 @@
 """What a user should know of a constraint before the search: where it allows less than it seems to."""
 
-from distsearch.constraints.guide import Guide
-from distsearch.constraints.patterns import regex_of
-from distsearch.constraints.schema import schema_regex
-from distsearch.constraints.spelling import Spelling
-from distsearch.records import Decoding
+from collections.abc import Callable, Iterable
+
+from distsearch.constraints.constraint import Choices, shared_constraint
+from distsearch.constraints.spelling import NEVER, Spelling
+from distsearch.records import Decoding, Task
+from distsearch.records.fields import names_in
+
+NAMED_LINES = 10
 
 
-def constraint_notices(decoding: Decoding, spelling: Spelling) -> list[str]:
-    if decoding.needs_references or (regex := regex_of(decoding)) is None:
+def constraint_notices(decoding: Decoding, spelling: Spelling, max_length: int) -> list[str]:
+    """Of a constraint that all lines share."""
+    if names_in("", decoding.pattern) or (constraint := shared_constraint(decoding)) is None:
         return []
-    if not Guide(regex, spelling, open_ended=decoding.open_ended).can_match:
-        return ["no text that this model's vocabulary can write matches the constraint, so every list will be empty"]
-    if decoding.json_schema is not None and (narrowings := schema_regex("\n".join(decoding.json_schema)).narrowings):
-        return [f"only JSON of a fixed form matches the schema: {'; '.join(narrowings)}"]
-    if decoding.choices is None:
-        return []
-    texts = {text for token, text in spelling.later.items() if token not in spelling.stop_ids}
-    texts |= {text.strip() for text in texts}
-    if lacking := [choice for choice in decoding.choices if not _can_write(choice.strip().encode(), texts)]:
-        return [f"this model's vocabulary cannot write {len(lacking):,} of the choices, such as {lacking[0]!r}"]
-    return []
+    room = max_length - (not decoding.open_ended)
+    if isinstance(constraint, Choices):
+        return [
+            f"{problem} {len(texts):,} of the choices, such as {texts[0]!r}"
+            for problem, texts in _problems(constraint.choices, spelling, room).items()
+        ]
+    # A shortest match stands for all. Another may be possible, so it is only a hint.
+    example = constraint.filter.example
+    return [
+        f"{problem} even a shortest match, {texts[0][:60]!r}, so probably every list will be empty"
+        for problem, texts in _problems([example.decode()] if example else [], spelling, room).items()
+    ]
 
 
-def _can_write(text: bytes, pieces: set[bytes]) -> bool:
-    ends = [0]
-    for end in range(1, len(text) + 1):
-        if any(text[start:end] in pieces for start in reversed(ends)):
-            ends.append(end)
-    return ends[-1] == len(text)
+def line_notices(
+    decoding: Decoding, tasks: Iterable[Task], spelling: Callable[[str], Spelling], longest: int
+) -> list[str]:
+    """Of what lines bring to a constraint: their choices, their terms, or the values in a pattern."""
+    lines: dict[str, dict[int, str]] = {}
+    in_pattern, room = names_in("", decoding.pattern), longest - (not decoding.open_ended)
+    for task in tasks:
+        texts = [*(task.choices or ()), *(task.terms or ())]
+        for name in in_pattern & task.fields.keys():
+            texts += [value] if isinstance(value := task.fields[name], str) else value
+        if texts:
+            for problem, (first, *_) in _problems(texts, spelling(task.source), room).items():
+                lines.setdefault(problem, {})[task.line] = first
+    return [
+        f"{problem} a text in the constraint of {len(found):,} line(s), such as {next(iter(found.values()))[:60]!r}, "
+        f"so no output holds it: {', '.join(map(str, list(found)[:NAMED_LINES]))}{', ...' * (len(found) > NAMED_LINES)}"
+        for problem, found in lines.items()
+    ]
+
+
+def _problems(texts: Iterable[str], spelling: Spelling, room: int) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    fewest = spelling.later_trie.fewest_tokens
+    for text in sorted(set(map(str.strip, texts)) - {""}):
+        data = text.encode(errors="surrogatepass")
+        if not spelling.can_write(data):
+            found.setdefault("this model's vocabulary cannot write", []).append(text)
+        elif len(data) > room and room < min(fewest(data, {}), fewest(b" " + data, {})) < NEVER:
+            found.setdefault("max_length is too short for", []).append(text)
+    return found

@@ -1,6 +1,7 @@
 """Test sets as users have them. docs/test-sets.md describes the forms of a file's name."""
 
 from distsearch.corpus.assembly import read_corpus, read_outputs, read_setup_files
+from distsearch.corpus.cells import LineFiles
 from distsearch.corpus.m2 import Edit, M2Sentence, parse_m2
 from distsearch.corpus.names import resolve
 from distsearch.corpus.reading import read_lines, read_references, stream_lines, stream_pairs
@@ -11,6 +12,7 @@ __all__ = [
     "METRICS",
     "Corpus",
     "Edit",
+    "LineFiles",
     "M2Sentence",
     "Scoring",
     "Selection",

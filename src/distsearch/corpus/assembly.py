@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from distsearch.corpus.cells import LineFiles, read_line_files
 from distsearch.corpus.document import Stream
 from distsearch.corpus.files import Opener, open_directly
 from distsearch.corpus.m2 import parse_m2
@@ -19,8 +20,9 @@ def read_corpus(
     score_references: Sequence[str] = (),
     scoring: Scoring | None = None,
     opener: Opener = open_directly,
+    line_files: LineFiles | None = None,
 ) -> Corpus:
-    return read_setup_files(source, references, score_references, None, scoring or Scoring(), opener)[0]
+    return read_setup_files(source, references, score_references, None, scoring or Scoring(), opener, line_files)[0]
 
 
 def read_setup_files(
@@ -30,6 +32,7 @@ def read_setup_files(
     hypotheses: str | None,
     scoring: Scoring,
     opener: Opener,
+    line_files: LineFiles | None = None,
 ) -> tuple[Corpus, list[str]]:
     """A test set, and an outside system's outputs. A source that holds references brings them, if none are named."""
     may_be_m2 = _counts_edits([scoring.metric])
@@ -41,6 +44,7 @@ def read_setup_files(
     sources, *rest = line_up([sources, *first, *second, *given])
     first, second = rest[: len(first)], rest[len(first) : len(first) + len(second)]
     corpus = _corpus(whole(sources), first, second, scoring, [scoring.metric])
+    corpus = replace(corpus, **read_line_files(line_files, sources, opener)) if line_files else corpus
     return corpus, whole(rest[-1], _scored(corpus)) if given else []
 
 

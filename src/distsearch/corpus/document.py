@@ -19,6 +19,7 @@ class Stream:
     utterances: Sequence[str] = ()  # each line's id, in Kaldi's files and their like
     referenced: frozenset[SegmentId] = frozenset()  # the lines for which its file has any reference
     brings_references: bool = False  # whether the name that gave this source gives references too
+    is_from_lists: bool = False  # its texts stand at one place of each line's list
     language: str | None = None
     m2: Sequence[str] = ()  # a whole M2 file's lines
 

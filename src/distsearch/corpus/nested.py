@@ -174,7 +174,8 @@ def _streams(
         if len(texts) > _MAX_REFERENCES:
             raise UserError(f"{where} has more than {_MAX_REFERENCES:,} strings, the limit; give each line its own row")
         table.append(texts or [None])
-    return [Stream(list(texts)) for texts in zip_longest(*table)] or [Stream([])]
+    has_lists = any(isinstance(value, list) for value in values)
+    return [Stream(list(texts), is_from_lists=has_lists) for texts in zip_longest(*table)] or [Stream([])]
 
 
 def resembles_parquet(start: str) -> bool:

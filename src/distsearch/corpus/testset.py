@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -20,6 +20,7 @@ METRICS = {
     "bleu": MetricKind("BLEU"),
     "chrf": MetricKind("chrF"),
     "chrf++": MetricKind("chrF++"),
+    "accuracy": MetricKind("Accuracy"),
     "gleu": MetricKind("GLEU"),
     "m2": MetricKind("M2 F0.5", counts_edits=True),
     "errant": MetricKind("ERRANT F0.5", counts_edits=True),
@@ -91,6 +92,10 @@ class Corpus:
     score_references: Sequence[Sequence[str | None]] = field(default_factory=list)  # empty: use `references`
     m2: list[str] = field(default_factory=list)  # the M2 file's lines, where the metric's references are one
     scoring: Scoring = Scoring()
+    # Each has a cell for every line, or is empty.
+    fields: Mapping[str, Sequence[str | Sequence[str]]] = field(default_factory=dict)
+    choices: Sequence[Sequence[str]] = ()
+    terms: Sequence[Sequence[str]] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "scoring", self.scoring.settled())
@@ -132,7 +137,10 @@ class Corpus:
         scoring = {name: value for name, value in vars(self.scoring).items() if name != "target_lang"}
         if self.scoring.wer_normalizer is None:
             del scoring["wer_normalizer"]  # a file is named by its content, so an earlier release's keeps its name
-        return json.dumps({**vars(self), "scoring": scoring}, ensure_ascii=False, sort_keys=True)
+        stored = {
+            name: value for name, value in vars(self).items() if value or name not in ("fields", "choices", "terms")
+        }
+        return json.dumps({**stored, "scoring": scoring}, ensure_ascii=False, sort_keys=True)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:

@@ -24,7 +24,7 @@ from distsearch.runs.compaction import compact
 from distsearch.runs.earlier_work import continued_lines, remove_proven_walks
 from distsearch.runs.job import Job
 from distsearch.runs.lease import Lease
-from distsearch.runs.plan import plan_setup, stream_tasks
+from distsearch.runs.plan import make_task, plan_setup, stream_tasks
 from distsearch.runs.reader import Run
 from distsearch.runs.revise import Revision
 from distsearch.runs.storage import Storage, StorageError
@@ -92,7 +92,7 @@ def _preflight(revision: Revision, backend: Backend) -> None:
         if plan.missing and plan.setup.model:
             which = f"setup {plan.name}: " if len(revision.plans) > 1 else ""
             try:
-                warnings = backend.preflight(plan.setup, [plan.corpus.sources[line - 1] for line in plan.missing])
+                warnings = backend.preflight(plan.setup, [make_task(plan, line, ()) for line in plan.missing])
             except UserError as error:
                 raise UserError(f"{which}{error}") from None
             for warning in warnings:

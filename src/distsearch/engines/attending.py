@@ -4,16 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from distsearch.records import Attention, Counters, Hypothesis, Record, Task
+from distsearch.records.fields import Fields
 from distsearch.records.kinds import ATTENTION, BEAM
 from distsearch.records.saved_walk import Handover
 from distsearch.search.engine import Engine
 
 
 class AttendingEngine:
-    def __init__(self, engine: Engine, attend: Callable[[str, Hypothesis], Attention | None]) -> None:
+    def __init__(self, engine: Engine, attend: Callable[[str, Hypothesis, Fields], Attention | None]) -> None:
         self._engine, self._attend = engine, attend
         # The keys of beams that are run for their attention, and whether the task asked for the beam's record too.
         self._waiting: dict[tuple[str, int, str, int], bool] = {}
+        self._fields: dict[tuple[str, int, str, int], Fields] = {}  # by the same keys
 
     @property
     def room(self) -> int:
@@ -35,6 +37,7 @@ class AttendingEngine:
         if size := task.attention:
             beams = task.searches.beams
             self._waiting[task.setup, task.line, BEAM, size] = size in beams
+            self._fields[task.setup, task.line, BEAM, size] = task.fields
             task = replace(task, attention=None, searches=replace(task.searches, beams=(*beams, size)))
         self._engine.add(task)
 
@@ -49,8 +52,9 @@ class AttendingEngine:
 
     def _attention(self, beam: Record) -> Record:
         record = Record(beam.setup, beam.line, beam.source, ATTENTION, beam.size, beam.status, beam.reason)
+        fields = self._fields.pop(beam.key)
         if not beam.hypotheses:
             return record
-        if attention := self._attend(beam.source, beam.hypotheses[0]):
+        if attention := self._attend(beam.source, beam.hypotheses[0], fields):
             return replace(record, hypotheses=beam.hypotheses[:1], attention=attention)
         return replace(record, status="failed", reason="the attention weights are not finite")

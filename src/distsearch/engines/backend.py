@@ -31,7 +31,7 @@ class Backend(Protocol):
     """The driver calls the first three. Each worker gets a copy and calls the last."""
 
     def identify(self, model: str, revision: str | None) -> ModelIdentity: ...
-    def preflight(self, setup: StoredSetup, sources: Sequence[str]) -> list[str]: ...
+    def preflight(self, setup: StoredSetup, tasks: Sequence[Task]) -> list[str]: ...
     def subwords(self, setup: StoredSetup, sources: Sequence[str]) -> list[int]: ...
     def engine(self, setup: StoredSetup, tuning: Tuning, gpu_share: float) -> SearchEngine: ...
 
@@ -55,7 +55,7 @@ class Checkpoints:
             self._fetched[model, revision] = self._fetched[model, local.revision] = local, local.identity()
         return self._fetched[model, revision][1]
 
-    def preflight(self, setup: StoredSetup, sources: Sequence[str]) -> list[str]:
+    def preflight(self, setup: StoredSetup, tasks: Sequence[Task]) -> list[str]:
         from distsearch.models.checkpoint import preflight_members
         from distsearch.models.cross_attention import require_cross_attention
         from distsearch.models.weights.loading import load_text_side
@@ -63,7 +63,7 @@ class Checkpoints:
         text_sides = [load_text_side(folder) for folder in self._folders(setup)]
         if setup.attention:
             require_cross_attention(text_sides[0][1], len(text_sides))
-        return preflight_members(text_sides, setup.decoding, sources)
+        return preflight_members(text_sides, setup.decoding, [task.source for task in tasks], tasks)
 
     def subwords(self, setup: StoredSetup, sources: Sequence[str]) -> list[int]:
         from distsearch.models.weights.loading import load_tokenizer

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 
 from distsearch.analysis.budgets import BUDGETS, from_pilot, states_needed
 from distsearch.analysis.sentence import SearchOutcome
-from distsearch.corpus import lot, read_setup_files
+from distsearch.corpus import lot
 from distsearch.engines.assembly import LoadedModel
 from distsearch.records import Record, Searches, Task, UserError
 from distsearch.records.kinds import EXACT
 from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.clips import Clips, folder_of
 from distsearch.runs.job import require_options_read
-from distsearch.runs.references import reference_texts, require_references
+from distsearch.runs.line_values import line_values, read_setup, require_references
 from distsearch.runs.remote import PatientOpener
 from distsearch.runs.settings import Job, Setup
 from distsearch.search.engine import Engine
@@ -98,9 +98,7 @@ def forecast_job(job: Job, pilot: int) -> Iterator[tuple[Setup, SetupForecast]]:
 
 def _choose_tasks(setup: Setup, pilot: int) -> tuple[list[Task], int]:
     """And the number of lines that they stand for."""
-    corpus, _ = read_setup_files(
-        setup.source, setup.references, setup.score_references, setup.hypotheses, setup.scoring, PatientOpener()
-    )
+    corpus, _ = read_setup(setup, PatientOpener())
     require_references(setup.name, setup.decoding, corpus)
     lines = [line for line in setup.selection.choose(len(corpus.sources)) if corpus.sources[line - 1].strip()]
     sample = sorted(sorted(lines, key=lambda line: lot(0, line))[:pilot])
@@ -110,7 +108,7 @@ def _choose_tasks(setup: Setup, pilot: int) -> tuple[list[Task], int]:
             line=line,
             source=corpus.sources[line - 1],
             searches=setup.searches,
-            reference_texts=reference_texts(setup.decoding, corpus, line),
+            **line_values(setup.decoding, corpus, line),
         )
         for line in sample
     ]
@@ -119,7 +117,8 @@ def _choose_tasks(setup: Setup, pilot: int) -> tuple[list[Task], int]:
 
 def _forecast(engine: Engine, setup: Setup, tasks: list[Task], lines: int) -> SetupForecast:
     began = time.perf_counter()
-    records = run_pilot(engine, tasks, may_copy=not setup.decoding.constrained)
+    is_constrained = setup.decoding.constrained or setup.line_files.choices or setup.line_files.terms
+    records = run_pilot(engine, tasks, may_copy=not is_constrained)
     pace = engine.counters.rows / (time.perf_counter() - began)
     sentences = [
         PilotSentence(record.line, record.size, floor, record.status == "proven")

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from distsearch.constraints.notices import line_notices
 from distsearch.models.fast import attention
 from distsearch.models.fast.interface import Unfit
 from distsearch.models.fast.network import Network
@@ -25,7 +26,7 @@ from distsearch.models.text.speech import ReadClip, codec_for, local_clip
 from distsearch.models.weights.devices import choose_devices, configure_torch, place, precision
 from distsearch.models.weights.faster_layers import WeightUses, faster_layers
 from distsearch.models.weights.loading import load_text_side, load_tokenizer, load_weights, quietly
-from distsearch.records import Decoding, Tuning, UserError
+from distsearch.records import Decoding, Task, Tuning, UserError
 from distsearch.records.errors import first_line
 from distsearch.records.memory import is_out_of_memory
 
@@ -38,7 +39,7 @@ def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) ->
 
 
 def preflight_members(
-    text_sides: Sequence[tuple[Any, Any, Any]], decoding: Decoding, sources: Sequence[str]
+    text_sides: Sequence[tuple[Any, Any, Any]], decoding: Decoding, sources: Sequence[str], tasks: Sequence[Task] = ()
 ) -> list[str]:
     """The same for one model or an ensemble, given what `load_text_side` returns for each."""
     codecs = []
@@ -51,7 +52,7 @@ def preflight_members(
                 raise
             raise UserError(f"model {number} of the ensemble: {error}") from error
     codec = joint_codec(codecs)
-    return [*codec.notices, *codec.warnings(sources)]
+    return [*codec.notices, *codec.warnings(sources), *line_notices(decoding, tasks, codec.spelling, codec.max_length)]
 
 
 def load_checkpoint(

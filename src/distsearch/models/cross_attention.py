@@ -14,6 +14,7 @@ from distsearch.models.text.codec import TextCodec
 from distsearch.models.weights.devices import place, precision
 from distsearch.models.weights.loading import load_weights
 from distsearch.records import Attention, Hypothesis, UserError
+from distsearch.records.fields import Fields
 
 Span = tuple[int, int]
 NOWHERE = (0, 0)
@@ -35,8 +36,11 @@ class AttentionReader:
         self._dtype = dtype
 
     @torch.inference_mode()
-    def __call__(self, codec: TextCodec, source: str, output: Hypothesis) -> Attention | None:
+    def __call__(
+        self, codec: TextCodec, source: str, output: Hypothesis, fields: Fields | None = None
+    ) -> Attention | None:
         """None if a weight is not finite."""
+        codec = codec.with_fields(fields) if fields else codec
         context = codec.encode_source(source)
         inputs = model_inputs(self._model, [context], [context.decoder_ids + output.token_ids[:-1]])
         with precision(self._dtype):

@@ -1,7 +1,9 @@
 """A user's own model, which need not come from `transformers`."""
 
+import copy
 from collections.abc import Sequence
 from functools import partial
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -9,10 +11,10 @@ from torch import Tensor
 from distsearch.constraints.spelling import Spelling
 from distsearch.models.generic.prefixes import Prefix, PrefixPool
 from distsearch.models.model import BoundModel
-from distsearch.models.text.codec import with_prompt
 from distsearch.models.text.spelling import spelling_of
 from distsearch.models.weights.devices import precision
 from distsearch.records import Context, CustomModel, Decoding, UserError
+from distsearch.records.fields import Fields, filled_prompt
 from distsearch.records.settings import DEFAULT_MAX_LENGTH
 
 
@@ -26,6 +28,7 @@ class CustomCodec:
         self.stop_ids = list(dict.fromkeys(model.stop_ids))
         self._model = model
         self._prompt = decoding.prompt
+        self._fields: Fields = {}
         self._spelling: Spelling | None = None
 
     def proposable(self, width: int) -> Tensor:
@@ -34,8 +37,13 @@ class CustomCodec:
     def warnings(self, sources: Sequence[str]) -> list[str]:
         return []
 
+    def with_fields(self, fields: Fields) -> Self:
+        own = copy.copy(self)
+        own._fields = fields
+        return own
+
     def encode_source(self, source: str) -> Context:
-        ids = tuple(self._model.tokenize(with_prompt(self._prompt, source)))
+        ids = tuple(self._model.tokenize(filled_prompt(self._prompt, source, self._fields)))
         return Context(ids, (0,), len(self._model.tokenize(source)) + 1, self.max_length)
 
     def encode_output(self, source: str, text: str) -> tuple[int, ...]:
@@ -44,9 +52,9 @@ class CustomCodec:
     def decode(self, token_ids: Sequence[int]) -> str:
         return self._model.detokenize(token_ids[:-1] if token_ids[-1] in self.stop_ids else token_ids)
 
-    def spelling(self, context: Context) -> Spelling:
+    def spelling(self, source: str) -> Spelling:
         if self._spelling is None:
-            width = len(self._model.next_logits([context.encoder_ids], [()])[0])
+            width = len(self._model.next_logits([self.encode_source(source).encoder_ids], [()])[0])
             names = {token: "" for token in range(width) if token not in self.stop_ids}
             self._spelling = spelling_of(self._model.detokenize, names, self.stop_ids)
         return self._spelling

@@ -28,6 +28,7 @@ class Written(Enum):
     EXAMPLES = auto()  # a list of {user, assistant}
     # In a job file, the rest are relative to that file.
     FILE = auto()
+    NAMED_FILES = auto()  # NAME=FILE, written as PAIRS are
     FILE_LINES = auto()  # a file's name, but the field holds its lines, so a run stores them and notices a change
     FILE_JSON = auto()  # likewise, and the lines are one JSON value
     MODEL = auto()

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from distsearch.records.chat import example_turns, template_variables
 from distsearch.records.errors import UserError
+from distsearch.records.fields import FieldValue, names_in
 from distsearch.records.kinds import ATTENTION, DRAWS, MBR, PROBABILITY, REFERENCE, SEARCH_KINDS, searches_where
 from distsearch.records.options import Option, Written, check_limits, declared, require_within
 from distsearch.records.results import Hypothesis
@@ -19,7 +20,8 @@ MAX_LIST_SIZE = 10_000
 MAX_MBR_DRAWS = 1024  # every pair of draws is compared
 MAX_BUDGET = 100_000_000
 MAX_LENGTH_PENALTY = 10
-REFERENCE_FIELD = "{reference}"
+MAX_TERMS = 20
+ONE_CONSTRAINT = "a setup takes one constraint: pattern, choices, terms or json_schema"
 
 
 def _whole(name: str, value: float) -> int:
@@ -37,7 +39,7 @@ def _sizes(metavar: str, text: str, each: str, high: int) -> Option:
 class Decoding:
     """All that changes a setup's results, other than its checkpoint and its source text."""
 
-    prompt: Annotated[str, Option("TEXT", "Put in front of each source, or around it if it holds {source}.")] = ""
+    prompt: Annotated[str, Option("TEXT", "Goes before each source, or at {source}. It may hold fields.")] = ""
     chat: Annotated[bool, Option(help="Wrap the prompt in the model's chat template.")] = False
     system: Annotated[str | None, Option("TEXT", "The chat's system message. It implies --chat.")] = None
     examples: Annotated[tuple[tuple[str, str], ...], Option(written=Written.EXAMPLES)] = ()  # (user, assistant)
@@ -75,10 +77,11 @@ class Decoding:
     )
     pattern: Annotated[
         str | None,
-        Option("REGEX", "Only outputs that match it. {reference} stands for the line's references.", Written.NAME),
+        Option("REGEX", "Only outputs that match it. It may hold fields, such as {reference}.", Written.NAME),
     ] = None
     choices: Annotated[
-        tuple[str, ...] | None, Option("FILE", "Only outputs that are one of this file's lines.", Written.FILE_LINES)
+        tuple[str, ...] | None,
+        Option("FILE", "Only outputs that are one of its texts. Lists are each line's own.", Written.FILE_LINES),
     ] = None
     json_schema: Annotated[
         tuple[str, ...] | None, Option("FILE", "Only outputs that are JSON of this schema.", Written.FILE_JSON)
@@ -122,16 +125,19 @@ class Decoding:
         if self.dtype not in DTYPES:
             raise UserError(f"dtype is {self.dtype!r}, but must be one of {', '.join(DTYPES)}")
         if sum(given is not None for given in (self.pattern, self.choices, self.json_schema)) > 1:
-            raise UserError("a setup takes one constraint: pattern, choices or json_schema")
+            raise UserError(ONE_CONSTRAINT)
+        if self.pattern == "":
+            raise UserError("pattern is empty; for the empty output alone, write ^$")
 
     @property
     def constrained(self) -> bool:
+        """Whether all lines are. A line may also bring choices or terms of its own."""
         return (self.pattern, self.choices, self.json_schema) != (None, None, None)
 
     @property
-    def needs_references(self) -> bool:
-        """Whether each line's search space depends on its references."""
-        return REFERENCE_FIELD in (self.pattern or "")
+    def field_names(self) -> set[str]:
+        """The names in braces in its prompt and pattern. Those that a line has a value for are fields."""
+        return names_in(self.prompt, self.pattern)
 
     def changed(self) -> dict[str, Any]:
         """The options that do not have their default."""
@@ -216,14 +222,6 @@ class Searches:
         if (most := max(self.mbr, default=0)) > MAX_MBR_DRAWS:
             raise UserError(f"mbr compares every pair of draws, so it takes at most {MAX_MBR_DRAWS:,}, not {most:,}")
 
-    def require_fit(self, decoding: Decoding) -> None:
-        """Refuse searches that would be wrong in this search space."""
-        if decoding.constrained and (self.draws or self.mbr):
-            raise UserError(
-                "draws cannot be taken under a constraint, since masking tokens would bias them; "
-                "use probability or exact, or draw in a setup without pattern, choices and json_schema"
-            )
-
     def wanted(self, others: Mapping[str, Iterable[int]] | None = None) -> list[tuple[str, int]]:
         """The (search, size) of each record. `others` has the sizes of the kinds that have no field here."""
         return [
@@ -269,12 +267,18 @@ class Task:
     references: tuple[tuple[int, str], ...] = ()  # (number from 1, text): outputs whose logprob is wanted
     seeds: tuple[Hypothesis, ...] = ()  # from this line's stored beam and exact records; they start γ
     attention: int | None = None  # the beam size whose best output's cross-attention is wanted
-    reference_texts: tuple[str, ...] = ()  # all of the line's, if the pattern names them
+    fields: dict[str, FieldValue] = field(default_factory=dict, hash=False)  # those that the prompt or pattern holds
+    choices: tuple[str, ...] | None = None  # this line's own
+    terms: tuple[str, ...] | None = None
+
+    def require_one_constraint(self, decoding: Decoding) -> None:
+        if decoding.constrained + (self.choices is not None) + (self.terms is not None) > 1:
+            raise UserError(ONE_CONSTRAINT)
 
     def search_space(self) -> dict[str, Any]:
         """Its part of all that a saved walk depends on: every field but those that say which records are wanted."""
         names = {each.name for each in fields(Task)} - {"searches", "references", "seeds", "attention"}
-        return {name: getattr(self, name) for name in names if getattr(self, name)}
+        return {name: getattr(self, name) for name in names if getattr(self, name) not in (None, {})}
 
     @property
     def wanted(self) -> list[tuple[str, int]]:

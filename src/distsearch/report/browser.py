@@ -96,7 +96,8 @@ def _status(sentence: SentenceOutcomes, searches: Collection[str]) -> str:
 
 def _drawn(record: Record) -> list[list[Any]]:
     """[text, score, count, the number of draws]."""
-    return [[each.text, _score(each), each.count, record.size] for each in record.hypotheses]
+    drawn = sum(each.count or 0 for each in record.hypotheses) if record.status == "budget" else record.size
+    return [[each.text, _score(each), each.count, drawn] for each in record.hypotheses]
 
 
 def _probability(record: Record) -> Entry:

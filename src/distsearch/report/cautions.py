@@ -51,7 +51,9 @@ def cautions(setup: ReportedSetup) -> Iterator[str]:
     searched = (each.of_kind(*lists) for each in setup.sentences.values())
     if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in searched):
         yield f"Lines where the maximum length cut off a prefix that could have entered a list: {capped:,}."
-    drawn = (each.of_kind(*searches_where(lambda kind: kind.sampled)) for each in setup.sentences.values())
+    drawn = [list(each.of_kind(*searches_where(lambda kind: kind.sampled))) for each in setup.sentences.values()]
+    if short := sum(any(outcome.status == "budget" for _, outcome in outcomes) for outcomes in drawn):
+        yield f"Lines with fewer draws than were asked for, as the budget ran out under the constraint: {short:,}."
     if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in drawn):
         yield f"Lines where a draw reached the maximum length, and had to end there: {capped:,}."
     if impossible := setup.summary.modes.without_output:

@@ -97,7 +97,8 @@ def _modes(rows: Sequence[Row], setup: ReportedSetup) -> Finding:
 
 
 def _probability(row: Row, setup: ReportedSetup) -> Finding:
-    event = "satisfies the constraint" if setup.stored.decoding.constrained else "lies in the search space"
+    is_constrained = setup.stored.decoding.constrained or setup.corpus.choices or setup.corpus.terms
+    event = "satisfies the constraint" if is_constrained else "lies in the search space"
     claim = f"The probability that an output {event} is {outer_range(row['mass'], row['mass_bound'])}, on average."
     proven = row["sentences"] - row["unproven"]
     detail = f"The bounds and likeliest text are proven on {proven:,} of {count_of(row['sentences'], 'sentence')}."

@@ -43,7 +43,7 @@ def _samples(
     samples: defaultdict[tuple[str, int], dict[int, Sample]] = defaultdict(dict)
     lines = [line for line, sentence in sentences.items() if any(sentence.of_kind(DRAWS))]
     for record in run.records(name, DRAWS, lines=lines) if lines else ():
-        if sentences[record.line].get(DRAWS, record.size):  # a running job may have stored others since
+        if record.hypotheses and sentences[record.line].get(DRAWS, record.size):  # a running job may have stored others since
             samples[DRAWS, record.size][record.line] = Sample.of(record)
     return dict(samples)
 
@@ -51,7 +51,7 @@ def _samples(
 def _read(choice: Choice) -> ReportedSetup:
     run, name = choice.run, choice.stored_name
     corpus, stored, annotations = run.test_set(name), run.setup(name), read_annotations(run.storage, name)
-    agreement = Agreement(annotations)
+    agreement, has_choices = Agreement(annotations), stored.decoding.choices or corpus.choices
     outputs: defaultdict[tuple[str, int], dict[int, str]] = defaultdict(dict)
     sentences, losses, entries, reasons = {}, {}, [], Counter[tuple[str, str]]()
     for line, group in groupby(run.records(name, top=LIST_DEPTH), lambda record: record.line):
@@ -59,7 +59,8 @@ def _read(choice: Choice) -> ReportedSetup:
         sentence = sentences[line] = SentenceOutcomes()
         for record in records:
             sentence.add(record)
-            if search_kind(record.search).judged:
+            # Among choices, the likeliest text is the model's answer.
+            if search_kind(record.search).judged or (has_choices and search_kind(record.search).bounds_mass):
                 outputs[record.search, record.size][line] = best_text(record)
             if (record.search, record.size) == (ATTENTION, stored.main_beam):
                 agreement.add(record)

@@ -56,12 +56,15 @@ def _search(setup: ReportedSetup) -> dict[str, str]:
     provable = searches_where(lambda kind: kind.provable)
     budgets = sorted({o.budget for each in setup.sentences.values() for _, o in each.of_kind(*provable)})
     settings = _settings_read(setup.stored.decoding, {each.search for each in setup.summary.lists})
+    corpus = setup.corpus
+    own = ["choices"] * bool(corpus.choices) + ["terms"] * bool(corpus.terms)
     return {
         "Searches": ", ".join(search_name(*key) for key in keys),
         "Main beam": str(setup.stored.main_beam or ""),
         "Budget (states)": "; ".join(f"{budget:,}" for budget in budgets),
         "Decoding": "\n".join(f"{name} = {text}" for name, text in settings.items() if text),
-        "Not set": ", ".join(name for name, text in settings.items() if not text),
+        "Each line's own": ", ".join([*(f"{{{name}}}" for name in corpus.fields), *own]),
+        "Not set": ", ".join(name for name, text in settings.items() if not text and name not in own),
         "Searched with": ", ".join(f"{name} {version}" for name, version in setup.run.manifest.versions.items()),
     }
 

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Collection, Container, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from distsearch.corpus import Scoring, Selection, resolve
+from distsearch.corpus import LineFiles, Scoring, Selection, resolve
 from distsearch.records import Decoding, Searches, Tuning, UserError
+from distsearch.records.fields import require_names_used
 from distsearch.records.options import Written
 from distsearch.records.settings import refuse_unread
 from distsearch.runs.jobfile import check_keys, read_job_file
@@ -45,7 +47,7 @@ def load_job(job: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) 
         return _setup(name, options.overridden_by(on_top), origin)
 
     shared = GivenOptions(chosen(keys.get("search", {}), base))
-    setups = tuple(setup(name, levels) for name, levels in _levels(keys, origin).items())
+    setups = _with_used_fields([setup(name, levels) for name, levels in _levels(keys, origin).items()])
     tuning = shared.overridden_by(given["search"]).build(Tuning)
     settings = chosen(keys, base) | chosen(given, Path.cwd(), JOB_OPTIONS.keys() & overrides.keys())
     if "gpus_per_worker" in settings and tuning.device == "cpu":
@@ -63,6 +65,19 @@ def require_options_read(setups: Sequence[Setup], asked_before: Mapping[str, Col
         refuse_unread((pair[0] for pair in unread[setup.name].items() if pair not in read), f"setup {setup.name}: ")
         if all(each.selection.seed != setup.selection.seed for each in setups if each.selection.sample):
             setup.selection.require_seed_read()
+
+
+def _with_used_fields(setups: Sequence[Setup]) -> tuple[Setup, ...]:
+    """Setups may share a field that only some of them use."""
+
+    def used(setup: Setup) -> dict[str, str]:
+        return {name: file for name, file in setup.line_files.field.items() if name in setup.decoding.field_names}
+
+    anywhere = {pair for setup in setups for pair in used(setup).items()}
+    for setup in setups:
+        given = setup.line_files.field
+        require_names_used(given, [name for name, file in given.items() if (name, file) in anywhere])
+    return tuple(replace(setup, line_files=replace(setup.line_files, field=used(setup))) for setup in setups)
 
 
 def _as_job(overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,6 +110,8 @@ def _levels(keys: Mapping[str, Any], origin: str) -> dict[str, list[dict[str, An
 
 
 def _located(written: Written, value: Any, folder: Path) -> Any:
+    if written is Written.NAMED_FILES:
+        return {name: _located(Written.FILE, file, folder) for name, file in value.items()}
     if written in (Written.FILE_LINES, Written.FILE_JSON) and isinstance(value, str):
         written = Written.FILE  # any other value is the content itself
     if written not in (Written.FILE, Written.MODEL, Written.OUTPUT):
@@ -130,10 +147,12 @@ def _setup(name: str, options: GivenOptions, origin: str) -> Setup:
     values = options.values_for(Setup)
     values["reference_logprobs"] = options.reference_logprobs and not outside
     try:
+        decoding = Decoding() if outside else options.build(Decoding)
         return Setup(
             name=name,
             scoring=options.build(Scoring),
-            decoding=Decoding() if outside else options.build(Decoding),
+            decoding=decoding,
+            line_files=LineFiles() if outside else options.line_files(decoding),
             searches=Searches() if outside else options.searches(),
             selection=options.build(Selection),
             **values,

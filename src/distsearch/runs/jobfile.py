@@ -65,6 +65,7 @@ _KEY_TYPES: dict[Written, Any] = {
     Written.SIZES: Sizes,
     Written.SWITCH: bool,
     Written.PAIRS: dict[Text, Any],
+    Written.NAMED_FILES: dict[Text, Text],
     Written.EXAMPLES: Any,  # `Decoding` checks them
     Written.FILE_LINES: Any,  # `held_lines` checks these two
     Written.FILE_JSON: Any,

@@ -13,11 +13,11 @@ from distsearch.corpus import Corpus, Selection, parse_ranges
 from distsearch.records import Decoding, Searches, UserError
 from distsearch.records.kinds import ATTENTION, BEAM, EXACT, GIVEN, REFERENCE
 from distsearch.runs.clips import Clips
+from distsearch.runs.conventions import CONVENTIONS, OF_0_2_0, changed_meaning, takes_no_more
 from distsearch.runs.remote import PatientOpener
 from distsearch.runs.storage import Storage
 
 FORMAT_VERSION = 1
-CONVENTIONS = 2  # how checkpoints are read; raise it when a correction changes some setup's prompt or search space
 MANIFEST = "manifest.json"
 _LIBRARIES = ("distsearch", "torch", "transformers", "tokenizers", "ray", "pyarrow")
 
@@ -61,13 +61,13 @@ class StoredSetup(BaseModel):
 
     @property
     def outdated(self) -> str | None:
-        """Why it takes no more records, if its model may have been read in another way than it would be today."""
+        """Why it takes no more records, if it may have meant something else than it would today."""
         if self.model is None or self.conventions >= CONVENTIONS:
             return None
-        return (
-            "An earlier release searched this setup, and read some checkpoints differently, so it takes no more "
-            "records. `distsearch verify` checks those that it has. For more, use a new output or setup name."
-        )
+        if self.conventions < OF_0_2_0:
+            return takes_no_more("read some checkpoints differently")
+        difference = changed_meaning(self.decoding, self.searches, self.reference_logprobs)
+        return difference and takes_no_more(difference)
 
     @property
     def main_search(self) -> tuple[str, int] | None:

@@ -13,17 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from distsearch.constraints import regex_of
-from distsearch.constraints.automaton import Automaton
+from distsearch.constraints.constraint import constraint_of
 from distsearch.corpus import Corpus
-from distsearch.records import Decoding, Searches, Task
+from distsearch.records import Decoding, Searches, Task, Unsearchable, UserError
+from distsearch.records.fields import REFERENCE
 from distsearch.records.kinds import PROBABILITY, search_kind
 from distsearch.records.open_tree import OpenTree
 from distsearch.records.ranks import LISTED_TEXTS, certain_ranks
 from distsearch.records.saved_walk import Output, SavedWalk
-from distsearch.records.settings import REFERENCE_FIELD
+from distsearch.runs.line_values import line_values
 from distsearch.runs.manifest import Manifest, StoredSetup, read_manifest, read_test_set
-from distsearch.runs.references import reference_texts
 from distsearch.runs.saved_walks import question_of, write_walks
 from distsearch.runs.storage import Storage
 
@@ -41,7 +40,7 @@ def old_walks(storage: Storage, name: str, setup: StoredSetup) -> Iterator[tuple
         changed.pop(option, None)
     identity = json.dumps([name, setup.fingerprint, setup.conventions, changed], sort_keys=True)
     prefix = hashlib.sha256(identity.encode()).hexdigest()[:32]
-    for file in () if setup.decoding.needs_references else storage.names(FRONTIERS, f"{prefix}-"):
+    for file in () if REFERENCE in setup.decoding.field_names else storage.names(FRONTIERS, f"{prefix}-"):
         data = storage.read(f"{FRONTIERS}/{file}")
         if data[:32] == hashlib.sha256(b"distsearch frontier 2" + file.encode() + data[32:]).digest():
             yield file, int(file.split("-")[1]), _as_saved_walk(np.load(io.BytesIO(data[32:])))
@@ -121,10 +120,12 @@ class OldProbabilities:
 
     @staticmethod
     def _possible_texts(decoding: Decoding, corpus: Corpus, line: int, listed: int) -> int | None:
-        """How many texts can match. A pattern is slow to compile, so that is done only where one text might be all."""
-        references = reference_texts(decoding, corpus, line)
-        if decoding.choices or decoding.pattern == REFERENCE_FIELD:
-            return len({text.strip() for text in decoding.choices or references})
-        if listed != 1 or (regex := regex_of(decoding, references)) is None:
+        """How many texts can match. For a pattern, that is asked only where one text might be all."""
+        if not (decoding.choices or decoding.pattern == f"{{{REFERENCE}}}" or listed == 1):
             return None
-        return len(Automaton(regex).texts or ()) or None
+        task = Task(line=line, source="", searches=Searches(), **line_values(decoding, corpus, line))
+        try:
+            constraint = constraint_of(decoding, task)
+            return len(constraint.texts or ()) or None if constraint else None
+        except (Unsearchable, UserError):  # 0.2.0 took some patterns that `re` does not
+            return None

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
-from distsearch.corpus import Scoring, Selection
-from distsearch.records import Decoding, Searches, Tuning
+from distsearch.corpus import LineFiles, Scoring, Selection
+from distsearch.records import Decoding, Searches, Tuning, UserError
 from distsearch.records.options import declared
+from distsearch.records.settings import ONE_CONSTRAINT
 from distsearch.runs.held_lines import held_lines
 from distsearch.runs.settings import Job, Setup
 
@@ -19,6 +20,7 @@ _SHARED = {  # under `search:` for all setups, or in one setup for itself
     **{name: option for name, option in declared(Setup).items() if option.shared},
     **declared(Selection),
     **declared(Decoding),
+    **declared(LineFiles),
 }
 SEARCH_OPTIONS = {**_SHARED, **declared(Tuning)}
 SETUP_OPTIONS = {**declared(Setup), **declared(Scoring), **_SHARED}
@@ -48,17 +50,24 @@ class GivenOptions:
     def searches(self) -> Searches:
         """Those given, or else the default ones."""
         searches, decoding = self.build(Searches), self.build(Decoding)
-        searches.require_fit(decoding)
         if self.reference_logprobs:
             # References are compared with the empty output, which is the best output of length 1.
             may_be_empty = decoding.min_length == 1 and not decoding.min_length_ratio
             return replace(searches, lengths=(1, *searches.lengths)) if may_be_empty else searches
         return searches if searches.wanted() else replace(searches, beams=DEFAULT_BEAMS, exact=DEFAULT_EXACT)
 
+    def line_files(self, decoding: Decoding) -> LineFiles:
+        """A file of choices is one of them if the decoding has not taken it for all lines."""
+        choices = self.given.get("choices") if decoding.choices is None else None
+        files = LineFiles(field=self.given.get("field", {}), terms=self.given.get("terms"), choices=choices)
+        if decoding.constrained + bool(files.choices) + bool(files.terms) > 1:
+            raise UserError(ONE_CONSTRAINT)
+        return files
+
     def build(self, settings: type[Settings]) -> Settings:
         built = settings(**self.values_for(settings))
         if isinstance(built, Decoding) and built.constrained:
-            from distsearch.constraints.automaton import check_constraint
+            from distsearch.constraints.constraint import check_constraint
 
             check_constraint(built)
         return built

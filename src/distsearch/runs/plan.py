@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from distsearch.corpus import Corpus
 from distsearch.records import Hypothesis, Task
 from distsearch.records.kinds import ATTENTION, REFERENCE, search_kind, searches_where
+from distsearch.runs.line_values import line_values
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.reader import Run
-from distsearch.runs.references import reference_texts
 
 Want = tuple[str, int]  # search, size
 
@@ -68,7 +68,7 @@ def make_task(plan: SetupPlan, line: int, wants: tuple[Want, ...], seeds: Iterab
         references=tuple((number, plan.corpus.references_of(line)[number]) for number in sizes(REFERENCE)),
         seeds=tuple(sorted(distinct, key=lambda seed: -seed.score)[: max(1, _seeds_needed(wants))]),
         attention=min(sizes(ATTENTION), default=None),
-        reference_texts=reference_texts(plan.setup.decoding, plan.corpus, line),
+        **line_values(plan.setup.decoding, plan.corpus, line),
     )
     if dropped := set(wants).difference(task.wanted):
         raise ValueError(f"a task cannot ask for {sorted(dropped)}: see SEARCH_KINDS")

@@ -15,8 +15,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from distsearch.corpus import Corpus, read_setup_files
+from distsearch.corpus import Corpus
 from distsearch.records import Decoding, Record, UserError
+from distsearch.records.fields import SOURCE
 from distsearch.records.kinds import GIVEN, REFERENCE
 from distsearch.records.options import Written, declared
 from distsearch.records.results import given_output
@@ -24,10 +25,11 @@ from distsearch.records.settings import DEFAULT_MAX_LENGTH
 from distsearch.runs.audio_revision import AudioRevision, with_stored_names
 from distsearch.runs.checkpoints import ModelIdentity, joint_identity
 from distsearch.runs.compaction import compact
+from distsearch.runs.conventions import CONVENTIONS, OF_0_2_0, has_trailing_spaces, takes_no_more
 from distsearch.runs.index import build_index, lines_of
 from distsearch.runs.job import Job, Setup, require_options_read
+from distsearch.runs.line_values import line_values, read_setup, require_references
 from distsearch.runs.manifest import (
-    CONVENTIONS,
     Manifest,
     Member,
     StoredSetup,
@@ -41,7 +43,6 @@ from distsearch.runs.migrations import migrate_walks
 from distsearch.runs.parts import list_parts, write_part
 from distsearch.runs.plan import SetupPlan, plan_setup
 from distsearch.runs.reader import Run
-from distsearch.runs.references import require_references
 from distsearch.runs.remote import PatientOpener
 from distsearch.runs.storage import Storage
 
@@ -57,10 +58,7 @@ class Revision:
     def __init__(self, job: Job, storage: Storage, identify: Identify) -> None:
         self._storage = storage
         self.opener = PatientOpener(storage.patience, storage.cancel)
-        files = {
-            s.name: read_setup_files(s.source, s.references, s.score_references, s.hypotheses, s.scoring, self.opener)
-            for s in job.setups
-        }
+        files = {setup.name: read_setup(setup, self.opener) for setup in job.setups}
         corpora = {name: corpus for name, (corpus, _) in files.items()}
         self.outside_outputs = {name: outputs for name, (_, outputs) in files.items() if outputs}
         lines = {setup.name: setup.selection.choose(len(corpora[setup.name].sources)) for setup in job.setups}
@@ -91,11 +89,12 @@ class Revision:
                 elif old.model is None:
                     now = with_stored_names(was, now)
                 self._refuse(setup, _source_changes(was, now))
-                if not corpora[setup.name].metric_references:  # the stored ones stay in place
-                    corpora[setup.name] = old_corpus.rescored(setup.scoring)
-                corpora[setup.name] = replace(corpora[setup.name], sources=now)
-                if setup.decoding.needs_references:
-                    self._refuse(setup, _reference_changes(old_corpus, corpora[setup.name]))
+                if not (new := corpora[setup.name]).metric_references:  # the stored ones stay in place
+                    new = replace(
+                        old_corpus.rescored(setup.scoring), fields=new.fields, choices=new.choices, terms=new.terms
+                    )
+                corpora[setup.name] = replace(new, sources=now)
+                stale += self._changed_lines(setup, old_corpus, new, index)
                 stale += _stale_references(setup.name, old_corpus, corpora[setup.name])
                 if outputs := self.outside_outputs.get(setup.name):
                     stale += _stale_outputs(Run(storage), setup.name, outputs)
@@ -104,7 +103,7 @@ class Revision:
             require_references(setup.name, setup.decoding, corpora[setup.name])
 
         self.models: dict[str, ModelIdentity] = {}  # by setup
-        described = {}
+        described, outdated = {}, dict[str, str]()
         for setup in setups:
             old, corpus = fixed.get(setup.name), corpora[setup.name]
             revisions = {member.model: member.revision for member in old.members} if old else {}
@@ -113,6 +112,14 @@ class Revision:
             if old:
                 self._refuse(setup, _model_changes(old, setup.model, model))
             described[setup.name] = stored = _describe(setup, model, corpus, lines[setup.name], old)
+            earlier = self._before.setups.get(setup.name) if self._before else None
+            if earlier and earlier.conventions == OF_0_2_0:
+                # Its saved searches are filed under that number. Without records, it keeps it only if it can use them.
+                stored.conventions = OF_0_2_0
+                if members and has_trailing_spaces(setup.decoding, corpus.sources, members[0].folder):
+                    outdated[setup.name] = takes_no_more("kept the spaces at the end of its prompts")
+                if not old and (outdated.pop(setup.name, "") or stored.outdated):
+                    stored.conventions = CONVENTIONS
             if len(members) > 1:
                 pairs = zip(setup.model, members, strict=True)
                 stored.ensemble = [Member(model=name, revision=member.revision) for name, member in pairs]
@@ -132,8 +139,20 @@ class Revision:
             if warning := stored.mixed_lines_warning(lines_of(index, name)):
                 log.warning("setup %s: %s", name, warning)
             self.plans.append(plan := plan_setup(name, stored, corpora[name], index))
-            if plan.missing and stored.outdated:
-                raise UserError(f"setup {name} of {storage.uri}: {stored.outdated}")
+            if plan.missing and (why := stored.outdated or outdated.get(name)):
+                raise UserError(f"setup {name} of {storage.uri}: {why}")
+
+    def _changed_lines(self, setup: Setup, old: Corpus, new: Corpus, index: pa.Table) -> list[pc.Expression]:
+        """A line's fields, choices and terms are fixed by its first result. Returns a filter for void skips."""
+        if not (setup.decoding.field_names - {SOURCE} or old.choices or old.terms or new.choices or new.terms):
+            return []
+        searched, changed = set(lines_of(index.filter(~pc.field("status").isin(["skipped", "failed"])), setup.name)), []
+        for line in lines_of(index, setup.name):
+            was, now = (_named(line_values(setup.decoding, corpus, line)) for corpus in (old, new))
+            if differing := sorted(name for name in was.keys() | now.keys() if was.get(name) != now.get(name)):
+                self._refuse(setup, [f"{differing[0]} changed, first at line {line}"] * (line in searched))
+                changed.append(line)
+        return [(pc.field("setup") == setup.name) & pc.field("line").isin(changed)] if changed else []
 
     def _refuse(self, setup: Setup, changes: list[str]) -> None:
         if changes:
@@ -272,11 +291,10 @@ def _change_of_lines(key: str, old: tuple[str, ...] | None, new: tuple[str, ...]
     return f"{key} changed, first from {was} to {now}"
 
 
-def _reference_changes(old: Corpus, new: Corpus) -> list[str]:
-    """For a pattern that names the references: each line's search space is made of them."""
-    lines = range(1, len(old.sources) + 1)
-    changed = (line for line in lines if {*old.references_of(line).values()} != {*new.references_of(line).values()})
-    return [f"the references in its pattern changed, first at line {line}"] if (line := next(changed, None)) else []
+def _named(values: dict[str, Any]) -> dict[str, Any]:
+    """A line's values, by what a message calls them."""
+    fields = {f"the field {{{name}}}": value for name, value in values.pop("fields").items()}
+    return fields | {f"the {name}": value for name, value in values.items()}
 
 
 def _source_changes(old: list[str], new: list[str]) -> list[str]:

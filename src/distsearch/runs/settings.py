@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
-from distsearch.corpus import Scoring, Selection
+from distsearch.corpus import LineFiles, Scoring, Selection
 from distsearch.records import Decoding, Searches, Tuning
 from distsearch.records.kinds import BEAM, REFERENCE
 from distsearch.records.options import Option, Written
@@ -21,6 +21,7 @@ class Setup:
     decoding: Decoding
     searches: Searches
     selection: Selection
+    line_files: LineFiles = field(default_factory=LineFiles)
     model: Annotated[
         tuple[str, ...],
         Option("M", "A Hugging Face name, a folder or s3://bucket/prefix. Repeat it for an ensemble.", Written.MODEL),

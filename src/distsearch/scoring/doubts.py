@@ -28,6 +28,9 @@ def score_doubts(corpus: Corpus, metric: str, outputs: Mapping[int, str]) -> Ite
         yield f"{lacking:,} of {len(outputs):,} lines have no reference, and the score leaves them out"
     yield from _blank_references(corpus.metric_references, {line: [outputs[line]] for line in references})
     yield from _shared_recordings(corpus, references)
+    if metric == "accuracy":
+        yield from _unreachable_answers(corpus, outputs, references)
+        return
     if metric == "wer":  # its normaliser deals with all the rest
         return
     if count := sum(_normal_forms_differ([outputs[line], *texts]) for line, texts in references.items()):
@@ -43,6 +46,20 @@ def score_doubts(corpus: Corpus, metric: str, outputs: Mapping[int, str]) -> Ite
             "the M2 file's error types are not ERRANT's, so its edits may be cut in other places than the outputs', "
             "which lowers the score; convert it with errant_m2 -auto"
         )
+
+
+def _unreachable_answers(
+    corpus: Corpus, outputs: Mapping[int, str], references: Mapping[int, list[str]]
+) -> Iterator[str]:
+    def plain(text: str) -> str:
+        return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
+
+    gold = {line: set(map(str.strip, texts)) for line, texts in references.items()}
+    wrong = [line for line, texts in gold.items() if outputs[line].strip() not in texts]
+    if corpus.choices and (count := sum(gold[n].isdisjoint(map(str.strip, corpus.choices[n - 1])) for n in gold)):
+        yield f"on {count:,} of {len(gold):,} lines no reference is among the line's choices; give each answer's text"
+    elif count := sum(plain(outputs[line]) in set(map(plain, gold[line])) - {""} for line in wrong):
+        yield f"{count:,} output(s) count as wrong, but differ from a reference only in case, spaces or punctuation"
 
 
 def uncertainty_doubts(reference_sets: ReferenceSets, lines: Iterable[int], by_word: bool = True) -> Iterator[str]:

@@ -71,6 +71,10 @@ def _metric(name: str, corpus: Corpus) -> Metric:
             from distsearch.scoring.errant import Errant
 
             return Errant(corpus)
+        case "accuracy":
+            from distsearch.scoring.accuracy import Accuracy
+
+            return Accuracy(corpus)
         case "gleu":
             from distsearch.scoring.gleu import Gleu
 

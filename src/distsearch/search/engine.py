@@ -4,13 +4,15 @@ import logging
 import math
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from typing import cast
 
 import numpy as np
 import torch
 
+from distsearch.constraints.guides import Guides
+from distsearch.constraints.notices import line_notices
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
 from distsearch.records.kinds import BEAM, DRAWS, MBR, REFERENCE
 from distsearch.records.memory import is_out_of_memory
@@ -19,7 +21,7 @@ from distsearch.search.arrays import Ints
 from distsearch.search.decoders.beam import Beams
 from distsearch.search.decoders.draws import Draws
 from distsearch.search.decoders.forced import References
-from distsearch.search.device.masks import Guides
+from distsearch.search.decoders.rejection import ConstrainedDraws
 from distsearch.search.method import EngineParts, Method, Needs
 from distsearch.search.objectives import OBJECTIVES
 from distsearch.search.protocol import Model
@@ -38,6 +40,7 @@ METHODS: dict[str, Callable[[EngineParts], Method]] = {
     REFERENCE: References,
     **dict.fromkeys(OBJECTIVES, Walks),
 }
+UNDER_A_CONSTRAINT = METHODS | dict.fromkeys((DRAWS, MBR), ConstrainedDraws)
 
 CPU_BATCH_SIZE = 192
 GPU_BATCH_SIZE = 4096
@@ -47,7 +50,6 @@ FIRST_ROWS_PER_SENTENCE = 8  # a guess, until a task has shown what is wanted
 TOKENS_PER_ROW = 4  # newcomers are read this many tokens at a time for each row of a batch, padding included
 FIRST_PATIENCE = 100  # steps before a halved batch is doubled again; each failure doubles them
 ROUNDS = 4  # how often in a step the searches may go on with rows that are in the tree already
-NOT_FINITE = "the model's scores are not finite; if the dtype is float16, use bfloat16 or float32"
 
 
 class Engine:
@@ -86,10 +88,9 @@ class Engine:
         self._fetcher = Fetcher(weakref.proxy(model), decoding, self.counters.slots, self._seats, window, held)
         self._resumable: dict[int, RunningTask] = {}  # by line
         parts = EngineParts(self._fetcher, model.codec, decoding, self._seats, rows_at_once, self._resumable, drop)
-        methods = {make: make(parts) for make in dict.fromkeys(METHODS.values())}
+        methods = {make: make(parts) for make in dict.fromkeys([*METHODS.values(), ConstrainedDraws])}
         self.handover: Handover = cast(Walks, methods[Walks]).saving
-        self._methods = list(methods.values())
-        self._method_of = {kind: methods[make] for kind, make in METHODS.items()}
+        self._methods = methods
         model.allocate(self.counters.slots + 1, self._seats)
         self._lost_pool = False
 
@@ -101,7 +102,7 @@ class Engine:
         self._free_seats = list(reversed(range(self._seats)))
         self._rows_per_sentence = FIRST_ROWS_PER_SENTENCE
         self._records: list[Record] = []
-        self._guides = Guides(codec, decoding)
+        self._guides = Guides(decoding)
 
     @property
     def busy(self) -> bool:
@@ -122,19 +123,22 @@ class Engine:
         lacking = self.batch_size - len(self._fetcher.queue)
         return max(math.ceil(lacking / self._rows_per_sentence), self._group_size) if lacking > 0 else 0
 
+    def warnings(self, tasks: Sequence[Task]) -> list[str]:
+        """What the user should know of the constraints that these lines bring."""
+        codec = self._model.codec
+        return line_notices(self._decoding, tasks, codec.spelling, codec.max_length)
+
     def add(self, task: Task) -> None:
-        task.searches.require_fit(self._decoding)
         try:
-            sentence = RunningTask(task, self._model.codec, self._decoding, self._token_text)
-            sentence.guide = self._guides.of_sentence(task, sentence.context)
+            sentence = RunningTask(task, self._model.codec, self._decoding, self._token_text, self._guides)
         except Unsearchable as error:
             self._records += unfinished(task, task.wanted, "skipped", str(error))
             return
         if sentence.stages:
-            each = [self._method_of[kind].needs(kind, sizes) for kind, sizes in sentence.stages]
+            each = [self._method(sentence, kind).needs(kind, sizes) for kind, sizes in sentence.stages]
             if isinstance(task, ResumableTask):
                 self._resumable[task.line] = sentence
-                each += (self._method_of[old.search].needs(old.search, list(old.states)) for old in task.saved)
+                each += (self._methods[Walks].needs(old.search, list(old.states)) for old in task.saved)
             needs = Needs._make(map(max, zip(*each, strict=True)))
             self._rows_per_sentence = needs.rows
             self._waiting.append((sentence, needs))
@@ -182,8 +186,8 @@ class Engine:
                 self.counters.steps += 1
                 self.counters.offered_rows += self.batch_size
             if len(self._fetcher.under_way) > (self._overlap and rows > 0):
-                for seat in self._fetcher.land():
-                    self._fail(self._seated[seat])
+                for seat, reason in self._fetcher.land().items():
+                    self._fail(self._seated[seat], reason)
         except RuntimeError as error:
             if self.batch_size == 1 or not is_out_of_memory(error):
                 raise
@@ -214,7 +218,9 @@ class Engine:
         _, children, stops, sums = np.array([needs for _, needs in joining]).T
         fetcher.usual_children[seats], fetcher.usual_stops[seats], fetcher.wants_sums[seats] = children, stops, sums
         fetcher.longest[seats] = [sentence.lengths.longest for sentence in sentences]
-        fetcher.guides[seats] = [sentence.guide for sentence in sentences]
+        fetcher.shortest[seats] = [sentence.lengths.shortest for sentence in sentences]
+        fetcher.guides[seats] = guides = [sentence.guide for sentence in sentences]
+        fetcher.is_guided[seats] = list(map(bool, guides))
         slots_of = pool.seat(seats, context_slots, roots * [len(sentence.stages) > 1 for sentence in sentences])
         for sentence, seat, root, own_slots in zip(sentences, seats.tolist(), roots.tolist(), slots_of, strict=True):
             sentence.seat, sentence.root, sentence.context_slots = seat, root, own_slots
@@ -239,14 +245,14 @@ class Engine:
     def _advance(self) -> bool:
         """Let every search go on as far as one round of rows allows. False if none could."""
         advanced = False
-        for method in self._methods:
+        for method in self._methods.values():
             advanced |= method.advance()
             self._take_results(method)
         return advanced
 
     def _take_results(self, method: Method) -> None:
         results, method.results = method.results, []
-        self._records += (self._seated[result.seat].record(result) for result in results)
+        self._records += filter(None, (self._seated[result.seat].record(result) for result in results))
         sentences = (self._seated[seat] for seat in dict.fromkeys(result.seat for result in results))
         self._move_on([sentence for sentence in sentences if not sentence.lacking])
 
@@ -256,11 +262,12 @@ class Engine:
         for sentence in sentences:
             if sentence.stages:
                 stage = sentence.next_stage()
-                stages[self._method_of[stage.kind]].append(stage)
+                stages[self._method(sentence, stage.kind)].append(stage)
             else:
                 del self._seated[sentence.seat]
                 self._resumable.pop(sentence.task.line, None)
                 self._free_seats.append(sentence.seat)
+                self._fetcher.guides[sentence.seat], self._fetcher.is_guided[sentence.seat] = None, False
                 self._fetcher.pool.unseat(sentence.seat, sentence.context_slots)
         for method, starting in stages.items():
             method.start(starting)
@@ -273,17 +280,20 @@ class Engine:
             self._waiting = deque(waiting for waiting in self._waiting if waiting[0] is not sentence)
             return
         self._fetcher.cancel(sentence.seat)
-        self._method_of[sentence.kind].drop(sentence.seat)
+        self._method(sentence, sentence.kind).drop(sentence.seat)
         sentence.stages.clear()
         self._move_on([sentence])
 
-    def _fail(self, sentence: RunningTask) -> None:
-        method = self._method_of[sentence.kind]
+    def _method(self, sentence: RunningTask, kind: str) -> Method:
+        return self._methods[(UNDER_A_CONSTRAINT if sentence.guide else METHODS)[kind]]
+
+    def _fail(self, sentence: RunningTask, reason: str) -> None:
+        method = self._method(sentence, sentence.kind)
         self._fetcher.cancel(sentence.seat)
         method.drop(sentence.seat)
-        method.results += (Result(sentence.seat, size, "failed", reason=NOT_FINITE) for size in sentence.lacking)
+        method.results += (Result(sentence.seat, size, "failed", reason=reason) for size in sentence.lacking)
         self._take_results(method)
 
     def _held(self) -> Ints:
         roots = np.array([sentence.root for sentence in self._seated.values()], np.int64)
-        return np.concatenate([roots, *(method.held() for method in self._methods)])
+        return np.concatenate([roots, *(method.held() for method in self._methods.values())])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from distsearch.constraints.spelling import Spelling
 from distsearch.records import Context
+from distsearch.records.fields import Fields
 from distsearch.records.memory import SlotCost
 
 if TYPE_CHECKING:
@@ -26,15 +27,19 @@ class Codec(Protocol):
     def warnings(self, sources: Sequence[str]) -> list[str]:
         """What the user should know of how the model reads these."""
 
+    def with_fields(self, fields: Fields) -> "Codec":
+        """For one line, whose prompt holds these."""
+
     def encode_source(self, source: str) -> Context:
         """Raises Unsearchable if the source is past the model's limit."""
 
-    def encode_output(self, source: str, text: str) -> tuple[int, ...]: ...
+    def encode_output(self, source: str, text: str) -> tuple[int, ...]:
+        """Its usual tokens, and a stop."""
 
     def decode(self, token_ids: Sequence[int]) -> str:
         """The text of an output. An open-ended one may lack its stop token."""
 
-    def spelling(self, context: Context) -> Spelling:
+    def spelling(self, source: str) -> Spelling:
         """The same for all sentences; one is given for a model that must be run to learn its vocabulary's size."""
 
 

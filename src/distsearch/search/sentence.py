@@ -5,16 +5,18 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from itertools import zip_longest
 
-from distsearch.constraints.guide import Guide
+from distsearch.constraints.guides import Guides
 from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Trace, Unsearchable
-from distsearch.records.kinds import search_kind
-from distsearch.records.saved_walk import Output
+from distsearch.records.errors import ConstraintFailure
+from distsearch.records.kinds import BEAM, REFERENCE, search_kind
+from distsearch.records.saved_walk import Output, ResumableTask
 from distsearch.search.arrays import NO_INTS
 from distsearch.search.lengths import Lengths
 from distsearch.search.protocol import Codec
 from distsearch.search.stage import TRACE_DECIMALS, Paths, Result, Stage
 
 Name = tuple[str, int]
+SEED_BEAM, MAX_SEED_BEAM = 10, 100
 MISSPELT = "the tokenizer decodes an output to other text than its tokens spell, so the constraint cannot be kept"
 
 
@@ -25,17 +27,23 @@ def unfinished(task: Task, names: Iterable[Name], status: Status, reason: str | 
 class RunningTask:
     """Raises Unsearchable if none of the task's searches can run."""
 
-    def __init__(self, task: Task, codec: Codec, decoding: Decoding, token_text: Callable[[int], str]) -> None:
+    def __init__(
+        self, task: Task, codec: Codec, decoding: Decoding, token_text: Callable[[int], str], guides: Guides
+    ) -> None:
         if not task.source.strip():
             raise Unsearchable("the line is blank")
         self.task = task
+        codec = codec.with_fields(task.fields) if task.fields and decoding.prompt else codec
         self.context = codec.encode_source(task.source)
-        self.guide: Guide | None = None
+        self.guide = guides.of_line(task, codec.spelling)
         self.seat = self.root = -1
         self.context_slots = NO_INTS
         sizes: dict[str, list[int]] = {}
         for kind, size in task.wanted:
             sizes.setdefault(kind, []).append(size)
+        if size := self._seed_beam():
+            sizes = {BEAM: [*sizes.pop(BEAM, ()), size], **sizes}
+        self._unwanted = BEAM, size
         self.stages = deque(sizes.items())  # those that have not started
         self.kind = ""  # of the running stage
         self.lacking: list[int] = []  # the sizes that it has yet to give
@@ -47,21 +55,40 @@ class RunningTask:
         self._texts: dict[tuple[int, ...], str] = {}
         self._paths: Paths = {}
 
+    def _seed_beam(self) -> int:
+        """The size of a beam that only finds outputs for the exact lists to start from, or 0 if they need none.
+
+        A dive follows the likeliest prefixes. Under some constraints, those may never come to a match.
+        """
+        task, guide = self.task, self.guide
+        if not (guide and guide.constraint.can_stray and (task.searches.exact or task.searches.lengths)):
+            return 0
+        size = min(max([SEED_BEAM, *task.searches.exact]), MAX_SEED_BEAM)
+        goes_on = isinstance(task, ResumableTask) and task.saved
+        return 0 if goes_on or max(task.searches.beams, default=0) >= size else size
+
     def next_stage(self) -> Stage:
         self.kind, sizes = self.stages.popleft()
         self.lacking = sizes.copy()
         rules = self.lengths, self.context.max_length, self._found.values(), self._codec, self._decoding, self.guide
         return Stage(self.seat, self.root, self.task, self.kind, sizes, *rules)
 
-    def record(self, result: Result) -> Record:
+    def record(self, result: Result) -> Record | None:
         task = self.task
         self.lacking.remove(result.size)
+        if (self.kind, result.size) == self._unwanted:
+            self._found |= {output.token_ids: output for output in result.outputs}
+            self._paths |= result.paths
+            return None
         if result.reason:
             return unfinished(task, [(self.kind, result.size)], result.status, result.reason)[0]
         kind = search_kind(self.kind)
         is_list, texts = kind.ranks_outputs, [self._text(output.token_ids) for output in result.outputs]
-        if self.guide and (is_list or kind.bounds_mass) and not all(map(self.guide.automaton.matches, texts)):
-            return unfinished(task, [(self.kind, result.size)], "failed", MISSPELT)[0]
+        try:
+            if self.guide and self.kind != REFERENCE and not all(self.guide.constraint.check(texts)):
+                raise ConstraintFailure(MISSPELT)
+        except ConstraintFailure as failure:
+            return unfinished(task, [(self.kind, result.size)], "failed", str(failure))[0]
         if is_list and self.stages:
             self._found |= {output.token_ids: output for output in result.outputs}
         return Record(

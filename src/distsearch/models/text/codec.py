@@ -1,11 +1,12 @@
 """One setup's text conventions: the prompt, the tokens that start and stop an output, and the limits on length."""
 
+import copy
 import math
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from os.path import commonprefix
-from typing import Any
+from typing import Any, Self
 
 import torch
 
@@ -19,13 +20,10 @@ from distsearch.models.text.languages import Languages, choose_languages
 from distsearch.models.text.spelling import spelling_of
 from distsearch.models.text.vocabulary import Ids, output_vocabulary
 from distsearch.records import Context, Decoding, Unsearchable, UserError
+from distsearch.records.fields import Fields, filled_prompt, source_offset
 from distsearch.records.settings import DEFAULT_MAX_LENGTH, MAX_OUTPUT_LENGTH, MAX_PROMPT_LENGTH, MAX_SOURCE_LENGTH
 
 MIN_SHARED_TOKENS = 4  # fewer save less than attending to them apart costs
-
-
-def with_prompt(prompt: str, source: str) -> str:
-    return prompt.replace("{source}", source) if "{source}" in prompt else prompt + source
 
 
 class TextCodec:
@@ -35,6 +33,8 @@ class TextCodec:
 
     def __init__(self, tokenizer: Any, config: Any, generation: Any, decoding: Decoding) -> None:
         self._decoding = decoding
+        self._fields: Fields = {}
+        self._original: TextCodec | None = None  # of one line's copy
         self._has_encoder: bool = config.is_encoder_decoder
         if decoding.chat and (self._has_encoder or not tokenizer.chat_template):
             raise UserError(
@@ -79,13 +79,22 @@ class TextCodec:
             raise UserError(f"this model's outputs have at most {limit} tokens, not {longest}: lower the length limits")
         self._check_labels()
         if decoding.constrained:
-            self.notices += constraint_notices(decoding, self.own_spelling)
+            self.notices += constraint_notices(decoding, self.own_spelling, self.max_length)
 
     def proposable(self, width: int) -> torch.Tensor:
         return torch.isin(torch.arange(width), torch.tensor(list(self.output_ids)))
 
+    def with_fields(self, fields: Fields) -> Self:
+        _ = self.shared_prompt  # found before any line's values can become part of it
+        own = copy.copy(self)
+        own._fields, own._original = fields, self
+        return own
+
     def encode_source(self, source: str) -> Context:
-        ids = self._source_ids(source)
+        return self.context_of(self._source_ids(source), self.max_length, self.subwords(source) + 1)
+
+    def context_of(self, ids: Ids, max_length: int, source_length: int = 1) -> Context:
+        """For a source that is tokens already, with its prompt."""
         if len(ids) > self.max_source:
             raise Unsearchable(f"the source has {len(ids):,} tokens with its prompt; the limit is {self.max_source:,}")
         if not ids:
@@ -93,7 +102,7 @@ class TextCodec:
         if self._embedded is not None and max(ids) >= self._embedded:
             raise Unsearchable(f"the tokenizer gives id {max(ids)}, which the model has no embedding for")
         encoder_ids, decoder_ids = (ids, self.frame.start) if self._has_encoder else ((), ids)
-        max_length = min(self.max_length, self._room_after(decoder_ids))
+        max_length = min(max_length, self._room_after(decoder_ids))
         for switch in self._rotation_switches:
             if len(decoder_ids) <= switch < len(decoder_ids) + max_length:
                 raise Unsearchable(
@@ -101,7 +110,7 @@ class TextCodec:
                     "lower --max-length until the prompt and output stay within that"
                 )
         return Context(
-            encoder_ids, decoder_ids, self.subwords(source) + 1, max_length, self._shared_length(decoder_ids)
+            encoder_ids, decoder_ids, source_length, max_length, self._shared_length(decoder_ids)
         )
 
     @cached_property
@@ -146,11 +155,11 @@ class TextCodec:
         return list(zip(encoded, map(self._as_output, self.vocabulary.labels(targets)), strict=True))
 
     def prompted(self, source: str) -> str:
-        return self.languages.source_prefix + with_prompt(self._decoding.prompt, source)
+        return self.languages.source_prefix + filled_prompt(self._decoding.prompt, source, self._fields)
 
     def source_offset(self) -> int:
         """Where the source starts in `prompted`."""
-        return len(self.languages.source_prefix + self._decoding.prompt.partition("{source}")[0])
+        return len(self.languages.source_prefix) + source_offset(self._decoding.prompt, self._fields)
 
     def subwords(self, source: str) -> int:
         return len(self._encode(source, add_special_tokens=False))
@@ -163,8 +172,8 @@ class TextCodec:
         text = self.vocabulary.decode(shown)
         return text.partition("\n")[0].removesuffix("\r") if self._newline_ids else text
 
-    def spelling(self, context: Context) -> Spelling:
-        return self.own_spelling
+    def spelling(self, source: str) -> Spelling:
+        return (self._original or self).own_spelling
 
     @cached_property
     def own_spelling(self) -> Spelling:
@@ -238,15 +247,20 @@ class TextCodec:
 
     def _source_ids(self, source: str) -> Ids:
         text = self.prompted(source)
-        return self._encode(self.chat.prompt(text), add_special_tokens=False) if self.chat else self._encode(text)
+        if self.chat:
+            return self._encode(self.chat.prompt(text), add_special_tokens=False)
+        # A space belongs to the next word's token. After one of its own, a model would have to write an odd token.
+        return self._encode(text if self._has_encoder else text.rstrip(" "))
 
     def _continuation_ids(self, source: str, text: str) -> Ids:
         """After a prompt such as "German:", a language model starts its answer with a space."""
-        prompt = with_prompt(self._decoding.prompt, source)
-        if text and not self._decoding.chat and not prompt[-1].isspace():
-            head, whole = (self._encode(part, add_special_tokens=False) for part in (prompt, f"{prompt} {text}"))
-            if whole[: len(head)] == head:
-                return whole[len(head) :]
+        prompt = filled_prompt(self._decoding.prompt, source, self._fields)
+        if text and not self.chat and (prompt.endswith(" ") or not prompt[-1].isspace()):
+            spaces = prompt[len(bare := prompt.rstrip(" ")) :]
+            head, ids = (self._encode(part, add_special_tokens=False) for part in (bare, bare + (spaces or " ") + text))
+            if ids[: len(head)] == head:
+                return ids[len(head) :]
+            text = spaces + text
         return self._encode(text, add_special_tokens=False)
 
     def _room_after(self, decoder_ids: Sequence[int]) -> int:

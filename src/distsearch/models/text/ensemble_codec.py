@@ -1,8 +1,10 @@
 """The text conventions of several models that write one output together. Each reads the source in its own way."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import torch
 
@@ -11,6 +13,7 @@ from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.generation import listed_ids
 from distsearch.models.text.vocabulary import Ids
 from distsearch.records import Context, UserError
+from distsearch.records.fields import Fields
 
 
 class EnsembleCodec:
@@ -31,6 +34,11 @@ class EnsembleCodec:
     def warnings(self, sources: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(warning for member in self.members for warning in member.warnings(sources)))
 
+    def with_fields(self, fields: Fields) -> Self:
+        own = copy.copy(self)
+        own.members = [member.with_fields(fields) for member in self.members]
+        return own
+
     def encode_source(self, source: str) -> Context:
         contexts = tuple(member.encode_source(source) for member in self.members)
         return replace(contexts[0], max_length=min(context.max_length for context in contexts), members=contexts)
@@ -42,7 +50,7 @@ class EnsembleCodec:
         ended = (member for member in self.members if token_ids[-1] in member.stop_ids)
         return next(ended, self.members[0]).decode(token_ids)
 
-    def spelling(self, context: Context) -> Spelling:
+    def spelling(self, source: str) -> Spelling:
         return self._spelling
 
     @cached_property

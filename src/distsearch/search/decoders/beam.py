@@ -21,6 +21,7 @@ from distsearch.search.arrays import (
     run_starts,
     spans,
 )
+from distsearch.search.decoders.banks import Banks, Candidates
 from distsearch.search.method import EngineParts, Needs
 from distsearch.search.stage import TRACE_DECIMALS, Result, Stage
 
@@ -32,13 +33,6 @@ class _Live(NamedTuple):
 
     beam: Ints
     node: Ints
-
-
-class _Candidates(NamedTuple):
-    group: Ints  # the beam, numbered among those that advance in this step
-    parent: Ints
-    token: Ints
-    logprob: Floats
 
 
 class _Finished(NamedTuple):
@@ -63,7 +57,8 @@ class Beams:
         self._free: list[int] = []
         self._rules = np.zeros((0, 4), np.int64)  # the size, the shortest and longest length, and the seat
         self._penalty, self._cutoff, self._states = NO_FLOATS, NO_FLOATS, NO_INTS
-        self._constrained = parts.decoding.constrained
+        self._is_banked = np.zeros(0, bool)  # it keeps places by distance to a match
+        self._banks = Banks(parts.fetcher)
         self._cut_off = NO_FLOATS  # the best prefix that could not have become a match within the length limit
         self._thresholds = np.zeros((0, 2, parts.codec.max_length))  # `last_kept` and `last_finished` by step
 
@@ -73,12 +68,21 @@ class Beams:
     def start(self, stages: Sequence[Stage]) -> None:
         new = [(stage, size) for stage in stages for size in stage.sizes]
         self._grow(len(new) - len(self._free))
-        beams, roots = np.array([self._free.pop() for _ in new]), np.array([stage.root for stage, _ in new])
+        root_of = {stage.seat: self._root(stage) for stage in stages}
+        beams, roots = np.array([self._free.pop() for _ in new]), np.array([root_of[stage.seat] for stage, _ in new])
+        self._is_banked[beams] = [bool(stage.guide and stage.guide.constraint.can_wait) for stage, _ in new]
         self._rules[beams] = [(size, stage.lengths.shortest, stage.lengths.longest, stage.seat) for stage, size in new]
         self._penalty[beams] = [stage.lengths.penalty for stage, _ in new]
         self._states[beams], self._cutoff[beams], self._cut_off[beams] = 0, -np.inf, -np.inf
         self._live = joined(self._live, _Live(beams, roots))
+        self._banks.ask(roots[self._is_banked[beams]])
         self._fetcher.ask(roots, self._rules[beams, 0])
+
+    def _root(self, stage: Stage) -> int:
+        """Under a constraint a beam has narrower masks than a proof may have, and so a tree of its own."""
+        if stage.guide is None:
+            return stage.root
+        return int(self._tree.roots(np.array([stage.seat]), self._tree.token[[stage.root]], is_wary=True)[0])
 
     def held(self) -> Ints:
         return np.concatenate([self._live.node, self._finished.parent])
@@ -105,13 +109,19 @@ class Beams:
 
         children, last_kept = self._best_children(ready.node, group, size)
         goes = self._has_enough_children(ready.node, group, size, last_kept)
-        stops = self._stops(ready.node, group, np.where(at_cap, -np.inf, last_kept), goes & (length >= shortest))
-        rivals = joined(stops, rows_of(children, (~at_cap[children.group]).nonzero()[0]))
+        is_greedy, least_stop = size == 1, last_kept
+        if (banked := self._is_banked[beams]).any():
+            children, last_kept, least_stop = self._banks.share_out(
+                children, last_kept, ready.node, group, banked, size
+            )
+            is_greedy &= ~banked
+        stops = self._stops(ready.node, group, np.where(at_cap, -np.inf, least_stop), goes & (length >= shortest))
+        rivals = joined(stops, rows_of(children, (~(at_cap | banked)[children.group]).nonzero()[0]))
         ranked, last_finished = best_of(rivals.group, rivals.logprob, size)
         finished = rows_of(stops, ranked[ranked < len(stops.group)])
         self._finish(beams, finished)
         # Greedy search keeps one continuation in all, whether or not it is a stop.
-        self._thresholds[beams, 0, length - 1] = np.where(size == 1, last_finished, last_kept)
+        self._thresholds[beams, 0, length - 1] = np.where(is_greedy, last_finished, last_kept)
         self._thresholds[beams, 1, length - 1] = last_finished
         self._states[beams] += counts * goes
 
@@ -119,19 +129,19 @@ class Beams:
         children = rows_of(children, (children.logprob > self._cutoff[beams][children.group]).nonzero()[0])
         has_children = np.bincount(children.group, minlength=len(beams)) > 0
         ends = at_cap | ~has_children
-        ends[finished.group] |= size[finished.group] == 1
+        ends[finished.group] |= is_greedy[finished.group]
         over = ends & goes
         capped = at_cap & has_children
-        if self._constrained:
+        if self._fetcher.is_guided.any():
             np.maximum.at(self._cut_off, ready.beam, self._tree.cut_off[ready.node])
             capped |= self._cut_off[beams] > self._cutoff[beams]
         self._end(beams[over], length[over], capped[over])
         children = rows_of(children, (goes & ~ends)[children.group].nonzero()[0])
-        next_level = _Live(beams[children.group], self._ask(children, size))
+        next_level = _Live(beams[children.group], self._ask(children, size, banked))
         self._live = joined(waiting, rows_of(ready, (~goes[group]).nonzero()[0]), next_level)
         return True
 
-    def _best_children(self, nodes: Ints, group: Ints, size: Ints) -> tuple[_Candidates, Floats]:
+    def _best_children(self, nodes: Ints, group: Ints, size: Ints) -> tuple[Candidates, Floats]:
         """Each beam's best among the known children, and the logprob of the last."""
         counts = np.minimum(self._tree.stored_children[nodes], size[group])
         if counts.sum() > FEW_CHILDREN * len(nodes):
@@ -143,7 +153,7 @@ class Beams:
         indices, token, logprob = self._continuations.children(nodes, 0, counts)
         chosen, least = best_of(group[indices], logprob, size)
         indices = indices[chosen]
-        return _Candidates(group[indices], nodes[indices], token[chosen], logprob[chosen]), least
+        return Candidates(group[indices], nodes[indices], token[chosen], logprob[chosen]), least
 
     def _has_enough_children(self, nodes: Ints, group: Ints, size: Ints, last_kept: Floats) -> Bools:
         """A beam waits for more children of a prefix whose last known child is good enough for it."""
@@ -155,13 +165,13 @@ class Beams:
             enough[group[short]] = False
         return enough
 
-    def _stops(self, nodes: Ints, group: Ints, threshold: Floats, may_stop: Bools) -> _Candidates:
+    def _stops(self, nodes: Ints, group: Ints, threshold: Floats, may_stop: Bools) -> Candidates:
         indices, token, logprob = self._continuations.stops(nodes)
         group = group[indices]
         chosen = ((logprob >= threshold[group]) & (logprob > -np.inf) & may_stop[group]).nonzero()[0]
-        return _Candidates(group[chosen], nodes[indices[chosen]], token[chosen], logprob[chosen])
+        return Candidates(group[chosen], nodes[indices[chosen]], token[chosen], logprob[chosen])
 
-    def _finish(self, beams: Ints, stops: _Candidates) -> None:
+    def _finish(self, beams: Ints, stops: Candidates) -> None:
         if not len(stops.group):
             return
         beam, size = beams[stops.group], self._rules[:, 0]
@@ -171,10 +181,12 @@ class Beams:
         self._finished = rows_of(offered, listed)
         # Greedy search ends at its first stop, even if a length penalty would let a longer output win.
         cutoff = gamma[beam] * self._rules[beam, 2] ** self._penalty[beam]
-        self._cutoff[beam] = np.where(size[beam] == 1, stops.logprob, cutoff)
+        self._cutoff[beam] = np.where((size[beam] == 1) & ~self._is_banked[beam], stops.logprob, cutoff)
 
-    def _ask(self, children: _Candidates, size: Ints) -> Ints:
+    def _ask(self, children: Candidates, size: Ints, banked: Bools) -> Ints:
         nodes = self._tree.children(children.parent, children.token, children.logprob)
+        if banked.any():
+            self._banks.ask(nodes[banked[children.group]])
         window, wanted = self._fetcher.window, None
         if size.max() > window:
             # A wide beam's best few prefixes often have more children in its next level than a window holds.
@@ -212,6 +224,7 @@ class Beams:
         if lacking > 0:
             count = len(self._states) + max(lacking, len(self._states))
             self._free += range(len(self._states), count)
+            self._is_banked = lengthened(self._is_banked, count)
             self._rules, self._states = lengthened(self._rules, count), lengthened(self._states, count)
             self._penalty, self._cutoff = lengthened(self._penalty, count), lengthened(self._cutoff, count)
             self._thresholds, self._cut_off = lengthened(self._thresholds, count), lengthened(self._cut_off, count)

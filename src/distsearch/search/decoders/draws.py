@@ -30,13 +30,22 @@ class _Waiting(NamedTuple):
 
 
 @dataclass
-class _Sample:
+class Sample:
     """One sentence's draws."""
 
     stage: Stage
     output_of: Ints  # for each draw, its index in `outputs`
     outputs: list[Output] = field(default_factory=list)
     paths: list[Floats] = field(default_factory=list)
+
+    def first(self, size: int) -> Result:
+        indices, counts = np.unique(self.output_of[:size], return_counts=True)
+        count_of = dict(zip(indices.tolist(), counts.tolist(), strict=True))
+        order = sorted(count_of, key=lambda index: (-self.outputs[index].score, self.outputs[index].token_ids))
+        outputs, paths = [self.outputs[index] for index in order], {}
+        if order:
+            paths[outputs[0].token_ids] = self.paths[order[0]]
+        return Result(self.stage.seat, size, "done", outputs, paths=paths, counts=[count_of[index] for index in order])
 
 
 class Draws:
@@ -48,8 +57,8 @@ class Draws:
         self._codec, self._decoding = parts.codec, parts.decoding
         self._most_prefixes = max(1, parts.fetcher.pool.capacity // SLOTS_PER_PREFIX)
         self._waiting = _Waiting(NO_INTS, NO_INTS)
-        self._running: dict[int, _Sample] = {}
-        self._for_mbr: dict[int, _Sample] = {}  # finished, and kept for the stage that follows at once
+        self._running: dict[int, Sample] = {}
+        self._for_mbr: dict[int, Sample] = {}  # finished, and kept for the stage that follows at once
         # By seat: the seed, the least length, the draws that have not ended, and the prefixes whose rows are awaited.
         self._seed, self._shortest, self._unfinished, self._awaited = np.zeros((4, parts.seats), np.int64)
 
@@ -64,8 +73,8 @@ class Draws:
                 self._give_results(stage, sample)
                 continue
             count = max((*stage.sizes, *searches.mbr))
-            self._running[seat] = _Sample(stage, np.full(count, NO_OUTPUT))
-            self._seed[seat] = _seed_of(self._decoding.draw_seed, stage.task.source)
+            self._running[seat] = Sample(stage, np.full(count, NO_OUTPUT))
+            self._seed[seat] = seed_of(self._decoding.draw_seed, stage.task.source)
             self._shortest[seat] = stage.lengths.shortest
             self._unfinished[seat], self._awaited[seat] = count, 0
             new.append(_Waiting(np.full(count, stage.root), np.arange(count)))
@@ -138,33 +147,26 @@ class Draws:
             sample.outputs.append(Output(sample.stage.lengths.score(logprob, len(ids)), ids, logprob))
             sample.paths.append(path[-len(ids) :].copy())
 
-    def _give_results(self, stage: Stage, sample: _Sample) -> None:
-        results = [self._first_draws(sample, size) for size in stage.sizes]
-        if stage.kind == MBR:
-            rank_by_chrf([result for result in results if result.outputs], self._codec)
-        self.results += results
+    def _give_results(self, stage: Stage, sample: Sample) -> None:
+        self.results += ranked(stage, [self._first_draws(sample, size) for size in stage.sizes])
 
-    def _first_draws(self, sample: _Sample, size: int) -> Result:
-        seat, longest = sample.stage.seat, sample.stage.lengths.longest
-        indices, counts = np.unique(sample.output_of[:size], return_counts=True)
-        if indices[0] == NO_OUTPUT:
-            return Result(seat, size, "skipped", reason=DEAD_END)
-        count_of = dict(zip(indices.tolist(), counts.tolist(), strict=True))
-        ranked = sorted(count_of, key=lambda index: (-sample.outputs[index].score, sample.outputs[index].token_ids))
-        outputs = [sample.outputs[index] for index in ranked]
-        return Result(
-            seat,
-            size,
-            "done",
-            outputs,
-            _count_prefixes(output.token_ids for output in outputs),
-            capped=not self._decoding.open_ended and any(len(output.token_ids) == longest for output in outputs),
-            paths={outputs[0].token_ids: sample.paths[ranked[0]]},
-            counts=[count_of[index] for index in ranked],
-        )
+    def _first_draws(self, sample: Sample, size: int) -> Result:
+        if NO_OUTPUT in sample.output_of[:size]:
+            return Result(sample.stage.seat, size, "skipped", reason=DEAD_END)
+        result, longest = sample.first(size), sample.stage.lengths.longest
+        result.states = _count_prefixes(output.token_ids for output in result.outputs)
+        result.capped = not self._decoding.open_ended and any(len(each.token_ids) == longest for each in result.outputs)
+        return result
 
 
-def _seed_of(draw_seed: int, source: str) -> int:
+def ranked(stage: Stage, results: list[Result]) -> list[Result]:
+    """For `mbr`, by their mean chrF."""
+    if stage.kind == MBR:
+        rank_by_chrf([result for result in results if result.outputs], stage.codec)
+    return results
+
+
+def seed_of(draw_seed: int, source: str) -> int:
     digest = hashlib.blake2b(f"{draw_seed}:{source}".encode(errors="surrogatepass"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
 

@@ -105,6 +105,8 @@ class References:
 
 def _encode(stage: Stage, text: str) -> Tokens:
     token_ids = stage.codec.encode_output(stage.task.source, text)
+    if stage.decoding.open_ended and not (token_ids := token_ids[:-1]):
+        raise Unsearchable("the reference is empty, and an open-ended one has no stop token to score")
     if len(token_ids) > stage.max_length:
         raise Unsearchable(f"the reference has {len(token_ids)} tokens, and max_length is {stage.max_length}")
     return token_ids

@@ -24,7 +24,7 @@ def rank_by_chrf(results: Sequence[Result], codec: Codec) -> None:
     for result in results:
         assert result.counts is not None
         indices = [index_of[output.token_ids] for output in result.outputs]
-        scores = (chrf @ np.bincount(indices, result.counts, len(texts)))[indices] / result.size
+        scores = (chrf @ np.bincount(indices, result.counts, len(texts)))[indices] / sum(result.counts)
         scores = scores.round(TIE_DECIMALS)
         ranked = np.argsort(-scores, kind="stable").tolist()
         result.outputs = [result.outputs[index]._replace(score=float(scores[index])) for index in ranked]

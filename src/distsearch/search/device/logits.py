@@ -15,7 +15,7 @@ from torch import Tensor
 from distsearch.records import Decoding
 from distsearch.search.arrays import NO_INTS, Ints
 from distsearch.search.device.masks import Masks
-from distsearch.search.device.sampler import DrawQuestions, Sampler
+from distsearch.search.device.sampler import DrawQuestions, RaceQuestions, Sampler
 from distsearch.search.protocol import Codec
 
 BLOCK = 64
@@ -36,6 +36,7 @@ class Questions(NamedTuple):
     last_rows: Ints = NO_INTS  # of open-ended outputs at their limit, where every token is a stop
     sums: bool = False
     draws: DrawQuestions = DrawQuestions()
+    races: RaceQuestions = RaceQuestions()
     masks: Masks | None = None
 
 
@@ -51,6 +52,9 @@ class Answers(NamedTuple):
     picked: NDArray[np.float32]
     drawn_logprob: NDArray[np.float32]
     drawn_token: NDArray[np.int32]
+    race: NDArray[np.float32]  # [rows, 3, tokens]: see `Sampler.race`
+    race_token: NDArray[np.int32]
+    race_allowed: NDArray[np.float32]
     cut_off: NDArray[np.float32]  # for each cramped row, the best token that only the length limit rules out
     sums: NDArray[np.float32]  # [2, rows]: the log of the summed probability of all stops, and of all children
     stops: TopTokens
@@ -90,9 +94,10 @@ class LogitReader:
     def launch(self, logits: Tensor, questions: Questions) -> Download:
         """Overwrites the logits."""
         stop_ids, never, not_children = self._ids = self._ids or self._special_ids(logits)
-        draws, (picked_rows, picked_tokens, last_rows), masking, wide_rows = _upload(
+        draws, races, (picked_rows, picked_tokens, last_rows), masking, wide_rows = _upload(
             logits.device,
             questions.draws,
+            questions.races[:2],
             (questions.picked_rows, questions.picked_tokens, questions.last_rows),
             questions.masks[1:] if questions.masks else (),
             [rows for rows, _ in questions.more_children],
@@ -101,8 +106,12 @@ class LogitReader:
         nothing = logprobs[0, :0], stop_ids[:0]
         drawn = self._sampler.draw(logprobs, *draws) if len(questions.draws.rows) else nothing
         tables = [logprobs[:, 0].clone(), logprobs[picked_rows, picked_tokens], *drawn]
+        count = questions.races.tokens
+        scale = self._sampler.scale(logprobs, races[0]) if count else nothing[0]
         # From here on, only what the search space holds. Nothing is renormalised.
-        tables.append(_mask(logprobs, questions.masks.table, *masking) if questions.masks else nothing[0])
+        cut_off = _mask(logprobs, questions.masks.table, *masking) if questions.masks else nothing[0]
+        tables += self._sampler.race(logprobs, races[0], races[1], scale, count) if count else (*nothing, nothing[0])
+        tables.append(cut_off)
         stops = logprobs.index_select(1, stop_ids)
         stop_sums = stops.logsumexp(1) if questions.sums else nothing[0]
         stop_logprob, stop_index = _top(stops, min(questions.stops, len(stop_ids)))
@@ -126,12 +135,14 @@ class LogitReader:
         return stop_ids.to(logits.device), never.to(logits.device), torch.cat([stop_ids, never]).to(logits.device)
 
 
-def _mask(logprobs: Tensor, table: Tensor, of_rows: Tensor, cramped_rows: Tensor, of_cramped_rows: Tensor) -> Tensor:
+def _mask(logprobs: Tensor, table: Tensor, *indices: Tensor) -> Tensor:
     """Returns `Answers.cut_off`."""
+    of_rows, cramped_rows, of_cramped_rows, refused_rows, refused_tokens = indices
     ruled_out = table.index_select(0, of_rows)
     for_other_reasons = table.index_select(0, of_cramped_rows) | ~ruled_out.index_select(0, cramped_rows)
     cut_off = logprobs.index_select(0, cramped_rows).masked_fill_(for_other_reasons, -torch.inf).amax(1)
     logprobs.masked_fill_(ruled_out, -torch.inf)
+    logprobs.view(-1).index_fill_(0, refused_rows * logprobs.shape[1] + refused_tokens, -torch.inf)
     return cut_off
 
 

@@ -1,43 +1,30 @@
-"""Constraints in the engine: each prefix's position in its automaton, and on the device the tokens ruled out."""
+"""Constraints on the device: the tokens that are ruled out after each prefix of a batch."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from distsearch.constraints import regex_of
-from distsearch.constraints.guide import NEVER, Guide, Position
-from distsearch.records import Context, Decoding, Task, Unsearchable, UserError
+from distsearch.constraints.guide import Allowed, Guide, Position
+from distsearch.constraints.spelling import NEVER
 from distsearch.search.arrays import Ints
-from distsearch.search.protocol import Codec
 
 TABLE_BYTES = 128 * 2**20
 
 
-class Guides:
-    """A setup's constraint is compiled once, unless it names each line's references."""
+class RowRule(NamedTuple):
+    allowed: Allowed
+    with_more_room: Allowed  # without the length limit
+    refused: list[int]
 
-    def __init__(self, codec: Codec, decoding: Decoding) -> None:
-        self._codec, self._decoding = codec, decoding
-        self._shared: Guide | None = None
-
-    def of_sentence(self, task: Task, context: Context) -> Guide | None:
-        decoding = self._decoding
-        if self._shared or not decoding.constrained:
-            return self._shared
-        spelling = self._codec.spelling(context)
-        try:
-            regex = regex_of(decoding, task.reference_texts)
-            assert regex is not None
-            guide = Guide(regex, spelling, open_ended=decoding.open_ended)
-        except UserError as error:
-            if decoding.needs_references:
-                raise Unsearchable(str(error)) from error
-            raise
-        self._shared = None if decoding.needs_references else guide
-        return guide
+    @classmethod
+    def at(cls, guide: Guide, position: Position, least: int, room: int) -> "RowRule":
+        """The output needs `least` more tokens, and has `room` for at most so many."""
+        allowed = guide.allowed(position, least, room)
+        roomy = allowed if guide.tokens.open_ended else guide.allowed(position, least, NEVER)
+        return cls(allowed, roomy, guide.refused(position, allowed, room))
 
 
 class Masks(NamedTuple):
@@ -47,52 +34,38 @@ class Masks(NamedTuple):
     of_rows: Ints
     cramped_rows: Ints  # rows at which the length limit rules out a token that could lead to a match
     of_cramped_rows: Ints  # their masks without that limit
-
-
-class _Mask(NamedTuple):
-    row: int  # of the table
-    most_cost: int  # with room for this many tokens, the length limit rules out nothing
+    refused_rows: Ints  # with the next, the single tokens that a checker has ruled out
+    refused_tokens: Ints
 
 
 class MaskTable:
-    """A mask is made once for each position and amount of room, and stays on the device until the table is full."""
+    """A mask is made when it is first needed, and stays on the device until the table is full."""
 
     def __init__(self, device: torch.device) -> None:
         self._table = torch.empty((0, 0), dtype=torch.bool, device=device)
-        self._count = 0
-        self._roomy: dict[tuple[Guide, Position], _Mask] = {}
-        self._cramped: dict[tuple[Guide, Position, int], int] = {}
+        self._rows: dict[Allowed | None, int] = {}
 
-    def masks(self, guides: list[Guide], positions: list[Position], rooms: list[int], width: int) -> Masks:
-        """A row's *room* is how many more tokens its output may have."""
-        if self._count * width > TABLE_BYTES:
-            self._count, self._roomy, self._cramped = 0, {}, {}
-        new: list[NDArray[np.bool_]] = []
+    def masks(self, rules: Sequence[RowRule | None], width: int) -> Masks:
+        """A row without a rule is free."""
+        # If the device has no room for the new masks, the table must not go on to name rows that it lacks.
+        rows, self._rows = self._rows if len(self._rows) * width <= TABLE_BYTES else {}, {}
+        count, new = len(rows), []
 
-        def add(mask: NDArray[np.bool_]) -> int:
-            new.append(mask)
-            return self._count + len(new) - 1
+        def row_of(allowed: Allowed | None) -> int:
+            if (row := rows.get(allowed)) is None:
+                row = rows[allowed] = len(rows)
+                new.append(~allowed.mask(width) if allowed else np.zeros(width, bool))
+            return row
 
-        of_rows, cramped = [], []
-        for row, (guide, position, room) in enumerate(zip(guides, positions, rooms, strict=True)):
-            if (mask := self._roomy.get((guide, position))) is None:
-                costs = guide.costs(position, width)
-                never = costs == NEVER
-                mask = self._roomy[guide, position] = _Mask(add(never), int((costs * ~never).max()))
-            if room >= mask.most_cost:
-                of_rows.append(mask.row)
-                continue
-            if (key := (guide, position, room)) not in self._cramped:
-                self._cramped[key] = add(guide.costs(position, width) > room)
-            of_rows.append(self._cramped[key])
-            cramped.append((row, mask.row))
+        of_rows = np.array([row_of(rule.allowed if rule else None) for rule in rules])
+        ruled = [(row, rule) for row, rule in enumerate(rules) if rule]
+        cramped = [(row, row_of(rule.with_more_room)) for row, rule in ruled if rule.allowed != rule.with_more_room]
+        refused = [(row, token) for row, rule in ruled for token in rule.refused]
         if new:
-            # If the device has no room for them, the table must not go on to name rows that it lacks.
-            known, count = (self._roomy, self._cramped), self._count
-            self._count, self._roomy, self._cramped = 0, {}, {}
             self._append(torch.from_numpy(np.stack(new)), count)
-            self._count, (self._roomy, self._cramped) = count + len(new), known
-        return Masks(self._table, np.array(of_rows), *np.array(cramped, np.int64).reshape(-1, 2).T)
+        self._rows = rows
+        pairs = (column for each in (cramped, refused) for column in np.array(each, np.int64).reshape(-1, 2).T)
+        return Masks(self._table, of_rows, *pairs)
 
     def _append(self, masks: Tensor, start: int) -> None:
         end = start + len(masks)

@@ -31,6 +31,14 @@ class DrawQuestions(NamedTuple):
     keys: Ints = NO_INTS  # for each draw, the seed of its noise
 
 
+class RaceQuestions(NamedTuple):
+    """Rows that want their first few tokens in an order drawn without replacement."""
+
+    rows: Ints = NO_INTS
+    keys: Ints = NO_INTS  # for each row, the seed of its noise
+    tokens: int = 0
+
+
 class Sampler:
     def __init__(self, codec: Codec, decoding: Decoding) -> None:
         self._codec, self._temperature, self._epsilon = codec, decoding.temperature, decoding.epsilon
@@ -60,6 +68,55 @@ class Sampler:
             drawn.append((values.gather(1, best)[:, 0], tokens.gather(1, best)[:, 0]))
         logprob, token = map(torch.cat, zip(*drawn, strict=True))
         return logprob, token
+
+    def scale(self, logprobs: Tensor, rows: Tensor) -> Tensor:
+        """[rows, 2], before any mask: the log of the total weight, and of the least that `epsilon` keeps."""
+        if self._temperature == 1 and not self._epsilon:
+            return logprobs.new_full((len(rows), 2), -torch.inf).index_fill_(1, rows.new_zeros(1), 0)
+        scales = []
+        for some in rows.split(self._rows_at_once(logprobs)):
+            values = logprobs.index_select(0, some).div_(self._temperature)
+            total, cutoff = values.logsumexp(1, keepdim=True), torch.full_like(values[:, :1], -torch.inf)
+            if self._epsilon:
+                cutoff = torch.minimum(total + math.log(self._epsilon), values.amax(1, keepdim=True))
+                total = values.masked_fill_(values < cutoff, -torch.inf).logsumexp(1, keepdim=True)
+            scales.append(torch.cat([total, cutoff], 1))
+        return torch.cat(scales)
+
+    def race(self, logprobs: Tensor, rows: Tensor, keys: Tensor, scale: Tensor, count: int) -> list[Tensor]:
+        """Each allowed token arrives after an exponential time, at the rate of its probability under the sampler.
+
+        Returns, for the first `count` of each row: [rows, 3, count] with the log of the time, the sampler's logprob
+        and the model's; and the tokens. Last comes the sampler's logprob of all allowed tokens together.
+        """
+        blocks, found = math.ceil(logprobs.shape[1] / BLOCK), []
+        columns = (each.split(self._rows_at_once(logprobs)) for each in (rows, keys, scale))
+        for some, key, own_scale in zip(*columns, strict=True):
+            values = logprobs.index_select(0, some).div_(self._temperature)
+            if self._epsilon:
+                values.masked_fill_(values < own_scale[:, 1:], -torch.inf)
+            values = torch.nn.functional.pad(values, (0, blocks * BLOCK - values.shape[1]), value=-torch.inf)
+            values = values.sub_(own_scale[:, :1]).unflatten(1, (blocks, BLOCK))
+            best = values.amax(2, keepdim=True)
+            weights = (values - best.nan_to_num(neginf=0.0)).clamp_(min=LEAST_LOG_WEIGHT).exp_().sum(2).log_() + best[
+                ..., 0
+            ]
+            # The first tokens lie in the first blocks. A block's time is its first token's, and its others start then.
+            block_time, block = (-weights - gumbel_noise(key, blocks)).topk(min(count, blocks), largest=False)
+            values = values.gather(1, block[..., None].expand(-1, -1, BLOCK))
+            block_keys = key[:, None] + (blocks + block * BLOCK) * _INCREMENT
+            own = -values - gumbel_noise(block_keys.flatten(), BLOCK).view_as(values)
+            later = own + (own.amin(2, keepdim=True) - own).expm1_().neg_().log_()
+            times = torch.logaddexp(block_time[..., None], later).masked_fill_(values == -torch.inf, torch.inf)
+            time, index = times.flatten(1).topk(min(count, times[0].numel()), largest=False)
+            token = (block.gather(1, index // BLOCK) * BLOCK + index % BLOCK).clamp_(max=logprobs.shape[1] - 1)
+            numbers = [time, values.flatten(1).gather(1, index), logprobs[some[:, None], token]]
+            found.append((torch.stack(numbers, 1), token, weights.logsumexp(1)))
+        return list(map(torch.cat, zip(*found, strict=True)))
+
+    @staticmethod
+    def _rows_at_once(logprobs: Tensor) -> int:
+        return max(1, (CELLS_ON_CPU if logprobs.is_cpu else CELLS_ON_GPU) // logprobs.shape[1])
 
     def _weigh(self, logprobs: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """The log of each block's total weight, and the logprob below which `epsilon` drops a token of each row."""

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from distsearch.records import SEARCH_ERROR_TOLERANCE, Unsearchable
+from distsearch.records.errors import ConstraintFailure
 from distsearch.records.ranks import LISTED_TEXTS, certain_ranks, lead
 from distsearch.records.saved_walk import Findings, Output, SavedWalk, Tokens
 from distsearch.search.arrays import Floats
@@ -65,7 +66,7 @@ class Probability(Objective[Goal]):
 
     def __init__(self, stage: Stage, sizes: Sequence[int], earlier: SavedWalk) -> None:
         super().__init__(stage, sizes, earlier)
-        self._possible, budget = stage.guide.automaton.texts if stage.guide else None, stage.task.searches.budget
+        self._possible, budget = stage.guide.constraint.texts if stage.guide else None, stage.task.searches.budget
         first_review = min(LEAST_STATES, budget) if self._possible else budget
         self.goals = [Goal(1, stage.lengths.longest, earlier.expanded, first_review, is_open=True)]
         self.allowed_gap = stage.decoding.tolerance
@@ -82,7 +83,9 @@ class Probability(Objective[Goal]):
         """The usual tokenisation of each text that can match, if those are few, and if it is in the search space."""
         stage, lengths = self.stage, self.stage.lengths
         for text in sorted(set(self._possible or ()) - self._usual.keys()):
-            with suppress(Unsearchable, LookupError, ValueError):  # a user's own tokenizer may refuse a word
+            with suppress(
+                Unsearchable, ConstraintFailure, LookupError, ValueError
+            ):  # a user's tokenizer may refuse a word
                 ids = stage.codec.encode_output(stage.task.source, text)
                 ids = ids[:-1] if stage.decoding.open_ended and len(ids) == lengths.longest + 1 else ids
                 if stage.guide and lengths.shortest <= len(ids) <= lengths.longest and stage.guide.admits(ids):

@@ -8,16 +8,18 @@ import numpy as np
 import torch
 
 from distsearch.records import Decoding
+from distsearch.records.errors import ConstraintFailure
 from distsearch.search.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, joined, parted
 from distsearch.search.device.logits import Answers, Download, LogitReader, Questions, TopTokens
-from distsearch.search.device.masks import Masks, MaskTable
-from distsearch.search.device.sampler import DrawQuestions
+from distsearch.search.device.masks import Masks, MaskTable, RowRule
+from distsearch.search.device.sampler import DrawQuestions, RaceQuestions
 from distsearch.search.protocol import Model
 from distsearch.search.tree.continuations import Continuations
 from distsearch.search.tree.nodes import NO_NODE, Tree
 from distsearch.search.tree.pool import SlotBudget
 
 IDLE, QUEUED, UNDER_WAY = range(3)
+NOT_FINITE = "the model's scores are not finite; if the dtype is float16, use bfloat16 or float32"
 NARROW = 8  # sentences that want no more rows than this go first: they have many steps ahead, and each costs little
 
 
@@ -37,6 +39,14 @@ class Drawn(NamedTuple):
     logprob: Floats  # of the prefix with that token; -inf if no token was allowed
 
 
+class Race(NamedTuple):
+    """A row's first tokens, as `Sampler.race` gives them."""
+
+    allowed: float
+    token: np.ndarray
+    numbers: np.ndarray
+
+
 NO_REQUESTS = DrawRequests(NO_INTS, NO_INTS, NO_INTS, NO_INTS)
 NONE_DRAWN = Drawn(NO_INTS, NO_INTS, NO_INTS, NO_FLOATS)
 
@@ -47,6 +57,7 @@ class _Batch(NamedTuple):
     questions: Questions
     download: Download
     draws: DrawRequests
+    failures: dict[int, str]  # by seat
 
 
 class Fetcher:
@@ -63,15 +74,18 @@ class Fetcher:
         self.usual_children = np.ones(seats, np.int64)
         self.usual_stops = np.ones(seats, np.int64)
         self.wants_sums = np.zeros(seats, bool)
-        self.longest = np.ones(seats, np.int64)  # the most tokens that an output may have
-        self.guides = np.zeros(seats, object)  # under a constraint
+        self.shortest, self.longest = np.ones((2, seats), np.int64)  # in tokens, of an output
+        self.guides = np.full(seats, None)
+        self.is_guided = np.zeros(seats, bool)
         self.queue = NO_INTS
         self.under_way: deque[_Batch] = deque()
         self.drawn = NONE_DRAWN
         self._to_draw = NO_REQUESTS  # their nodes are in the queue
+        self.races: dict[int, Race] = {}  # by node; the asker takes them from here
+        self._to_race: dict[int, tuple[int, int]] = {}  # by node: its key, and how many tokens it wants
         self._model = model
         self._reader = LogitReader(model.codec, decoding)
-        self._mask_table = MaskTable(model.device) if decoding.constrained else None
+        self._mask_table = MaskTable(model.device)
         self._open_ended = decoding.open_ended
         self._held = held
 
@@ -97,6 +111,11 @@ class Fetcher:
         self._to_draw = joined(self._to_draw, requests)
         self._enqueue(requests.node)
 
+    def ask_for_races(self, wanted: dict[int, tuple[int, int]]) -> None:
+        """As for draws. Each node comes with its key, and the number of tokens that it wants."""
+        self._to_race |= wanted
+        self._enqueue(np.fromiter(wanted, np.int64, len(wanted)))
+
     def take_drawn(self) -> Drawn:
         drawn, self.drawn = self.drawn, NONE_DRAWN
         return drawn
@@ -111,8 +130,12 @@ class Fetcher:
         self.queue = self.queue[tree.seat[self.queue] != seat]
         _, self._to_draw = parted(self._to_draw, tree.seat[self._to_draw.node] == seat)
         _, self.drawn = parted(self.drawn, tree.seat[self.drawn.node] == seat)
+        for table in (self.races, self._to_race):
+            for node in [node for node in table if tree.seat[node] == seat]:
+                del table[node]
         for batch in self.under_way:
             batch.asked[tree.seat[batch.nodes] == seat] = False
+            batch.failures.pop(seat, None)
 
     def sweep(self, needed: int = 0, pinned: Ints = NO_INTS) -> None:
         held = np.concatenate([self._held(), self.queue, *(batch.nodes for batch in self.under_way)])
@@ -149,20 +172,25 @@ class Fetcher:
         logits = self._model.step(torch.from_numpy(np.stack(columns)))
         is_asked = tree.state[nodes] == QUEUED
         questions, draws, later_draws = self._questions(nodes, is_asked), NO_REQUESTS, self._to_draw
-        if self._mask_table:
-            questions = questions._replace(masks=self._masks(self._mask_table, nodes, logits.shape[1]))
+        failures: dict[int, str] = {}
+        if self.is_guided[tree.seat[nodes]].any():
+            questions = questions._replace(masks=self._masks(nodes, logits.shape[1], failures))
+        if self._to_race and (racing := [row for row, node in enumerate(nodes.tolist()) if node in self._to_race]):
+            keys, counts = zip(*map(self._to_race.__getitem__, nodes[racing].tolist()), strict=True)
+            questions = questions._replace(races=RaceQuestions(np.array(racing), np.array(keys), max(counts)))
         if len(later_draws.node):
             draws, later_draws = parted(later_draws, np.isin(later_draws.node, nodes))
             questions = questions._replace(draws=_draw_questions(nodes, draws))
-        self.under_way.append(_Batch(nodes, is_asked, questions, self._reader.launch(logits, questions), draws))
+        download = self._reader.launch(logits, questions)
+        self.under_way.append(_Batch(nodes, is_asked, questions, download, draws, failures))
         self._to_draw = later_draws  # not before the launch, which may run out of memory
         tree.state[nodes[is_asked]] = UNDER_WAY
         self.queue = self.queue[tree.state[self.queue] == QUEUED]
         return len(nodes)
 
-    def land(self) -> list[int]:
-        """Wait for the oldest batch, and store what it brought. Returns the seats whose scores were not finite."""
-        tree, (nodes, asked, questions, download, draws) = self.tree, self.under_way[0]
+    def land(self) -> dict[int, str]:
+        """Wait for the oldest batch, and store what it brought. Returns the seats that have failed, and why."""
+        tree, (nodes, asked, questions, download, draws, failures) = self.tree, self.under_way[0]
         answers = download.wait()
         self.under_way.popleft()
         tree.state[nodes[asked]] = IDLE
@@ -176,6 +204,10 @@ class Fetcher:
             logprobs = tree.logprob[draws.node] + answers.drawn_logprob
             drawn = Drawn(draws.node, draws.number, answers.drawn_token.astype(np.int64), logprobs)
             self.drawn = joined(self.drawn, parted(drawn, usable[questions.draws.rows[questions.draws.indices]])[0])
+        for index, row in enumerate(questions.races.rows.tolist()):
+            if usable[row] and (wanted := self._to_race.pop(int(nodes[row]), None)):
+                first = answers.race_token[index, : wanted[1]].copy(), answers.race[index, :, : wanted[1]].copy()
+                self.races[int(nodes[row])] = Race(float(answers.race_allowed[index]), *first)
         if len(last := questions.last_rows):
             self._store(nodes[last], usable[last], answers.last_tokens, _rows(answers.children, last))
             usable[last] = False
@@ -183,7 +215,7 @@ class Fetcher:
             self._store(nodes[rows], usable[rows], _rows(answers.stops, rows), children)
             usable[rows] = False
         self._store(nodes, usable, answers.stops, answers.children)
-        return sorted(set(tree.seat[nodes[broken]].tolist()))
+        return failures | dict.fromkeys(sorted(tree.seat[nodes[broken]].tolist()), NOT_FINITE)
 
     def _enqueue(self, nodes: Ints) -> None:
         nodes = self.tree.distinct(nodes[self.tree.state[nodes] == IDLE])
@@ -246,14 +278,22 @@ class Fetcher:
         stops, sums = int(self.usual_stops[seats].max()), bool(self.wants_sums[seats].any())
         return Questions(stops, children, more, picks[:, 0], picks[:, 1], last, sums)
 
-    def _masks(self, table: MaskTable, nodes: Ints, width: int) -> Masks:
+    def _masks(self, nodes: Ints, width: int, failures: dict[int, str]) -> Masks:
         """A parent's row is always computed before its child's, so its position is known."""
-        tree, seats = self.tree, self.tree.seat[nodes]
-        guides, depths = self.guides[seats].tolist(), tree.depth[nodes]
-        moves = zip(guides, depths.tolist(), tree.position[tree.parent[nodes]], tree.token[nodes].tolist(), strict=True)
-        indices = [guide.after(index, token) if depth else guide.start for guide, depth, index, token in moves]
-        tree.position[nodes] = np.fromiter(indices, object, len(indices))
-        return table.masks(guides, indices, (self.longest[seats] - depths).tolist(), width)
+        tree, seats, depths = self.tree, self.tree.seat[nodes], self.tree.depth[nodes]
+        rules: list[RowRule | None] = [None] * len(nodes)
+        failed = [failures, *(batch.failures for batch in self.under_way)]
+        columns = nodes, seats, tree.parent[nodes], tree.token[nodes], self.shortest[seats] - depths
+        rows = zip(*(each.tolist() for each in (*columns, self.longest[seats] - depths)), strict=True)
+        for row, (node, seat, parent, token, least, room) in enumerate(rows):
+            if (guide := self.guides[seat]) and not any(seat in each for each in failed):
+                try:
+                    at = guide.after(tree.position[parent], token) if parent else guide.start(bool(tree.is_wary[node]))
+                    tree.position[node] = at
+                    rules[row] = RowRule.at(guide, at, least, room)
+                except ConstraintFailure as failure:
+                    failures[seat] = str(failure)
+        return self._mask_table.masks(rules, width)
 
     def _store_totals(self, nodes: Ints, new: Bools, questions: Questions, answers: Answers) -> None:
         tree = self.tree

@@ -33,6 +33,7 @@ class Tree:
         self.picked = np.zeros(1, object)  # 0, or a dict by token, with NaN until the row has come
         # Under a constraint: the prefix's position in it, and the best child that only the length limit rules out.
         self.position = np.zeros(1, object)
+        self.is_wary = np.zeros(1, bool)  # of a root: see `Position.is_wary`
         self.cut_off: Floats = np.zeros(1)
         # If a probability is wanted: that of the outputs that end it, and a bound on that of its unexpanded children.
         self.ending, self.unexplored = np.zeros(1), np.zeros(1)
@@ -49,11 +50,12 @@ class Tree:
     def size(self) -> int:
         return self.capacity - 1 - self._free_count
 
-    def roots(self, seats: Ints, tokens: Ints) -> Ints:
+    def roots(self, seats: Ints, tokens: Ints, *, is_wary: bool = False) -> Ints:
         """New empty prefixes."""
         nodes = self._take(len(seats))
         self._set(nodes, NO_NODE, tokens, 0.0)
         self.depth[nodes], self.root[nodes], self.seat[nodes], self._key[nodes] = 0, nodes, seats, -nodes
+        self.is_wary[nodes] = is_wary
         return nodes
 
     def children(self, parents: Ints, tokens: Ints, logprobs: Floats) -> Ints:

@@ -33,7 +33,6 @@ class Walks:
         self.results: list[Result] = []
         self._fetcher, self._seats, self._max_width = parts.fetcher, parts.seats, parts.rows_at_once
         self._tree, self._continuations = parts.fetcher.tree, parts.fetcher.continuations
-        self._constrained = parts.decoding.constrained
         self._max_open = OPEN_NODES_PER_ROW * parts.rows_at_once
         self._ledger = Ledger(parts.seats, parts.codec.max_length)
         self._open = OpenNodes(parts.fetcher, self._ledger)
@@ -129,7 +128,7 @@ class Walks:
     def _absorb(self, come: Entries) -> None:
         ledger, tree, length, cell = self._ledger, self._tree, self._tree.depth[come.node] + 1, come.cell
         np.maximum.at(ledger.best_seen, cell, come.best)
-        if self._constrained:
+        if self._fetcher.is_guided.any():
             at_limit = come.seat * ledger.depths + self._fetcher.longest[come.seat]
             np.maximum.at(ledger.best_seen, at_limit, tree.cut_off[come.node])
         np.maximum.at(self._dives.deepest, come.seat, length)
