@@ -129,7 +129,10 @@ def terms(subject, options):
     for status in ("proven", "budget"):
         own = [record for record in records if record.status == status]
         better = sum(record.hypotheses[0].score > best[record.line].score + 1e-4 for record in own)
-        show(f"exact 1 within {options.budget:,} states, {status}", f"{len(own)} of {len(records)}; {better} beat the beam")
+        show(
+            f"exact 1 within {options.budget:,} states, {status}",
+            f"{len(own)} of {len(records)}; {better} beat the beam",
+        )
 
 
 def teacher_forced(subject, labels, batch_size):
@@ -195,7 +198,9 @@ def main():
     torch.set_num_threads(1)
     if options.part == "setup":
         return setup(options)
-    subject = load_subject(options.model, options.source, Decoding(prompt=options.prompt), Tuning(device="cpu", threads=1))
+    subject = load_subject(
+        options.model, options.source, Decoding(prompt=options.prompt), Tuning(device="cpu", threads=1)
+    )
     {"rows": rows, "terms": terms, "labels": labels}[options.part](subject, options)
 
 

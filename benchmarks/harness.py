@@ -43,7 +43,10 @@ def main():
     options = parser.parse_args()
     torch.set_num_threads(1)
     requests = requests_of(options.questions, options.count)
-    ours, theirs = distsearch.harness_model(options.model, device="cpu", threads=1), HFLM(options.model, device="cpu", dtype="float32")
+    ours, theirs = (
+        distsearch.harness_model(options.model, device="cpu", threads=1),
+        HFLM(options.model, device="cpu", dtype="float32"),
+    )
     seconds = {}
     for theirs.batch_size_per_gpu in (1, 4, 16):
         seconds[theirs.batch_size_per_gpu] = timed(theirs, requests[:16])[1]

@@ -14,7 +14,9 @@ pytestmark = [
     pytest.mark.skipif(not find_spec("lm_eval") and os.environ.get("CI") != "true", reason="lm-eval is not installed"),
     pytest.mark.filterwarnings("ignore"),
 ]
-TEMPLATE = "{% for m in messages %}{{ m.role[0] }} {{ m.content }} {% endfor %}{% if add_generation_prompt %}h{% endif %}"
+TEMPLATE = (
+    "{% for m in messages %}{{ m.role[0] }} {{ m.content }} {% endfor %}{% if add_generation_prompt %}h{% endif %}"
+)
 
 
 def both(folder, **options):
@@ -39,11 +41,15 @@ def test_its_answers_are_those_of_the_hf_backend(family, tmp_path):
 
     pairs = [(prompt, option) for prompt in [*prompts, "b ", ""] for option in (" a", " a b c", " h </s> g")]
     pairs += [(prompt, f" {text.split()[0]}") for (prompt, _), text in zip(asked, texts, strict=True) if text.strip()]
-    (found, greedy), (true, truly_greedy) = (zip(*ask(each, "loglikelihood", pairs), strict=True) for each in (ours, theirs))
+    (found, greedy), (true, truly_greedy) = (
+        zip(*ask(each, "loglikelihood", pairs), strict=True) for each in (ours, theirs)
+    )
     assert found == pytest.approx(true, abs=1e-3) and greedy == truly_greedy and (any(greedy) or family == "t5")
 
     documents = [("a b",), ("a b c d e f g h " * 4,)]
-    assert ask(ours, "loglikelihood_rolling", documents) == pytest.approx(ask(theirs, "loglikelihood_rolling", documents), abs=1e-3)
+    assert ask(ours, "loglikelihood_rolling", documents) == pytest.approx(
+        ask(theirs, "loglikelihood_rolling", documents), abs=1e-3
+    )
     with pytest.raises(distsearch.UserError, match="greedy here"):
         ask(ours, "generate_until", [("a", {"do_sample": True, "temperature": 0.7})])
 
@@ -62,12 +68,20 @@ def test_a_task_gets_the_same_scores(tmp_path, monkeypatch):
     import lm_eval
     from lm_eval.tasks import TaskManager
 
-    rows = [{"q": f"{a} {b}", "options": ["a b", "c d e", "f", "g h"], "answer": n % 4} for n, (a, b) in enumerate(zip("abcdefgh", "hgfedcba", strict=True))]
+    rows = [
+        {"q": f"{a} {b}", "options": ["a b", "c d e", "f", "g h"], "answer": n % 4}
+        for n, (a, b) in enumerate(zip("abcdefgh", "hgfedcba", strict=True))
+    ]
     (tmp_path / "rows.json").write_text(json.dumps(rows))
     task = {
         **{"task": "letters", "dataset_path": "json", "dataset_kwargs": {"data_files": str(tmp_path / "rows.json")}},
         **{"test_split": "train", "fewshot_split": "train", "output_type": "multiple_choice"},
-        **{"doc_to_text": "q", "doc_to_choice": "options", "doc_to_target": "answer", "metric_list": [{"metric": "acc"}]},
+        **{
+            "doc_to_text": "q",
+            "doc_to_choice": "options",
+            "doc_to_target": "answer",
+            "metric_list": [{"metric": "acc"}],
+        },
     }
     scores = []
     for model in both(unusual.chat(tmp_path / "model", TEMPLATE)):

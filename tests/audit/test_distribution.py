@@ -9,8 +9,8 @@ import pytest
 import torch
 import transformers
 
-from distsearch.audit.sieve import sift
 from distsearch.audit.prospects import Prospects
+from distsearch.audit.sieve import sift
 from distsearch.audit.space import SearchSpace
 from distsearch.constraints.constraint import Pattern
 from distsearch.models.text.codec import TextCodec

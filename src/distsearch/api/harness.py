@@ -149,7 +149,10 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         prompts = [_Prompt(ids, max(map(len, own)), own) for ids, own in zip(by_prompt, pieces, strict=True)]
         # The engine needs a stop token, and no continuation may end early by holding it.
         unused = set(range(len(self.tokenizer))).difference(*(piece for own in pieces for piece in own))
-        records, answers = self._run(prompts, [max(unused, default=self.eot_token_id)], searches), [(0.0, True)] * len(pairs)
+        records, answers = (
+            self._run(prompts, [max(unused, default=self.eot_token_id)], searches),
+            [(0.0, True)] * len(pairs),
+        )
         for line, own in enumerate(by_prompt.values()):
             greedy = records[line, BEAM, 1].hypotheses[0].token_ids if searches.beams else ()
             for number, (index, piece) in enumerate(own):
@@ -166,7 +169,12 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         model: Any = copy.copy(self._model.bind(decoding, Clips()))
         model.codec = _TokenCodec(model.codec, prompts, list(dict.fromkeys(stops)), model.codec.max_length)
         tasks = [
-            Task(line=n, source=str(n), searches=searches, references=tuple((i, str(i)) for i in range(len(each.continuations))))
+            Task(
+                line=n,
+                source=str(n),
+                searches=searches,
+                references=tuple((i, str(i)) for i in range(len(each.continuations))),
+            )
             for n, each in enumerate(prompts)
         ]
         records = {record.key[1:]: record for record in assemble(model, decoding, self._tuning).run(tasks)}

@@ -43,7 +43,9 @@ def _samples(
     samples: defaultdict[tuple[str, int], dict[int, Sample]] = defaultdict(dict)
     lines = [line for line, sentence in sentences.items() if any(sentence.of_kind(DRAWS))]
     for record in run.records(name, DRAWS, lines=lines) if lines else ():
-        if record.hypotheses and sentences[record.line].get(DRAWS, record.size):  # a running job may have stored others since
+        if record.hypotheses and sentences[record.line].get(
+            DRAWS, record.size
+        ):  # a running job may have stored others since
             samples[DRAWS, record.size][record.line] = Sample.of(record)
     return dict(samples)
 

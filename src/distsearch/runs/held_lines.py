@@ -30,9 +30,7 @@ def held_lines(name: str, option: Option, given: Any) -> tuple[str, ...] | None:
         if texts and all(isinstance(text, str) for text in texts):
             return tuple(map(str, texts))
     content = "a dict, or a Pydantic class" if is_json else "a list of one or more texts"
-    raise UserError(
-        f"{name} must be a file's name, or {content}"
-    )
+    raise UserError(f"{name} must be a file's name, or {content}")
 
 
 def _read_texts(name: str) -> tuple[str, ...] | None:

@@ -109,9 +109,7 @@ class TextCodec:
                     f"past {switch:,} tokens, longrope rescores all earlier ones, so no search can be exact; "
                     "lower --max-length until the prompt and output stay within that"
                 )
-        return Context(
-            encoder_ids, decoder_ids, source_length, max_length, self._shared_length(decoder_ids)
-        )
+        return Context(encoder_ids, decoder_ids, source_length, max_length, self._shared_length(decoder_ids))
 
     @cached_property
     def shared_prompt(self) -> Ids:
