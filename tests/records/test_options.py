@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from distsearch.api.arguments import given_options
 from distsearch.cli.flags import with_flags
-from distsearch.corpus import Scoring, Selection
+from distsearch.corpus import LineFiles, Scoring, Selection
 from distsearch.records import Decoding, Searches, Tuning, UserError
 from distsearch.records.options import Option, Written, check_limits, declared
 from distsearch.runs.jobfile import key_type
@@ -82,5 +82,5 @@ def test_mistakes_are_named(call, message):
 
 
 def test_no_name_is_declared_twice():
-    holders = (Decoding, Job, Scoring, Searches, Selection, Setup, Tuning)
+    holders = (Decoding, Job, LineFiles, Scoring, Searches, Selection, Setup, Tuning)
     assert sorted(name for holder in holders for name in declared(holder)) == sorted(OPTIONS)

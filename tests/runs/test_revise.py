@@ -146,8 +146,10 @@ def test_a_pattern_that_names_the_references_gets_them_all_and_holds_them_fixed(
     tasks = stream_tasks(Run("run"), revise(pattern="{reference}"))
     assert [task.fields["reference"] for task in tasks] == [("2", "two"), ("3", "three"), ("4", "four")]
     (tmp_path / "second").write_text("1\n2\nIII\n4\n")
+    revise(record(3), pattern="{reference}", references=["reference", "second"])  # line 3 had no record yet
+    (tmp_path / "second").write_text("1\n2\n3\n4\n")
     for references, line in [(["reference", "second"], 3), (["reference"], 1)]:
-        with pytest.raises(UserError, match=f"references in its pattern changed, first at line {line}"):
+        with pytest.raises(UserError, match=f"the field {{reference}} changed, first at line {line}"):
             revise(pattern="{reference}", references=references)
 
 
