@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -163,9 +162,7 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
     def _run(self, prompts: list[_Prompt], stops: list[int], searches: Searches) -> dict[tuple[int, str, int], Record]:
         if not prompts:
             return {}
-        start = self.tokenizer.decode(commonprefix([prompt.ids for prompt in prompts]))  # noqa: RUF071 (not paths)
-        start = start.removeprefix(self.tokenizer.decode(self.tok_encode("")))
-        decoding = replace(self._decoding, prompt=start, max_length=max(prompt.max_length for prompt in prompts))
+        decoding = replace(self._decoding, max_length=max(prompt.max_length for prompt in prompts))
         model: Any = copy.copy(self._model.bind(decoding, Clips()))
         model.codec = _TokenCodec(model.codec, prompts, list(dict.fromkeys(stops)), model.codec.max_length)
         tasks = [
