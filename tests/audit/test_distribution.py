@@ -68,6 +68,9 @@ def two_models(folder):
         (unusual.split_characters, dict(pattern="a[bé]*", open_ended=True, length_penalty=1.0, lengths=[3, 4])),
         (unusual.split_characters, dict(json_schema={"type": "boolean"}, max_length=3)),  # nothing matches
         (unusual.split_characters, dict(pattern="é+", dtype="bfloat16")),
+        (unusual.split_characters, dict(pattern=r"(.)\1?(?<!b)", draws=[8], mbr=True)),
+        (unusual.split_characters, dict(pattern=".*c", draws=[50], budget=9, exact=[])),  # fewer draws come
+        (unusual.split_characters, dict(prompt="{source} ", open_ended=True, reference_logprobs=True, max_length=3)),
         (two_models, dict(choices=["é", "ab"])),
         (unusual.unforced_start, dict(choices=["a", "b c"])),
         (save_checkpoint, dict(draws=[20], mbr=True, temperature=2, epsilon=0.05, min_length=2, max_length=2)),

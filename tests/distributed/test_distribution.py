@@ -15,14 +15,17 @@ from tests.distributed.checks import finish
 from tests.program import distsearch, write
 
 SOURCES, REFERENCES = ["a b", "c", "", "ab é"], ["é", "ab", "c", "a a"]
+HINTS, TERMS = ["a", "b", "c", "a b"], [["c", "a"], ["é"], [], ["b"]]
 DECODINGS = {
     "labels": dict(choices=["aé", "ab", "c a"], tolerance=1e-6),
-    "answer": dict(pattern="{reference}", tolerance=1e-6),
+    "answer": dict(pattern="(?!cc){reference}", tolerance=1e-6),  # a lookahead takes the checker
+    "terms": dict(prompt="{hint} "),
     "open": dict(open_ended=True, temperature=0.7, draw_seed=5),
 }
 SEARCHES = {
     "labels": dict(probability=True, exact=[4], beams=[2]),
     "answer": dict(probability=True),
+    "terms": dict(exact=[2], draws=[3]),
     "open": dict(exact=[4], draws=[8, 32], mbr=True),
 }
 
@@ -31,11 +34,13 @@ def test_a_run_that_is_extended_and_continued_equals_one_search(cluster, start, 
     monkeypatch.chdir(tmp_path)
     unusual.split_characters(tmp_path / "model")
     write("source", *SOURCES), write("reference", *REFERENCES), write("labels", *DECODINGS["labels"]["choices"])
+    write("hints", *HINTS), write("terms", *map("\t".join, TERMS))
 
     def run(changes, *flags):
         files = dict(model="model", source="source", references="reference")
         setups = {name: files | DECODINGS[name] | SEARCHES[name] | changes.get(name, {}) for name in DECODINGS}
         setups["labels"]["choices"] = "labels"
+        setups["terms"] |= dict(terms="terms", field={"hint": "hints"})
         job = {"output": "run", "workers": 1, "setups": setups, "search": {"max_length": 5, "pool_mb": 8}}
         (tmp_path / "job.yaml").write_text(yaml.safe_dump(job))
         return finish(start(cluster.driver_environment, tmp_path / "job.yaml", *flags, module="distsearch"))
@@ -54,8 +59,11 @@ def test_a_run_that_is_extended_and_continued_equals_one_search(cluster, start, 
     compared = 0
     for name, decoding in DECODINGS.items():
         searcher = api.load_model("model", max_length=5, pool_mb=8, **decoding)
-        references = [[text] for text in REFERENCES] if name == "answer" else None
-        results = searcher.search(SOURCES, references=references, **SEARCHES[name])
+        own = {
+            "answer": dict(references=[[text] for text in REFERENCES]),
+            "terms": dict(terms=TERMS, fields={"hint": HINTS}),
+        }
+        results = searcher.search(SOURCES, **own.get(name, {}), **SEARCHES[name])
         for (_, line, search, size), record in ((key, record) for key, record in stored.items() if key[0] == name):
             alone, compared = getattr(results[line - 1], search)[size], compared + 1
             assert (record.status, record.floor) == (alone.status, alone.floor)
@@ -64,7 +72,7 @@ def test_a_run_that_is_extended_and_continued_equals_one_search(cluster, start, 
                 assert [(h.token_ids, h.count) for h in record.hypotheses] == [
                     (h.token_ids, h.count) for h in alone.hypotheses
                 ]
-    assert compared == len(SOURCES) * 9
+    assert compared == len(SOURCES) * 11
 
     assert verify("run") == {"checked": with_results("run"), "skipped": 0, "mismatches": [], "skip_reasons": {}}
     assert_shown_and_exported(stored)

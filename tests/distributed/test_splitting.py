@@ -1,5 +1,6 @@
 """Real engines behind the driver's books, with random cuts, deaths, stops and late news, against brute force."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -43,9 +44,9 @@ class MemoryStorage(Storage):
 class OneJob(Simulation):
     """It is started again after each stop, until it is finished."""
 
-    def __init__(self, case, searches, lines, seed, stops=0.002, **more):
+    def __init__(self, case, searches, lines, seed, stops=0.002, terms=(), **more):
         super().__init__(case, MemoryStorage(), seed, **more)
-        self.lines, self.stop_chance = lines, stops
+        self.lines, self.stop_chance, self.terms = lines, stops, terms
         self.setup = StoredSetup(model="m", decoding=case[1], searches=searches, lines="1", test_set="")
 
     def run(self, budget=None):
@@ -66,7 +67,7 @@ class OneJob(Simulation):
 
         wants = self.setup.searches.wanted()
         missing = {n: tuple(want for want in wants if lacks(self.records.get((n, *want)))) for n in self.lines}
-        corpus = Corpus(sources=[str(line) for line in range(1, max(self.lines) + 1)])
+        corpus = Corpus(sources=[str(line) for line in range(1, max(self.lines) + 1)], terms=self.terms)
         plan = SetupPlan("a", self.setup, corpus, {n: wants for n, wants in missing.items() if wants}, frozenset())
         self.start_driver(
             plan, stream_tasks(None, plan), {question.line: None for question in list_walks(self.storage)}
@@ -142,6 +143,20 @@ def test_a_probability_that_is_cut_often_adds_each_output_once(seed):
     assert_true(simulation)
     assert (record.states, record.mass) == (sum(3**depth for depth in range(7)), record.mass_bound)
     assert simulation.events["cut"] >= 3 and simulation.events["death of a piece"]
+
+
+@pytest.mark.parametrize(("pattern", "terms"), [(None, [("2 2", "3")]), (r"(?=.*3).*(2) \1.*", ())])
+def test_a_search_under_a_constraint_is_cut_and_continued_too(pattern, terms):
+    world = World(vocabulary=4, max_length=6)
+    case = world, Decoding(pattern=pattern, tolerance=0), {"batch_size": 5, "slots": 3000, "window": 2}
+    simulation = OneJob(case, Searches(exact=(50,), probability=True), [1], seed=0, terms=terms)
+    assert simulation.run(60)[1, "exact", 50].status == "budget"
+    records, whole = simulation.run(10_000), truth_of(world, "1", 1, world.max_length)
+    texts = {ids: world.decode(ids) for ids in whole.outputs}
+    true = sorted((p for ids, p in whole.outputs.items() if "2 2" in texts[ids] and "3" in texts[ids]), reverse=True)
+    assert [each.logprob for each in records[1, "exact", 50].hypotheses] == pytest.approx(true[:50], abs=1e-4)
+    assert records[1, "probability", 1].mass == pytest.approx(sum(map(math.exp, true)), rel=1e-4)
+    assert {record.status for record in records.values()} == {"proven"} and simulation.events["cut"]
 
 
 def test_a_piece_whose_scores_are_not_finite_fails_the_whole_search():

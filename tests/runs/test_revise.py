@@ -1,6 +1,8 @@
 """What running again adds, keeps and refuses."""
 
+import json
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pytest
@@ -151,6 +153,50 @@ def test_a_pattern_that_names_the_references_gets_them_all_and_holds_them_fixed(
     for references, line in [(["reference", "second"], 3), (["reference"], 1)]:
         with pytest.raises(UserError, match=f"the field {{reference}} changed, first at line {line}"):
             revise(pattern="{reference}", references=references)
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        (dict(terms="own.jsonl#x"), "the terms"),
+        (dict(choices="own.jsonl#x"), "the choices"),
+        (dict(pattern="{x}", field={"x": "own.jsonl#x"}), "the field {x}"),
+    ],
+)
+def test_a_lines_own_values_are_fixed_by_its_first_result(revise, tmp_path, keys, named):
+    def with_cells(*cells, records=()):
+        (tmp_path / "own.jsonl").write_text("".join(json.dumps({"x": list(cell)}) + "\n" for cell in cells))
+        return list(revise(*records, **keys).missing)
+
+    with_cells("ab", "c", "", "d", records=[record(1), replace(record(3), status="skipped", hypotheses=())])
+    assert with_cells("ba", "e", "", "d") == [2, 4]  # their order is no change
+    assert with_cells("ab", "e", "f", "d") == [2, 3, 4]
+    with pytest.raises(UserError, match=f"{named} changed, first at line 1"):
+        with_cells("a", "e", "f", "d")
+    with pytest.raises(UserError, match="changed"):
+        revise()
+
+
+@pytest.mark.parametrize(
+    ("keys", "difference"),
+    [
+        (dict(json_schema={"type": "integer"}), "JSON of a fixed form"),
+        (dict(pattern=r"\w"), "as Python's re does"),
+        (dict(pattern=".*a.*"), "put off a match"),
+        (dict(open_ended=True, reference_logprobs=True, references="reference"), "with a stop token"),
+        (dict(prompt="{source} is "), "spaces at the end"),
+        (dict(pattern="a|b{2}"), None),
+        (dict(choices=["a"], prompt="say "), None),
+    ],
+)
+def test_a_setup_that_0_2_0_read_in_another_way_takes_no_more_records(revise, tmp_path, keys, difference):
+    (tmp_path / "model/config.json").write_text("{}")
+    revise(record(1), **keys)
+    manifest = json.loads((path := tmp_path / "run/manifest.json").read_text())
+    manifest["setups"]["a"]["conventions"] = 2
+    path.write_text(json.dumps(manifest))
+    with pytest.raises(UserError, match=f"{difference}.*takes no more") if difference else nullcontext():
+        assert revise(**keys).missing
 
 
 def test_moved_and_resaved_inputs_are_the_same_job(revise, tmp_path):

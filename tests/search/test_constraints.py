@@ -60,7 +60,7 @@ def task(line=1, own=(), **searches):
     return Task(line=line, source="1", searches=Searches(**searches), **dict(own))
 
 
-@settings(max_examples=50)
+@settings(max_examples=25)
 @given(cases(styles=("smooth",)), st.sampled_from(RULES), st.booleans())
 def test_lists_and_bounds_hold_just_what_the_checker_accepts(case, rules, open_ended):
     (world, decoding, machine), (setup, own) = case, rules

@@ -17,7 +17,9 @@ from lm_eval.utils import get_rolling_token_windows, make_disjoint_window
 from distsearch.constraints.spelling import Spelling
 from distsearch.engines.assembly import LoadedModel, assemble
 from distsearch.models.text.codec import TextCodec
+from distsearch.models.weights.devices import configure_torch
 from distsearch.models.weights.loading import load_text_side
+from distsearch.models.weights.threads import THREADS
 from distsearch.records import Context, Decoding, Record, Searches, Task, Tuning, UserError
 from distsearch.records.kinds import BEAM, REFERENCE
 from distsearch.records.settings import DEFAULT_MAX_LENGTH, MAX_OUTPUT_LENGTH
@@ -71,7 +73,8 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         self.backend = "seq2seq" if config.is_encoder_decoder else "causal"
         self.max_length, self._eos_ids = min(max_length or text.max_source, text.max_source), text.eos_ids
         self._token_text: Callable[[int], str] = cache(lambda token: self.tokenizer.decode([token]))
-        self._model = LoadedModel([folder], self._decoding, tuning)
+        with THREADS.borrowed():
+            self._model = LoadedModel([folder], self._decoding, tuning)
 
     @property
     def eot_token_id(self) -> int:
@@ -163,8 +166,6 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         if not prompts:
             return {}
         decoding = replace(self._decoding, max_length=max(prompt.max_length for prompt in prompts))
-        model: Any = copy.copy(self._model.bind(decoding, Clips()))
-        model.codec = _TokenCodec(model.codec, prompts, list(dict.fromkeys(stops)), model.codec.max_length)
         tasks = [
             Task(
                 line=n,
@@ -174,7 +175,11 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
             )
             for n, each in enumerate(prompts)
         ]
-        records = {record.key[1:]: record for record in assemble(model, decoding, self._tuning).run(tasks)}
+        with THREADS.borrowed():
+            model: Any = copy.copy(self._model.bind(decoding, Clips()))
+            model.codec = _TokenCodec(model.codec, prompts, list(dict.fromkeys(stops)), model.codec.max_length)
+            configure_torch(model.device, decoding.dtype, self._tuning.threads)
+            records = {record.key[1:]: record for record in assemble(model, decoding, self._tuning).run(tasks)}
         if reason := next((record.reason for record in records.values() if record.reason), None):
             raise UserError(f"a request of the harness cannot be answered: {reason}")
         return records
