@@ -18,11 +18,15 @@ def test_the_public_names_and_arguments_are_those_promised():
         return " ".join(inspect.signature(function).parameters)
 
     assert " ".join(distsearch.__all__) == (
-        "CustomModel Hypothesis Record Searcher SentenceResult UserError load_model read_run run_job wrap_model"
+        "CustomModel Hypothesis Record Searcher SentenceResult UserError "
+        "harness_model load_model read_run run_job wrap_model"
     )
     assert arguments(distsearch.load_model) == "model options"
     assert arguments(distsearch.wrap_model) == "model tokenizer options"
-    assert arguments(distsearch.Searcher.search) == "self sentences exact beams lengths references budget options"
+    assert (
+        arguments(distsearch.Searcher.search)
+        == "self sentences exact beams lengths references fields choices terms budget options"
+    )
     assert arguments(distsearch.run_job) == "job overrides"
     assert arguments(distsearch.read_run) == "uri setup columns"
 

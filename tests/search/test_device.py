@@ -85,7 +85,7 @@ def test_draws_travel_in_the_same_copies_and_are_weighed_a_few_rows_at_a_time():
 def test_masks_and_sums_travel_in_the_same_copies_and_make_no_second_table_of_logits():
     reader, logits = LogitReader(World(stops=3, padding=9), Decoding()), torch.empty(4096, 32128, device="meta")
     table = torch.empty(9, 32128, dtype=torch.bool, device="meta")
-    masks = Masks(table, np.arange(4096) % 9, np.array([5, 6]), np.array([0, 1]))
+    masks = Masks(table, np.arange(4096) % 9, np.array([5, 6]), np.array([0, 1]), np.array([3]), np.array([8]))
     questions = Questions(2, 17, [], np.array([1]), np.array([700]), np.array([7]), sums=True, masks=masks)
     with Traffic(32128):
         reader.launch(logits, questions)
