@@ -91,9 +91,9 @@ def test_the_command_python_and_plan_agree_on_terms(model):
         ("--field=source=rows.jsonl#hint", "built in"),
         ("--field=rows.jsonl", "must be NAME=FILE"),
         ("--terms=short", "has 5 lines but short has 2"),
-        ("--terms=many", "21 terms for line 1"),
+        ("--terms=text:many", "21 terms for line 1"),
         ("--terms=rows.jsonl#options --pattern=a", "one constraint"),
-        ("--choices=labels.csv", "labels.csv#"),
+        ("--choices=labels.csv", "labels.csv needs a column"),
     ],
 )
 def test_a_mistake_is_named_before_any_model_loads(flags, message):
