@@ -59,6 +59,12 @@ def test_a_column_of_lists_is_read_as_pandas_saves_it(name):
     assert read_cells(f"{name}#x", open_directly) == lists
 
 
+def test_tuples_and_lists_of_numbers_are_lists_too():
+    pandas.DataFrame({"x": [("a", "b"), ("c",)], "n": [[1, -2], [3.5, 4]], "t": ["[1]", '("a")']}).to_csv("t.csv")
+    found = [read_cells(f"t.csv#{column}", open_directly) for column in "xnt"]
+    assert found == [[("a", "b"), ("c",)], [("1", "-2"), ("3.5", "4")], ["[1]", '("a")']]
+
+
 @pytest.mark.parametrize("flags", ["--choices=rows.jsonl#options", "--pattern={options}"])
 def test_each_line_has_its_own_prompt_and_options(model, logprob, flags):
     fields = "--field=hint=rows.jsonl#hint --field=options=rows.jsonl#options --prompt={hint}{options}{source}{c}"
@@ -91,6 +97,7 @@ def test_the_command_python_and_plan_agree_on_terms(model):
         ("--field=source=rows.jsonl#hint", "built in"),
         ("--field=rows.jsonl", "must be NAME=FILE"),
         ("--terms=short", "has 5 lines but short has 2"),
+        ("--terms=blank", "no terms for any line"),
         ("--terms=text:many", "21 terms for line 1"),
         ("--terms=rows.jsonl#options --pattern=a", "one constraint"),
         ("--choices=labels.csv", "labels.csv needs a column"),
@@ -102,6 +109,7 @@ def test_a_mistake_is_named_before_any_model_loads(flags, message):
         write("many", *["\t".join(map(str, range(21)))] * 5),
         write("labels.csv", "id,label", "1,a"),
     )
+    write("blank", *[" "] * 5)
     ended = distsearch(f"{SEARCH} --model=absent {flags}")
     assert ended.status == 2 and message in ended.err
 

@@ -20,8 +20,10 @@ from distsearch.records.options import Option, Written
 from distsearch.records.settings import MAX_TERMS
 
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
-# As JSON, Python or NumPy prints a list of texts, which is how it lands in a table's cell.
-_PRINTED_LIST = re.compile(rf"\s*\[\s*(?:(?:{_STRING.pattern})\s*,?\s*)*+\]\s*")
+# As JSON, Python or NumPy prints a list or a tuple of texts, which is how it lands in a table's cell.
+_ITEM = rf"(?:{_STRING.pattern})\s*"
+_PRINTED_LIST = re.compile(rf"\s*(?:\[\s*(?:{_ITEM},?\s*)*+\]|\((?:{_ITEM},\s*)++(?:{_ITEM})?\))\s*")
+_PRINTED_NUMBERS = re.compile(r"\s*\[\s*-?[\d.]+(?:[,\s]+-?[\d.]+)++\s*\]\s*")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,8 @@ def read_line_files(files: LineFiles, sources: Stream, opener: Opener) -> dict[s
     if files.terms:
         cells = read_cells(files.terms, opener, sources)
         found["terms"] = [cell if isinstance(cell, tuple) else tuple((cell or "").split("\t")) for cell in cells]
+        if not any(term.strip() for terms in found["terms"] for term in terms):
+            raise UserError(f"{files.terms} has no terms for any line")
         for line, terms in enumerate(found["terms"], 1):
             if (count := len({*map(str.strip, terms)} - {""})) > MAX_TERMS:
                 raise UserError(f"{files.terms} has {count:,} terms for line {line}, and the limit is {MAX_TERMS}")
@@ -66,8 +70,12 @@ def read_cells(name: str, opener: Opener, sources: Stream | None = None) -> Sequ
     if is_list:
         return [tuple(text for text in row if text is not None) for row in rows]
     texts = streams[0].texts
-    printed = [text and _PRINTED_LIST.fullmatch(text) for text in texts if not is_blank(text)]
-    if parse_name(name).form not in ("csv", "tsv") or not any(printed):
+    if parse_name(name).form not in ("csv", "tsv"):
+        return texts
+    filled = [text or "" for text in texts if not is_blank(text)]
+    if filled and all(map(_PRINTED_NUMBERS.fullmatch, filled)):
+        return [tuple(re.findall(r"-?[\d.]+", text or "")) for text in texts]
+    if not any(printed := list(map(_PRINTED_LIST.fullmatch, filled))):
         return texts
     if not all(printed):
         raise UserError(f'some cells of {name} are lists, and others are not; write each as a list, as in ["a"]')
