@@ -10,6 +10,7 @@ from distsearch.analysis.kinds import KINDS, mode_kind
 from distsearch.analysis.losses import Loss, trace_of
 from distsearch.analysis.results import Results
 from distsearch.analysis.rough import outer_range
+from distsearch.corpus import Corpus
 from distsearch.records import Hypothesis, Record
 from distsearch.records.kinds import BEAM, DRAWS, EXACT, GIVEN, MBR, PROBABILITY, REFERENCE, searches_where
 from distsearch.report.formats import search_name
@@ -96,7 +97,8 @@ def _status(sentence: SentenceOutcomes, searches: Collection[str]) -> str:
 
 def _drawn(record: Record) -> list[list[Any]]:
     """[text, score, count, the number of draws]."""
-    return [[each.text, _score(each), each.count, record.size] for each in record.hypotheses]
+    drawn = sum(each.count or 0 for each in record.hypotheses) if record.status == "budget" else record.size
+    return [[each.text, _score(each), each.count, drawn] for each in record.hypotheses]
 
 
 def _probability(record: Record) -> Entry:
@@ -161,6 +163,7 @@ def _encode(results: Results, entry: Entry, depth: int) -> str:
         "setup": results.name,
         "source": results.corpus.sources[line - 1],
         "references": [each[line - 1] for each in results.references],
+        **({"own": own} if (own := _own_values(results.corpus, line)) else {}),
         "kind": KINDS.get(mode_kind(results, line) or ""),
         "u": None if u is None else round(u, 3),
         "best": numbered(entry["best"]),
@@ -170,3 +173,11 @@ def _encode(results: Results, entry: Entry, depth: int) -> str:
         "texts": list(texts),
     }
     return json.dumps(shown, ensure_ascii=False, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+
+
+def _own_values(corpus: Corpus, line: int) -> list[tuple[str, str]]:
+    """The line's fields, choices and terms: one row for each text."""
+    columns = {f"{{{name}}}": cells for name, cells in corpus.fields.items()}
+    columns |= {name: cells for name, cells in (("choice", corpus.choices), ("term", corpus.terms)) if cells}
+    cells = {name: column[line - 1] for name, column in columns.items()}
+    return [(name, text) for name, cell in cells.items() for text in ([cell] if isinstance(cell, str) else cell)]
