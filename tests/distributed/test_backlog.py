@@ -15,7 +15,8 @@ from distsearch.distributed.units import Worker
 from distsearch.records import Hypothesis, Searches, UserError
 from distsearch.runs.job import load_job
 from distsearch.runs.manifest import StoredSetup
-from distsearch.runs.plan import SetupPlan, stream_tasks
+from distsearch.runs.parts import to_table
+from distsearch.runs.plan import SetupPlan, plan_setup, stream_tasks
 from tests.synthetic import SleepingEngine, result
 
 WANTS = (("beam", 1), ("exact", 1))
@@ -51,6 +52,18 @@ def test_the_first_worker_leaves_a_share_for_those_still_starting():
     workers = seated(backlog, 1)
     assert lines(backlog.deal(workers[0], 256, workers, starting=2)) == [1, 2, 3]
     assert backlog.deal(workers[0], 256, workers, starting=2) == []
+
+
+def test_lines_that_start_alike_go_to_one_worker_whatever_their_order():
+    documents = [f"A long instruction that all lines have. {word * 70}" for word in "abc"]
+    sources = [f"{document} question {number}" for number in range(3) for document in documents] + ["b", "a"]
+    sources[-2:] = (f"A long instruction that all lines have. {rest}" for rest in sources[-2:])
+    setup = StoredSetup(model="m", fingerprint={}, searches=Searches(beams=(1,)), lines="1-11", test_set="")
+    plan = plan_setup("a", setup, Corpus(sources=sources), to_table([]))
+    backlog = Backlog([(plan, stream_tasks(None, plan), {})])
+    workers = seated(backlog, 2)
+    dealt = [lines(backlog.deal(worker, 1, workers)) for worker in workers * 3]
+    assert dealt == [[1, 4, 7], [2, 5, 8], [3, 6, 9], [10], [], [11]]
 
 
 def test_models_are_spread_over_workers():

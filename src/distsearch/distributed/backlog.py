@@ -22,6 +22,7 @@ from distsearch.search.objectives import merge
 # are halved at each further death, so that the innocent are soon cleared. One that kills three workers alone fails.
 DEATHS_BEFORE_SUSPICION = 2
 DEATHS_ALONE_BEFORE_FAILURE = 3
+MORE_IF_ALIKE = 64  # lines past a worker's room, so that another worker need not read their common start too
 PROVABLE = searches_where(lambda kind: kind.provable)
 
 
@@ -35,6 +36,13 @@ class _Setup:
     fresh: Iterator[Task]  # lines become units only as they are dealt, so that a large test set costs no memory
     fresh_count: int
     continued: dict[int, Outlook | None]  # the fresh lines that have a saved walk
+
+    def __post_init__(self) -> None:
+        self._follows = bytes(line in self.plan.followers for line in self.plan.missing)
+
+    @property
+    def next_is_a_follower(self) -> int:
+        return self._follows[-self.fresh_count]
 
 
 class Backlog:
@@ -92,9 +100,10 @@ class Backlog:
             dealt = [unit for unit in queue if unit.group is group]
         else:
             peers = sum(other.setup == worker.setup for other in workers) + starting
-            count = max(0, min(room, -(-self._unfinished(worker.setup) // peers) - self.table.count(worker)))
-            dealt = [unit for unit in queue if not unit.group][:count]
-            for task in itertools.islice(setup.fresh, min(count - len(dealt), setup.fresh_count)):
+            share = max(0, -(-self._unfinished(worker.setup) // peers) - self.table.count(worker))
+            dealt = [unit for unit in queue if not unit.group][: min(room, share)]
+            while setup.fresh_count and len(dealt) < min(share, room + MORE_IF_ALIKE * setup.next_is_a_follower):
+                task = next(setup.fresh)
                 setup.fresh_count -= 1
                 unit = WorkUnit(task, set(task.wanted), look_in_store=task.line in setup.continued)
                 unit.outlook = setup.continued.pop(task.line, None)

@@ -37,6 +37,12 @@ def filled_prompt(prompt: str, source: str, fields: Fields) -> str:
     return _filled(_IN_PROMPT, prompt, {**fields, SOURCE: source}, "prompt", "\n".join)
 
 
+def varying_text(prompt: str, source: str, fields: Fields) -> str:
+    """The filled prompt without its own words, which all lines have."""
+    names = (name for name in _IN_PROMPT.findall(prompt) if name == SOURCE or fields.get(name))
+    return filled_prompt("".join(f"{{{name}}}" for name in names), source, fields)
+
+
 def source_offset(prompt: str, fields: Fields) -> int:
     return len(filled_prompt(prompt.partition(f"{{{SOURCE}}}")[0], "", fields))
 

@@ -1,5 +1,6 @@
 """What a run still lacks, worked out from its index alone."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -8,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distsearch.corpus import Corpus
-from distsearch.records import Hypothesis, Task
+from distsearch.records import Decoding, Hypothesis, Task
+from distsearch.records.alike import alike_groups
+from distsearch.records.fields import varying_text
 from distsearch.records.kinds import ATTENTION, REFERENCE, search_kind, searches_where
 from distsearch.runs.line_values import line_values
 from distsearch.runs.manifest import StoredSetup
@@ -21,8 +24,9 @@ class SetupPlan(NamedTuple):
     name: str
     setup: StoredSetup
     corpus: Corpus
-    missing: dict[int, tuple[Want, ...]]  # by line, rising
+    missing: dict[int, tuple[Want, ...]]  # by line, in the order of their search
     seeded: frozenset[int]  # lines with a search that takes seeds, and stored lists to take them from
+    followers: frozenset[int] = frozenset()  # lines that start like the one before them in that order
 
 
 def plan_setup(name: str, setup: StoredSetup, corpus: Corpus, index: pa.Table, retry_failed: bool = True) -> SetupPlan:
@@ -52,7 +56,17 @@ def plan_setup(name: str, setup: StoredSetup, corpus: Corpus, index: pa.Table, r
     lists = stored.filter(pc.field("search").isin(searches_where(lambda kind: kind.gives_seeds)))
     searched = pc.unique(lists["line"]).to_pylist()
     seeded = frozenset(line for line in searched if _seeds_needed(missing.get(line, ())))
-    return SetupPlan(name, setup, corpus, missing, seeded)
+    groups = _alike_lines(setup.decoding, corpus, list(missing))
+    in_order = {line: missing[line] for group in groups for line in group}
+    return SetupPlan(name, setup, corpus, in_order, seeded, frozenset(line for each in groups for line in each[1:]))
+
+
+def _alike_lines(decoding: Decoding, corpus: Corpus, lines: list[int]) -> list[list[int]]:
+    texts = [corpus.sources[line - 1] for line in lines]
+    if corpus.fields:
+        fields = (line_values(decoding, corpus, line)["fields"] for line in lines)
+        texts = [varying_text(decoding.prompt, *each) for each in zip(texts, fields, strict=True)]
+    return [[lines[index] for index in group] for group in alike_groups(texts)]
 
 
 def make_task(plan: SetupPlan, line: int, wants: tuple[Want, ...], seeds: Iterable[Hypothesis] = ()) -> Task:
@@ -83,13 +97,10 @@ def stream_tasks(run: Run, plan: SetupPlan) -> Iterator[Task]:
     """The missing work, line by line. Stored lists are read only as their line comes up."""
     longest = _seeds_needed(plan.setup.searches.wanted())
     stored = run.records(plan.name, lines=plan.seeded, top=longest) if plan.seeded else iter(())
-    record = None
+    read_up_to, found = 0, defaultdict[int, list[Hypothesis]](list)
     for line, wants in plan.missing.items():
-        found: list[Hypothesis] = []
-        if line in plan.seeded:
-            record = record or next(stored, None)
-            while record and record.line <= line:
-                if record.line == line and search_kind(record.search).gives_seeds:
-                    found += record.hypotheses
-                record = next(stored, None)
-        yield make_task(plan, line, wants, found)
+        while line in plan.seeded and read_up_to <= line and (record := next(stored, None)):
+            read_up_to = record.line
+            if search_kind(record.search).gives_seeds:
+                found[record.line] += record.hypotheses
+        yield make_task(plan, line, wants, found.pop(line, ()))

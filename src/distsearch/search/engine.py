@@ -15,6 +15,8 @@ import torch
 from distsearch.constraints.guides import Guides
 from distsearch.constraints.notices import line_notices
 from distsearch.records import Counters, Decoding, Record, Task, Tuning, Unsearchable
+from distsearch.records.alike import alike_groups
+from distsearch.records.fields import varying_text
 from distsearch.records.kinds import BEAM, DRAWS, MBR, REFERENCE
 from distsearch.records.memory import is_out_of_memory
 from distsearch.records.saved_walk import Handover, ResumableTask
@@ -146,7 +148,9 @@ class Engine:
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Record]:
         """The records of all `tasks`, in the order that they finish."""
-        waiting = deque(tasks)
+        tasks = list(tasks)
+        groups = alike_groups([varying_text(self._decoding.prompt, task.source, task.fields) for task in tasks])
+        waiting = deque(tasks[index] for group in groups for index in group)
         while waiting or self.busy:
             while waiting and self.room:
                 self.add(waiting.popleft())
