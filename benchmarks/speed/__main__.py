@@ -19,7 +19,18 @@ from distsearch.models.weights.devices import choose_device
 from distsearch.records import Decoding, Tuning
 
 HEADLINE = ("exact", "release", "same", "lists", "narrow", "beams", "sharing", "host", "memory")
-PARTS = (*HEADLINE, "usual", "precision", "lengths", "families", "loading", "questions", "line", "few-shot", "neighbour")
+PARTS = (
+    *HEADLINE,
+    "usual",
+    "precision",
+    "lengths",
+    "families",
+    "loading",
+    "questions",
+    "line",
+    "few-shot",
+    "neighbour",
+)
 REAL_ONLY = ("release", "same", "narrow", "sharing", "memory", "questions", "line", "few-shot", "neighbour")
 
 

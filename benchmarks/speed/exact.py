@@ -67,7 +67,9 @@ def against_last_release(subject, sentences, budget, turn=2.0):
         while not turns or any(rows for rows, _ in turns[-1]):
             turns.append((contender.turn(turn), call(contender.turn, turn)))
     (rows, seconds), (their_rows, their_seconds) = np.sum(turns, axis=0)
-    show(f"times as fast as {VERSION}", f"{their_seconds / seconds:.2f} ({seconds:.0f} s against {their_seconds:.0f} s)")
+    show(
+        f"times as fast as {VERSION}", f"{their_seconds / seconds:.2f} ({seconds:.0f} s against {their_seconds:.0f} s)"
+    )
     show("rows over theirs", f"{rows / their_rows:.3f}")
 
 

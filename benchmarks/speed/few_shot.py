@@ -31,7 +31,9 @@ def compare(sentences):
         if shutil.which("llama-batched"):
             rivals["llama.cpp"] = _with_llama_cpp(folder, examples, f"{scratch}/model.gguf")
         for searches, count in (dict(beams=(BEAM,)), 16), (dict(draws=(DRAWS,)), 2):
-            print(f"{MODEL}: {searches} for {count} lines, after {len(tokenizer(examples).input_ids)} tokens of examples")
+            print(
+                f"{MODEL}: {searches} for {count} lines, after {len(tokenizer(examples).input_ids)} tokens of examples"
+            )
             job = folder, examples, threads, lines[:count], searches, None, TOKENS
             ours = min(contender.search(*job)[1] for _ in range(2))
             show("seconds", f"{ours:.1f}")
@@ -74,7 +76,15 @@ def _with_ctranslate2(folder, tokenizer, examples, converted):
 
 
 def _with_llama_cpp(folder, examples, converted):
-    convert = [sys.executable, shutil.which("convert_hf_to_gguf.py"), folder, "--outtype", "f32", "--outfile", converted]
+    convert = [
+        sys.executable,
+        shutil.which("convert_hf_to_gguf.py"),
+        folder,
+        "--outtype",
+        "f32",
+        "--outfile",
+        converted,
+    ]
     subprocess.run(convert, check=True, capture_output=True)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
 

@@ -1,4 +1,4 @@
-"""The part of this machine that we were given, by Slurm, `taskset` or a container. Ray by itself would take all of it."""
+"""The part of this machine that we were given, by Slurm, `taskset` or a container. Ray itself would take it all."""
 
 import os
 from dataclasses import dataclass

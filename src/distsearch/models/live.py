@@ -38,7 +38,7 @@ def evaluating(model: object) -> Iterator[None]:
 
 
 class LiveCheckpoint:
-    """We hold packed weights and the keys of earlier prompts, so the model is bound again whenever anything has changed.
+    """We hold packed weights and the keys of earlier prompts, so the model is bound again after any change.
 
     What a hook or a foreign layer does can change unseen, so with those nothing is kept from one use to the next.
     """

@@ -20,7 +20,9 @@ from distsearch.search.walk.open_nodes import Entries, OpenNodes
 from distsearch.search.walk.saving import Saving
 
 MIN_WIDTH, USUAL_WIDTH = 4, 8  # rows under way
-LONE_STATES_PER_ROW = 4  # a walk with the batch to itself widens sooner, as a narrow step costs nearly a wide one's time
+LONE_STATES_PER_ROW = (
+    4  # a walk with the batch to itself widens sooner, as a narrow step costs nearly a wide one's time
+)
 OPEN_NODES_PER_ROW = 64  # beyond this, scanning the open nodes costs more than best-first order saves
 MAX_OPEN = 200_000  # of a walk that adds up, and so cannot go depth first to save room
 SPARE_SLOTS_PER_ROW = 8  # in a crowded pool
