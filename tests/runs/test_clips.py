@@ -12,7 +12,7 @@ import soundfile
 
 from distsearch.corpus import nested
 from distsearch.engines.backend import Checkpoints
-from distsearch.models import audio
+from distsearch.models.text import audio
 from distsearch.models.text.audio import read_samples
 from distsearch.records import Unsearchable, UserError
 from distsearch.runs import cutting
