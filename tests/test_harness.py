@@ -31,10 +31,10 @@ def ask(model, kind, arguments):
     return getattr(model, kind)([Instance(kind, {}, each, index) for index, each in enumerate(arguments)])
 
 
-@pytest.mark.parametrize("family", ["llama", "t5"])
-def test_its_answers_are_those_of_the_hf_backend(family, tmp_path):
-    ours, theirs = both(save_checkpoint(tmp_path, family), max_length=12)
-    prompts = ["a b c d e f", "a b c d e g h", "a b c d e " * 4 + "c"]
+@pytest.mark.parametrize(("family", "max_length"), [("llama", 12), ("t5", 12), ("gpt2", None)])
+def test_its_answers_are_those_of_the_hf_backend(family, max_length, tmp_path):
+    ours, theirs = both(save_checkpoint(tmp_path, family), max_length=max_length)
+    prompts = ["a b c d e f", "a b c d e g h", "a b c d e " * 12 + "c"]
     asked = [(prompt, {"until": until, "max_gen_toks": 6}) for prompt in prompts for until in (["b"], ["e c", "h h"])]
     texts = ask(theirs, "generate_until", asked)
     found = ask(ours, "generate_until", asked)
@@ -48,7 +48,7 @@ def test_its_answers_are_those_of_the_hf_backend(family, tmp_path):
     )
     assert found == pytest.approx(true, abs=1e-3) and greedy == truly_greedy and (any(greedy) or family == "t5")
 
-    documents = [("a b",), ("a b c d e f g h " * 4,)]
+    documents = [("a b",), ("a b c d e f g h " * 14,)]
     assert ask(ours, "loglikelihood_rolling", documents) == pytest.approx(
         ask(theirs, "loglikelihood_rolling", documents), abs=1e-3
     )

@@ -123,6 +123,12 @@ def test_python_takes_one_entry_a_sentence(model):
     assert some.exact[1].hypotheses[0].text.strip() == "c" and none.exact[1].reason == "the line has no choices"
 
 
+def test_a_warning_tells_why_nothing_can_match(model, caplog):
+    api.load_model(model, pattern="{hint}{absent}", max_length=5, pool_mb=8).search(["a"], fields={"hint": ["z"]})
+    assert "cannot write a text in the constraint of 1 line(s), such as 'z'" in caplog.text
+    assert "holds {absent} as plain text" in caplog.text
+
+
 def test_a_pydantic_class_is_a_schema():
     class Stars(pydantic.BaseModel):
         of: Literal["a"]

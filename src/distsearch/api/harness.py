@@ -152,7 +152,7 @@ class HarnessModel(TemplateLM):  # type: ignore[misc]
         # The engine needs a stop token, and no continuation may end early by holding it.
         unused = set(range(len(self.tokenizer))).difference(*(piece for own in pieces for piece in own))
         records, answers = (
-            self._run(prompts, [max(unused, default=self.eot_token_id)], searches),
+            self._run(prompts, [min(unused, default=self.eot_token_id)], searches),
             [(0.0, True)] * len(pairs),
         )
         for line, own in enumerate(by_prompt.values()):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from distsearch.constraints.constraint import Choices, shared_constraint
 from distsearch.constraints.spelling import NEVER, Spelling
 from distsearch.records import Decoding, Task
-from distsearch.records.fields import names_in
+from distsearch.records.fields import SOURCE, names_in
 
 NAMED_LINES = 10
 
@@ -34,7 +34,9 @@ def line_notices(
     """Of what lines bring to a constraint: their choices, their terms, or the values in a pattern."""
     lines: dict[str, dict[int, str]] = {}
     in_pattern, room = names_in("", decoding.pattern), longest - (not decoding.open_ended)
+    lacking: set[str] = set()
     for task in tasks:
+        lacking |= in_pattern - {SOURCE, *task.fields}
         texts = [*(task.choices or ()), *(task.terms or ())]
         for name in in_pattern & task.fields.keys():
             texts += [value] if isinstance(value := task.fields[name], str) else value
@@ -45,7 +47,7 @@ def line_notices(
         f"{problem} a text in the constraint of {len(found):,} line(s), such as {next(iter(found.values()))[:60]!r}, "
         f"so no output holds it: {', '.join(map(str, list(found)[:NAMED_LINES]))}{', ...' * (len(found) > NAMED_LINES)}"
         for problem, found in lines.items()
-    ]
+    ] + [f"the pattern holds {{{name}}} as plain text, since no field has that name" for name in sorted(lacking)]
 
 
 def _problems(texts: Iterable[str], spelling: Spelling, room: int) -> dict[str, list[str]]:
