@@ -159,6 +159,15 @@ def test_trailing_spaces_belong_to_the_output_and_an_open_end_has_no_stop(model,
     assert result.reference[1].hypotheses[0].logprob == pytest.approx(logprob("c b", " a c"), abs=1e-4)
 
 
+def test_draws_that_ran_out_of_budget_are_shown_as_such(model, tmp_path):
+    uri = searched_run(
+        tmp_path, model, pattern="(?:{reference}|.*ccc.*é)", draws=[9], mbr=True, budget=6, exact=[], beams=[]
+    )
+    records = [record for record in Run(uri).records(search="draws") if record.status == "budget"]
+    assert records and distsearch("status", uri).status == distsearch("report", uri, "--to=report").status == 0
+    assert f"ran out under the constraint: {len(records)}." in Path("report/index.html").read_text()
+
+
 def test_a_run_with_each_lines_choices_is_verified_and_scored(model, tmp_path):
     own = dict(choices="rows.jsonl#options", prompt="{hint} ", field={"hint": "rows.jsonl#hint"})
     uri = searched_run(tmp_path, model, **own, metric="accuracy", probability=True, draws=[4], beams=[1], exact=[1])

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import pyarrow.compute as pc
 
+from distsearch.records.kinds import searches_where
 from distsearch.records.saved_walk import Outlook
 from distsearch.runs.plan import SetupPlan, make_task
 from distsearch.runs.reader import Run
@@ -27,11 +28,13 @@ def continued_lines(run: Run, plan: SetupPlan) -> dict[int, Outlook | None]:
     """The plan's lines that have a saved walk, with what their records foretell. Warns of those that lack theirs."""
     stored = {(question.line, question.search) for question in saved_walks(run, plan)}
     lines: dict[int, Outlook | None] = {line: None for line, _ in stored if line in plan.missing}
-    spent = run.index().filter((pc.field("setup") == plan.name) & (pc.field("status") == "budget"))
+    # Draws under a constraint can run out of budget too, but they are never saved.
+    is_spent = (pc.field("status") == "budget") & pc.field("search").isin(searches_where(lambda kind: kind.provable))
+    spent = run.index().filter((pc.field("setup") == plan.name) & is_spent)
     retried = plan.missing.keys() & spent["line"].to_pylist()
     lost = set()
     for batch in run.batches(plan.name, ["status", "states", "floor_estimate"], lines=retried) if retried else ():
-        for row in batch.filter(pc.field("status") == "budget").to_pylist():  # of a line's sizes, the largest is last
+        for row in batch.filter(is_spent).to_pylist():  # of a line's sizes, the largest is last
             if (row["search"], row["size"]) not in plan.missing[row["line"]]:
                 continue
             if (row["line"], row["search"]) not in stored:
