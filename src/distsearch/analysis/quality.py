@@ -109,7 +109,7 @@ class Quality:
         outcomes = {line: outcome for line, outcome in self._results.outcomes(*key) if line in lines}
         systems, sources = self._results.systems(key, most_entries(self.name)), self._results.corpus.sources
         if key in self._results.samples:
-            empty = sum(self._results.samples[key][line].empty for line in outcomes)
+            empty = sum(sample.empty for line, sample in self._results.samples[key].items() if line in outcomes)
         elif not search_kind(key[0]).by_model:
             empty = sum(not systems[0][line].strip() for line in lines)
         else:
