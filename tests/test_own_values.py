@@ -123,6 +123,12 @@ def test_python_takes_one_entry_a_sentence(model):
     assert some.exact[1].hypotheses[0].text.strip() == "c" and none.exact[1].reason == "the line has no choices"
 
 
+def test_a_warning_tells_why_nothing_can_match(model, caplog):
+    api.load_model(model, pattern="{hint}{absent}", max_length=5, pool_mb=8).search(["a"], fields={"hint": ["z"]})
+    assert "cannot write a text in the constraint of 1 line(s), such as 'z'" in caplog.text
+    assert "holds {absent} as plain text" in caplog.text
+
+
 def test_a_pydantic_class_is_a_schema():
     class Stars(pydantic.BaseModel):
         of: Literal["a"]
@@ -151,6 +157,15 @@ def test_trailing_spaces_belong_to_the_output_and_an_open_end_has_no_stop(model,
     searcher = api.load_model(model, prompt="{source} b ", open_ended=True, max_length=4, pool_mb=8)
     (result,) = searcher.search(["c"], references=[["a c"]])
     assert result.reference[1].hypotheses[0].logprob == pytest.approx(logprob("c b", " a c"), abs=1e-4)
+
+
+def test_draws_that_ran_out_of_budget_are_shown_as_such(model, tmp_path):
+    uri = searched_run(
+        tmp_path, model, pattern="(?:{reference}|.*ccc.*é)", draws=[9], mbr=True, budget=6, exact=[], beams=[]
+    )
+    records = [record for record in Run(uri).records(search="draws") if record.status == "budget"]
+    assert records and distsearch("status", uri).status == distsearch("report", uri, "--to=report").status == 0
+    assert f"ran out under the constraint: {len(records)}." in Path("report/index.html").read_text()
 
 
 def test_a_run_with_each_lines_choices_is_verified_and_scored(model, tmp_path):
