@@ -87,7 +87,7 @@ class SeatTable:
         """
         length = min(common, default=len(self._lists[alike[0][0]]))
         whole = length * (sum(rows for _, rows in alike) - COPY_COST) - self._group_cost
-        gain, groups = 0, []
+        gain, groups = 0, list[tuple[list[int], int]]()
         cuts = [0, *(index + 1 for index, each in enumerate(common) if each == length), len(alike)]
         for start, end in pairwise(cuts if common else ()):
             more, found = self._best_groups(alike[start:end], common[start : end - 1])
