@@ -1,10 +1,9 @@
 """Beam 4 and 64 draws after few-shot prompts, against `generate`, CTranslate2's generator and llama.cpp, in float32."""
 
 import importlib.util
-import re
+import json
 import shutil
 import subprocess
-import sys
 import tempfile
 
 import torch
@@ -28,8 +27,8 @@ def compare(sentences):
         rivals = {"transformers.generate": _with_generate(folder, tokenizer, examples)}
         if importlib.util.find_spec("ctranslate2"):
             rivals["CTranslate2"] = _with_ctranslate2(folder, tokenizer, examples, f"{scratch}/ct2")
-        if shutil.which("llama-batched"):
-            rivals["llama.cpp"] = _with_llama_cpp(folder, examples, f"{scratch}/model.gguf")
+        if shutil.which("llama-batched-bench") and importlib.util.find_spec("gguf"):
+            rivals["llama.cpp"] = _with_llama_cpp(folder, tokenizer, examples, f"{scratch}/model.gguf")
         for searches, count in (dict(beams=(BEAM,)), 16), (dict(draws=(DRAWS,)), 2):
             print(
                 f"{MODEL}: {searches} for {count} lines, after {len(tokenizer(examples).input_ids)} tokens of examples"
@@ -39,7 +38,7 @@ def compare(sentences):
             show("seconds", f"{ours:.1f}")
             for name, seconds_for in rivals.items():
                 theirs = seconds_for(lines[:count], "draws" in searches)
-                show(f"times faster than {name}", f"{theirs / ours:.2f}" if theirs else "it has no beam search")
+                show(f"times faster than {name}", f"{theirs / ours:.2f}")
 
 
 def _with_generate(folder, tokenizer, examples):
@@ -75,24 +74,37 @@ def _with_ctranslate2(folder, tokenizer, examples, converted):
     return seconds_for
 
 
-def _with_llama_cpp(folder, examples, converted):
-    convert = [
-        sys.executable,
-        shutil.which("convert_hf_to_gguf.py"),
-        folder,
-        "--outtype",
-        "f32",
-        "--outfile",
-        converted,
-    ]
-    subprocess.run(convert, check=True, capture_output=True)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+def _with_llama_cpp(folder, tokenizer, examples, converted):
+    """Its own benchmark, which feeds arbitrary tokens and draws none, and so flatters it a little."""
+    import gguf
 
-    def seconds_of(prompt):
-        """Its own clock for the prompt and the draws, without loading. Its keys and values have 16 bits."""
-        length = len(tokenizer(prompt).input_ids) + TOKENS
-        flags = f"-m {converted} -np {DRAWS} -n {length} -t {torch.get_num_threads()} -kvu --top-k 0 --top-p 1 --temp 1"
-        log = subprocess.run(["llama-batched", *flags.split(), "-p", prompt], check=True, capture_output=True).stderr
-        return float(re.search(rb"decoded \d+ tokens in ([\d.]+) s", log)[1])
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    config, writer = model.config, gguf.GGUFWriter(converted, "llama")
+    writer.add_tokenizer_model("none")
+    writer.add_vocab_size(config.vocab_size)
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config.num_hidden_layers)
+    for name, weight in model.named_parameters():
+        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), weight.detach().numpy())
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
-    return lambda lines, draws: sum(seconds_of(examples + line) for line in lines) if draws else None
+    def seconds_for(lines, draws):
+        """The examples count once, as its server would keep them. Beams count as so many rows that never branch."""
+        prompt = len(tokenizer(examples).input_ids) + sum(len(tokenizer(line).input_ids) for line in lines)
+        rows, rounds = (DRAWS, len(lines)) if draws else (BEAM * len(lines), 1)
+        flags = f"-m {converted} -t {torch.get_num_threads()} -c 4096 -ctk f32 -ctv f32 -kvu -pps --output-format jsonl"
+        flags += f" -npp {prompt} -ntg {TOKENS - 1} -npl {rows}"
+        done = subprocess.run(["llama-batched-bench", *flags.split()], check=True, capture_output=True, text=True)
+        seconds = json.loads(done.stdout.strip().splitlines()[-1])
+        return seconds["t_pp"] + rounds * seconds["t_tg"]
+
+    return seconds_for
