@@ -18,7 +18,8 @@ def test_the_public_names_and_arguments_are_those_promised():
         return " ".join(inspect.signature(function).parameters)
 
     assert " ".join(distsearch.__all__) == (
-        "CustomModel Hypothesis Record Searcher SentenceResult UserError load_model read_run run_job wrap_model"
+        "CustomModel Hypothesis Record Searcher SentenceResult UserError load_model read_run run_job "
+        "to_pandas wrap_model"
     )
     assert arguments(distsearch.load_model) == "model options"
     assert arguments(distsearch.wrap_model) == "model tokenizer options"

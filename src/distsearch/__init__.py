@@ -3,7 +3,7 @@
 The names below are the whole public API (docs/api.md). Submodules are private and may change in any release.
 """
 
-from distsearch.api import Searcher, SentenceResult, load_model, read_run, run_job, wrap_model
+from distsearch.api import Searcher, SentenceResult, load_model, read_run, run_job, to_pandas, wrap_model
 from distsearch.records import CustomModel, Hypothesis, Record, UserError
 
 __all__ = [
@@ -16,5 +16,6 @@ __all__ = [
     "load_model",
     "read_run",
     "run_job",
+    "to_pandas",
     "wrap_model",
 ]

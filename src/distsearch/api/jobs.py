@@ -14,10 +14,15 @@ def run_job(job: str | os.PathLike[str] | Mapping[str, Any], **overrides: Any) -
     `job` is a job file or a mapping with the same keys; `overrides` are job keys that win over it. Raises RuntimeError
     if a sentence failed, and KeyboardInterrupt if the run was stopped. Finished work is stored either way.
     """
+    from distsearch.api.progress_bar import ProgressBar
     from distsearch.distributed import driver
+    from distsearch.distributed.apart import run_apart
+    from distsearch.distributed.cluster import on_cluster
     from distsearch.runs.job import load_job
 
-    outcome = driver.run_job(load_job(job, **overrides))
+    run = driver.run_job if on_cluster() else run_apart
+    with ProgressBar() as bar:
+        outcome = run(load_job(job, **overrides), bar.show_run)
     if outcome.stopped:
         raise KeyboardInterrupt
     if outcome.failed:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from distsearch.api.arguments import given_options
+from distsearch.api.watching import run_watched
 from distsearch.records import Decoding, Record, Searches, Task, Tuning, UserError
+from distsearch.records.display import describe, html_table, quoted
 from distsearch.records.options import declared
 from distsearch.records.settings import refuse_unread
 
@@ -30,6 +32,23 @@ class SentenceResult:
     draws: dict[int, Record] = field(default_factory=dict)
     mbr: dict[int, Record] = field(default_factory=dict)
     probability: dict[int, Record] = field(default_factory=dict)
+
+    @property
+    def records(self) -> list[Record]:
+        """Of every kind, in the order of an export."""
+        found = (record for kind in vars(self).values() if isinstance(kind, dict) for record in kind.values())
+        return sorted(found, key=lambda record: record.key)
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"<SentenceResult {quoted(self.source)}", *map(describe, self.records)]) + ">"
+
+    def _repr_html_(self) -> str:
+        return html_table(self.records)
+
+
+class _Results(list[SentenceResult]):
+    def _repr_html_(self) -> str:
+        return html_table([record for result in self for record in result.records])
 
 
 class Searcher:
@@ -87,7 +106,7 @@ class Searcher:
             for line, (source, texts) in enumerate(zip(sources, references, strict=True), 1)
         ]
         self._require_options_read(tasks)
-        results = [SentenceResult(source) for source in sources]
+        results = _Results(map(SentenceResult, sources))
         for record in sorted(self._run(tasks), key=lambda record: record.key):
             getattr(results[record.line - 1], record.search)[record.size] = record
         return results
@@ -109,6 +128,6 @@ class Searcher:
             engine = self._idle[1] if self._idle and self._idle[0] is model else None
             self._idle = None
             engine = engine or assemble(model, self._decoding, self._tuning)
-            records = list(engine.run(tasks))
+            records = run_watched(engine, tasks)
             self._idle = model, engine
             return records

@@ -40,7 +40,7 @@ def command(job_file: JobFile = None, *, options: GivenOptions) -> None:
     from distsearch.distributed.driver import run_job
 
     with LiveProgress() as live:
-        outcome = run_job(job, live.show)
+        outcome = run_job(job, live.show_run)
     summaries = [] if outcome.stopped else [outcome.progress.statistics.setups[setup.name] for setup in job.setups]
     if summaries:
         print_statistics(summaries)

@@ -19,8 +19,8 @@ def command(
 ) -> None:
     """Show a run's progress and statistics, from any machine."""
     from distsearch.audit.status import read_status
-    from distsearch.cli.live import duration
     from distsearch.cli.tables import print_larger_budgets, print_statistics
+    from distsearch.distributed.progress import duration
     from distsearch.runs.reader import Run
 
     status = read_status(Run(uri))

@@ -62,7 +62,9 @@ def command(
     if recipe.workers == 1:
         record = train(recipe)
     else:
-        from distsearch.distributed.cluster import connect, on_cluster
+        from distsearch.distributed.cluster import connect, on_cluster, prepare_for_ray
+
+        prepare_for_ray()
         from distsearch.training.workers import fit_on_workers
 
         fit = partial(fit_on_workers, local=not on_cluster())

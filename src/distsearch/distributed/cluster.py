@@ -4,18 +4,15 @@ import atexit
 import logging
 import os
 import secrets
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import psutil
-import ray
-
-# Ray has no public way to change these two after its import. They are why pyproject.toml bounds its version.
-from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from distsearch.distributed.allocation import own_allocation, under_slurm
 from distsearch.distributed.sandbox import OBJECT_STORE_BYTES, Sandbox, changed_environment
@@ -39,15 +36,34 @@ class Connection:
 
 def on_cluster() -> bool:
     """`ray job submit` sets RAY_ADDRESS."""
-    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local") or bool(ray.is_initialized())
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local") or _joined()
+
+
+def _joined() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
+
+
+@cache
+def prepare_for_ray() -> None:
+    """Call this before anything imports Ray, which reads these settings and its token once for a whole process.
+
+    So a private instance needs a process of ours. `apart.py` starts one for a caller from Python.
+    """
+    if not on_cluster():
+        if "ray" in sys.modules:
+            raise RuntimeError("Ray was imported too early, and would listen on every interface")
+        os.environ.update(_PRIVATE, RAY_AUTH_TOKEN=secrets.token_hex(32))
 
 
 @contextmanager
 def connect(device: str) -> Iterator[Connection]:
+    prepare_for_ray()
+    import ray
+
     if on_cluster() and device.startswith("cuda:"):
         raise UserError(f"device is {device}, but on a cluster Ray hands out the GPUs; use cuda")
     home = {"HOME": str(Path.home())}  # a node in a sandbox has another, without the user's caches and credentials
-    if ray.is_initialized():
+    if _joined():
         yield Connection()
     elif on_cluster():
         try:
@@ -67,6 +83,8 @@ def connect(device: str) -> Iterator[Connection]:
 
 def _leave() -> None:
     """`ray.shutdown` waits for ever on a head that is frozen or cut off."""
+    import ray
+
     leaving = threading.Thread(target=ray.shutdown, daemon=True)
     leaving.start()
     leaving.join(_LEAVING_SECONDS)
@@ -76,18 +94,15 @@ def _leave() -> None:
 
 @contextmanager
 def _private_instance(sandbox: Sandbox, device: str) -> Iterator[tuple[psutil.Process, ...]]:
-    settings = {**_PRIVATE, "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    import ray
+
+    settings = {}
     if device.startswith("cuda:"):
         number, visible = int(device.removeprefix("cuda:")), os.environ.get("CUDA_VISIBLE_DEVICES")
         only = [str(number)] if visible is None else visible.split(",")[number : number + 1]
         settings["CUDA_VISIBLE_DEVICES"] = "".join(only)
-    # Ray read these when it was imported, which the caller may have done long ago.
-    constants = {"ENABLE_RAY_CLUSTER": False, "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}
-    before = {name: getattr(ray_constants, name) for name in constants}
     allocation, elders = own_allocation(), psutil.Process().children()
     with changed_environment(settings):
-        vars(ray_constants).update(constants)
-        AuthenticationTokenLoader.instance().reset_cache()
         try:
             try:
                 with sandbox.starting():
@@ -111,5 +126,3 @@ def _private_instance(sandbox: Sandbox, device: str) -> Iterator[tuple[psutil.Pr
             ending.start()
             _leave()
             ending.join()
-            AuthenticationTokenLoader.instance().reset_cache()
-            vars(ray_constants).update(before)

@@ -4,18 +4,19 @@ import logging
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 from distsearch.analysis.annotator import Annotator
 from distsearch.analysis.live import Statistics
 from distsearch.distributed.backlog import Backlog
+from distsearch.distributed.cluster import connect, on_cluster, prepare_for_ray
 from distsearch.distributed.messages import WorkerSettings
 from distsearch.distributed.metrics import Exporter
 from distsearch.distributed.progress import Outcome, Progress
-from distsearch.distributed.sandbox import STOP_SIGNALS
+from distsearch.distributed.signals import STOP_SIGNALS, handling
 from distsearch.distributed.sizing import Resources, Sizing, size_workers
 from distsearch.engines.backend import Backend, Checkpoints
 from distsearch.engines.gpu import gpu_problem
@@ -103,7 +104,7 @@ def _search(
     job: Job, revision: Revision, storage: Storage, lease: Lease, backend: Backend, publish: Callable[[Progress], None]
 ) -> bool:
     """Says whether a signal stopped it."""
-    from distsearch.distributed.cluster import connect, on_cluster
+    prepare_for_ray()
     from distsearch.distributed.loop import DriverLoop
     from distsearch.distributed.nodes import NodeWatch
 
@@ -149,23 +150,16 @@ def _size(job: Job, nodes: list[Resources], model_bytes: int, backlog: Backlog, 
     return sizing
 
 
-@contextmanager
-def _stopping(stop: threading.Event, storage: Storage) -> Iterator[None]:
+def _stopping(stop: threading.Event, storage: Storage) -> AbstractContextManager[None]:
     """The first signal asks for an orderly stop. A second Ctrl-C does not wait for it."""
 
-    def handle(number: int, frame: object) -> None:
+    def handle(number: int) -> None:
         if stop.is_set() and number == signal.SIGINT:
             raise KeyboardInterrupt
         stop.set()
         storage.cancel.set()
 
-    signals = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, handle) for number in signals}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    return handling(STOP_SIGNALS, handle)
 
 
 def _failed_sentences(run: Run, revision: Revision) -> int:

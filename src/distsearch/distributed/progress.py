@@ -1,6 +1,7 @@
 """What a run tells its caller, while it goes and at its end."""
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from distsearch.analysis.live import Snapshot
 from distsearch.records import Counters
@@ -35,3 +36,21 @@ class Outcome:
     @property
     def finished(self) -> bool:
         return not self.stopped and not self.failed
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+def describe_progress(progress: Progress) -> str:
+    facts = [f"{progress.finished:,}/{progress.sentences:,} sentences"]
+    if progress.states_per_second:
+        facts.append(f"{progress.states_per_second:,.0f} states/s")
+    modes = [setup.modes for setup in progress.statistics.setups.values()]
+    if searched := sum(mode.sentences for mode in modes):
+        facts.append(f"{sum(mode.proven for mode in modes):,}/{searched:,} modes proven")
+    if progress.finished < progress.sentences:
+        facts.append(f"{progress.workers} worker(s)")
+    if progress.seconds_left:
+        facts.append(f"about {duration(progress.seconds_left)} left")
+    return ", ".join(facts)

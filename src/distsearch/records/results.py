@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from distsearch.records.display import describe, html_table
+
 Status = Literal["proven", "budget", "done", "skipped", "failed"]
 
 # Scores closer than this are a tie: float32 sums differ by about this much between batch shapes.
@@ -82,6 +84,12 @@ class Record:
     def key(self) -> tuple[str, int, str, int]:
         """What identifies a record in a run, and the order of an export."""
         return self.setup, self.line, self.search, self.size
+
+    def __repr__(self) -> str:
+        return f"<Record of line {self.line}, {describe(self)}>"
+
+    def _repr_html_(self) -> str:
+        return html_table([self])
 
 
 @dataclass(slots=True)

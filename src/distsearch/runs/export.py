@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 FORMATS = ("jsonl", "text", "moses", "csv", "aligned")
 # New columns come last, so that scripts which count columns keep working.
 _FIRST_COLUMNS = [*SCALARS[: SCALARS.index("mass") + 1], "rank", "text", "token_ids", "logprob", "score"]
-_CSV_COLUMNS = list(dict.fromkeys([*_FIRST_COLUMNS, *SCALARS, *HYPOTHESIS.names]))
+HYPOTHESIS_COLUMNS = list(dict.fromkeys([*_FIRST_COLUMNS, *SCALARS, *HYPOTHESIS.names]))
 
 
 def to_json(record: Record) -> str:
@@ -126,18 +126,23 @@ def _moses(records: Iterator[Record]) -> Iterator[str]:
             yield f"{record.line - 1} ||| {text} ||| {features} ||| {found.score:.6f}"
 
 
-def _csv(records: Iterator[Record]) -> Iterator[str]:
-    """A row for each hypothesis, with its record's fields. The byte-order mark tells spreadsheets that it is UTF-8."""
-    yield "\ufeff" + ",".join(_CSV_COLUMNS)
+def hypothesis_rows(records: Iterable[Record], full_view: str) -> Iterator[dict[str, Any]]:
+    """A row for each hypothesis, with its record's fields. `full_view` names a way to see the other records."""
     without = 0
     for record in map(to_row, records):
         without += not record["hypotheses"]
         for rank, found in enumerate(record["hypotheses"], 1):
-            found["token_ids"] = " ".join(map(str, found["token_ids"] or ()))
-            cells = record | found | {"rank": rank}
-            yield _csv_row(cells[name] for name in _CSV_COLUMNS)
+            yield record | found | {"rank": rank}
     if without:
-        log.warning("%s record(s) have no hypothesis, and so no row; --format jsonl says why", f"{without:,}")
+        log.warning("%s record(s) have no hypothesis, and so no row; %s says why", f"{without:,}", full_view)
+
+
+def _csv(records: Iterator[Record]) -> Iterator[str]:
+    """The byte-order mark tells spreadsheets that it is UTF-8."""
+    yield "\ufeff" + ",".join(HYPOTHESIS_COLUMNS)
+    for cells in hypothesis_rows(records, "--format jsonl"):
+        cells["token_ids"] = " ".join(map(str, cells["token_ids"] or ()))
+        yield _csv_row(cells[name] for name in HYPOTHESIS_COLUMNS)
 
 
 def _csv_row(cells: Iterable[Any]) -> str:

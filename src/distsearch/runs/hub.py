@@ -1,12 +1,12 @@
 """One commit of a model on Hugging Face, read through the hub's own cache. Short outages are waited out."""
 
 import logging
-import time
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import huggingface_hub as hub
+import tenacity
 from huggingface_hub import errors
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
@@ -19,6 +19,7 @@ T = TypeVar("T")
 
 # A checkpoint loads without these, but then behaves differently.
 _EASILY_MISSED = ("generation_config.json", "tokenizer_config.json", "chat_template.jinja")
+_REFUSALS = (401, 403, 404)
 
 
 class HubModel:
@@ -63,29 +64,46 @@ class HubModel:
         return [path.relative_to(self.folder).as_posix() for path in self.folder.rglob("*") if path.is_file()]
 
     def _patiently(self, request: Callable[[], T]) -> T:
-        deadline, pause = time.monotonic() + self._patience, 1.0
-        while True:
-            try:
-                return request()
-            except UserError:
-                raise
-            except Exception as error:  # the client raises its HTTP library's errors as well as its own
-                cause = error.__cause__ or error
-                responses = (getattr(each, "response", None) for each in (cause, error))
-                status = next((each.status_code for each in responses if each is not None), None)
-                if status in (401, 403, 404):
-                    raise UserError(
-                        f"unknown model {self._name}: it is not a folder, and Hugging Face answers {status}; "
-                        "check the name, or set HF_TOKEN if the model is private or gated"
-                    ) from error
-                problem = f"Hugging Face answers {status}" if status else first_line(cause)
-                lasting = hub.is_offline_mode() or (isinstance(cause, OSError) and cause.filename is not None)
-                if lasting or time.monotonic() + pause > deadline:
-                    raise UserError(
-                        f"model {self._name} is not a folder and cannot be downloaded: {problem}; "
-                        "check the network and the disk, then try again"
-                    ) from error
-                if pause == 1:
-                    log.warning("model %s: %s; waiting for up to %.0f s", self._name, problem, self._patience)
-                time.sleep(pause)
-                pause = min(2 * pause, 15)
+        def announce(state: tenacity.RetryCallState) -> None:
+            if state.attempt_number == 1 and state.outcome:
+                problem = _problem(state.outcome.exception())
+                log.warning("model %s: %s; waiting for up to %.0f s", self._name, problem, self._patience)
+
+        try:
+            return tenacity.Retrying(
+                retry=tenacity.retry_if_exception(_is_outage),
+                wait=tenacity.wait_exponential(max=15),
+                stop=tenacity.stop_before_delay(self._patience),
+                before_sleep=announce,
+                reraise=True,
+            )(request)
+        except UserError:
+            raise
+        except Exception as error:  # the client raises its HTTP library's errors as well as its own
+            if _status(error) in _REFUSALS:
+                raise UserError(
+                    f"unknown model {self._name}: it is not a folder, and {_problem(error)}; "
+                    "check the name, or set HF_TOKEN if the model is private or gated"
+                ) from error
+            raise UserError(
+                f"model {self._name} is not a folder and cannot be downloaded: {_problem(error)}; "
+                "check the network and the disk, then try again"
+            ) from error
+
+
+def _status(error: BaseException) -> int | None:
+    responses = (getattr(each, "response", None) for each in (error.__cause__, error))
+    return next((each.status_code for each in responses if each is not None), None)
+
+
+def _problem(error: Any) -> str:
+    return f"Hugging Face answers {status}" if (status := _status(error)) else first_line(error.__cause__ or error)
+
+
+def _is_outage(error: BaseException) -> bool:
+    """Whether waiting could help."""
+    if isinstance(error, UserError) or not isinstance(error, Exception):
+        return False
+    cause = error.__cause__ or error
+    of_the_disk = isinstance(cause, OSError) and cause.filename is not None
+    return not (_status(error) in _REFUSALS or hub.is_offline_mode() or of_the_disk)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
 import fsspec
+import tenacity
 
 from distsearch.corpus.names import is_remote
 from distsearch.records import UserError
@@ -25,6 +26,10 @@ _SCHEMES = ("s3", "file")
 
 class StorageError(UserError):
     """The storage refused, or stayed out of reach for longer than we would wait."""
+
+
+class _Outage(StorageError):
+    """Waiting could help."""
 
 
 def local_path(name: str | Path, base: Path | None = None) -> Path:
@@ -100,28 +105,33 @@ class Storage:
 
     def retry(self, operation: Callable[[], T]) -> T:
         """Run `operation` until it works. A missing or already existing file is an answer, not a fault."""
-        deadline, pause = time.monotonic() + self.patience, 0.2
-        while True:
-            try:
-                return operation()
-            except (FileNotFoundError, FileExistsError, UserError):
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_Outage),
+            wait=tenacity.wait_exponential(0.2, max=3),
+            stop=tenacity.stop_after_delay(self.patience) | tenacity.stop_when_event_set(self.cancel),
+            sleep=tenacity.sleep_using_event(self.cancel),
+            reraise=True,
+        )(self._try, operation)
+
+    def _try(self, operation: Callable[[], T]) -> T:
+        try:
+            return operation()
+        except (FileNotFoundError, FileExistsError, UserError):
+            raise
+        except Exception as error:
+            if not self.remote and not isinstance(error, OSError):
                 raise
-            except Exception as error:
-                if not self.remote and not isinstance(error, OSError):
-                    raise
-                self.errors += 1
-                if not _is_outage(error):
-                    hint = "the AWS_* variables and the bucket's policy" if self.remote else "the path and its owner"
-                    raise StorageError(f"cannot use {self.uri}: {error}; check {hint}") from error
-                if time.monotonic() >= deadline or self.cancel.wait(pause):
-                    hint = "the AWS_* variables and the network" if self.remote else "the disk"
-                    raise StorageError(f"cannot reach {self.uri}: {error}; check {hint}, then try again") from error
-                if self.remote and _lacks_credentials(error):
-                    self._fs = _s3_client()  # only a new client looks for credentials again
-                pause = min(2 * pause, 3)
-                if self.patience > 10 and time.monotonic() - self._last_warning > 30:
-                    self._last_warning = time.monotonic()
-                    log.warning("%s is failing (%s); waiting for up to %.0f s", self.uri, error, self.patience)
+            self.errors += 1
+            if not _is_outage(error):
+                hint = "the AWS_* variables and the bucket's policy" if self.remote else "the path and its owner"
+                raise StorageError(f"cannot use {self.uri}: {error}; check {hint}") from error
+            if self.remote and _lacks_credentials(error):
+                self._fs = _s3_client()  # only a new client looks for credentials again
+            if self.patience > 10 and not self.cancel.is_set() and time.monotonic() - self._last_warning > 30:
+                self._last_warning = time.monotonic()
+                log.warning("%s is failing (%s); waiting for up to %.0f s", self.uri, error, self.patience)
+            hint = "the AWS_* variables and the network" if self.remote else "the disk"
+            raise _Outage(f"cannot reach {self.uri}: {error}; check {hint}, then try again") from error
 
     def path(self, name: str) -> str:
         return f"{self.uri}/{name}".rstrip("/")

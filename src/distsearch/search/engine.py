@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -142,11 +143,15 @@ class Engine:
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Record]:
         """The records of all `tasks`, in the order that they finish."""
+        return chain.from_iterable(self.steps(tasks))
+
+    def steps(self, tasks: Iterable[Task]) -> Iterator[list[Record]]:
+        """The same, step by step."""
         waiting = deque(tasks)
         while waiting or self.busy:
             while waiting and self.room:
                 self.add(waiting.popleft())
-            yield from self.step()
+            yield self.step()
 
     @torch.inference_mode()
     def step(self) -> list[Record]:
