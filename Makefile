@@ -1,14 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Python compiles and keeps the modules that it imports, which is far faster than having pip compile them all.
-INSTALL := $(BIN)/pip install --no-compile --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable
 unexport PYTHONDONTWRITEBYTECODE
 
 DATA ?= data
 TRAIN_FLAGS ?=
 FRACTIONS := 32 16 8 4 2 1
-QUICK_TESTS := tests/search tests/runs tests/corpus tests/analysis \
-	$(patsubst %,tests/distributed/test_%.py,allocation backlog heartbeat progress)
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 .PHONY: demo test test-quick lint gpu-check banking77 challenges replicate replicate-wide data-folder
 
@@ -17,11 +16,10 @@ demo: .venv/runnable
 	$(BIN)/distsearch report runs/demo --to runs/demo-report
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
 
-# The searches against brute force, the store, and the driver's decisions. It starts no Ray and downloads no model.
 test-quick: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
+	$(PYTEST) -m 'not (ray or browser or download or large)'
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -68,14 +66,14 @@ gpu-check:
 
 # All that a run and its report need.
 .venv/runnable: pyproject.toml constraints.txt
-	@echo "Installing distsearch into .venv, with PyTorch and Ray. This is done once."
-	$(PYTHON) -m venv .venv
-	$(INSTALL) .
-	touch $@
+	@echo "Installing distsearch into .venv, with PyTorch and Ray. This is done once, and takes some minutes."
+	@$(PYTHON) -m venv .venv
+	@$(INSTALL) .
+	@touch $@
 
 # With the tools for tests, linting and training.
 .venv/installed: pyproject.toml constraints.txt
-	@echo "Installing distsearch and its development tools into .venv. This is done once."
-	$(PYTHON) -m venv .venv
-	$(INSTALL) '.[dev]'
-	touch $@ .venv/runnable
+	@echo "Installing distsearch and its development tools into .venv. This is done once, and takes some minutes."
+	@$(PYTHON) -m venv .venv
+	@$(INSTALL) '.[dev]'
+	@touch $@ .venv/runnable

@@ -16,6 +16,23 @@ os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
+MARKERS_BY_FIXTURE = {"environment": "ray", "chromium": "browser"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+def pytest_collection_modifyitems(items):
+    for item in items:
+        for fixture in MARKERS_BY_FIXTURE.keys() & item.fixturenames:
+            item.add_marker(MARKERS_BY_FIXTURE[fixture])
+
+
+@pytest.fixture(scope="session")
+def environment(tmp_path_factory):
+    """For a process that starts or joins Ray."""
+    from tests.services import quiet_environment
+
+    return quiet_environment(tmp_path_factory.mktemp("home"))
+
 
 @pytest.fixture(scope="session")
 def shared_data():

@@ -16,7 +16,6 @@ from tests import unusual
 from tests.checkpoints import EOS, random_model, word_tokenizer
 from tests.models.test_languages import save as save_multilingual
 from tests.program import distsearch
-from tests.services import quiet_environment
 
 PROJECT = Path(__file__).resolve().parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -90,7 +89,7 @@ def workplace(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_commands_run_in_the_order_of_the_pages(workplace):
+def test_the_commands_run_in_the_order_of_the_pages(workplace, environment):
     pages = [PROJECT / "docs/walkthrough.md", *PAGES]  # other pages use the walk-through's run
     shown = dict.fromkeys(command for page in pages for command in commands(page) if not NOT_RUN.search(command))
     assert len(shown) > 25
@@ -99,7 +98,7 @@ def test_the_commands_run_in_the_order_of_the_pages(workplace):
         if arguments[0] == "run":  # in a process of its own, for Ray
             done = subprocess.run(
                 [sys.executable, "-m", "distsearch", *arguments, "--workers", "1"],
-                env=quiet_environment(workplace / "home"),
+                env=environment,
                 capture_output=True,
                 text=True,
             )

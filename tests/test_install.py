@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from tests.checkpoints import save_checkpoint
-from tests.services import quiet_environment
 
 PROJECT = Path(__file__).resolve().parents[1]
 THROUGH_THE_API = """
@@ -33,7 +32,7 @@ def call(*command, **options):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_package_runs_a_job(origin, tmp_path):
+def test_an_installed_package_runs_a_job(origin, tmp_path, environment):
     source, prefix, work = tmp_path / "source", tmp_path / "venv", tmp_path / "work"
     shutil.copytree(PROJECT / "src/distsearch", source / "src/distsearch", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
@@ -55,9 +54,7 @@ def test_an_installed_package_runs_a_job(origin, tmp_path):
 
     save_checkpoint(work / "model")
     (work / "source.txt").write_text("a b c\nd e\n")
-    environment = quiet_environment(tmp_path)
-    environment.pop("PYTHONPATH", None)
-    outside = dict(cwd=work, env=environment)
+    outside = dict(cwd=work, env=environment | {"PYTHONPATH": ""})
     if origin == "wheel":
         flags = "--model model --source source.txt --beams 2 --exact 1 --max-length 5 --pool-mb 8 --workers 1"
         assert "Modes proven: 2 of 2" in call(program, "run", *flags.split(), "--output", "run", **outside)

@@ -93,6 +93,7 @@ def test_the_walk_prunes_no_prefix_of_a_match(pattern, model):
     assert sifted_out and sifted_out.isdisjoint(needed)
 
 
+@pytest.mark.download
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "distilbert/distilgpt2"])
 def test_a_few_trials_sift_a_real_vocabulary_as_all_of_them_do(name):
     codec = TextCodec(*load_text_side(fetch_model(name).folder), Decoding())

@@ -3,12 +3,7 @@ import sys
 import pytest
 import yaml
 
-from tests.services import Child, Minio, RayCluster, quiet_environment
-
-
-@pytest.fixture(scope="session")
-def environment(tmp_path_factory):
-    return quiet_environment(tmp_path_factory.mktemp("home"))
+from tests.services import Child, Minio, RayCluster
 
 
 @pytest.fixture(scope="session")

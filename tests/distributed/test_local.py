@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,20 @@ def test_a_run_and_its_extension_equal_one_process(tmp_path, environment, start,
     assert "Nothing to search" in finish(start(environment, job, "--attention", module="distsearch"))
 
 
+def assert_private(family, environment):
+    servers = [process for process in family if process.name() in ("gcs_server", "raylet")]
+    assert len(servers) == 2
+    for server in servers:
+        assert server.environ()["RAY_AUTH_MODE"] == "token"
+        assert server.environ()["HOME"] != environment["HOME"]
+        assert Path(server.environ()["HOME"], "ray_bootstrap_config.yaml").exists()
+    pids = {process.pid for process in family}
+    sockets = [found for found in psutil.net_connections("inet") if found.pid in pids]
+    addresses = {ipaddress.ip_address(end.ip) for found in sockets for end in (found.laddr, found.raddr) if end}
+    assert addresses
+    assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses), addresses
+
+
 def test_local_ray_is_private_and_ctrl_c_saves_the_work(tmp_path, environment, start, write_job):
     # The product must arrange all but the private home by itself. That stays, so that a fault here asks nobody.
     bare = {name: value for name, value in environment.items() if not name.startswith("RAY_")}
@@ -66,17 +81,7 @@ def test_local_ray_is_private_and_ctrl_c_saves_the_work(tmp_path, environment, s
     eventually(lambda: len(read_journal(tmp_path / "journal", "done")) == 3)
 
     family = driver.family()
-    servers = [process for process in family if process.name() in ("gcs_server", "raylet")]
-    assert len(servers) == 2
-    for server in servers:
-        assert server.environ()["RAY_AUTH_MODE"] == "token"
-        assert server.environ()["HOME"] != bare["HOME"]
-        assert Path(server.environ()["HOME"], "ray_bootstrap_config.yaml").exists()
-    pids = {process.pid for process in family}
-    sockets = [found for found in psutil.net_connections("inet") if found.pid in pids]
-    addresses = {ipaddress.ip_address(end.ip) for found in sockets for end in (found.laddr, found.raddr) if end}
-    assert addresses
-    assert all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses), addresses
+    assert_private(family, bare)
 
     os.killpg(driver.process.pid, signal.SIGINT)  # as a terminal does
     output = finish(driver, 130)
@@ -140,3 +145,33 @@ def test_a_slurm_job_keeps_to_its_share_and_stores_its_work_at_the_time_limit(tm
     assert (tmp_path / "asked").read_text() == "requeue 7\n"
     assert plainly_read(tmp_path / "run") == expected(sources[:3])
     assert not folder.exists()
+
+
+FROM_PYTHON = """
+import logging, os, sys
+import ray  # as another library may, and before any setting of ours
+import distsearch
+logging.basicConfig(level="INFO", format="%(name)s says: %(message)s")
+before = dict(os.environ)
+try:
+    distsearch.run_job(sys.argv[1], workers=1)
+except KeyboardInterrupt:
+    assert dict(os.environ) == before and not ray.is_initialized()
+    sys.exit(7)
+"""
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_a_run_from_python_is_private_and_ends_with_its_caller(tmp_path, environment, write_job, ending):
+    save_checkpoint(tmp_path / "model", "t5")
+    job = write_job(["a b"], model="model", min_length=60, max_length=64, exact=[10_000], budget=10**9, pool_mb=8)
+    bare = {name: value for name, value in environment.items() if not name.startswith("RAY_")}
+    with Child([sys.executable, "-c", FROM_PYTHON, job], bare, tmp_path / "log") as caller:
+        eventually(lambda: "searching on the CPU" in caller.output or caller.process.poll() is not None)
+        family = caller.family()
+        assert_private(family, bare)
+        os.killpg(caller.process.pid, ending)
+        output = finish(caller, 7 if ending == signal.SIGINT else -ending)
+        eventually(lambda: not any(map(running, family)))
+    assert "distsearch.distributed.driver says: 1 sentence(s) to search" in output
+    assert not list((tmp_path / "run" / "lease").iterdir())

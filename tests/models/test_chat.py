@@ -48,6 +48,7 @@ def test_a_run_scores_the_templates_own_tokens_and_holds_to_them(tmp_path):
             searched_run(tmp_path, model, **keys | {key: other})
 
 
+@pytest.mark.download
 def test_smollm2s_prompt_and_the_end_of_its_turn():
     text_side = load_text_side(fetch_model("HuggingFaceTB/SmolLM2-135M-Instruct").folder)
     codec = TextCodec(*text_side, Decoding(system="Be brief.", examples=EXAMPLES, prompt="Say: "))

@@ -39,6 +39,7 @@ def test_each_row_is_what_generate_attends_to_as_it_writes_that_token(tmp_path, 
     assert pieces("a b c", attention.source_spans) == [""] * (1 + (family == "bart")) + ["a", "b", "c", "", ""]
 
 
+@pytest.mark.download
 def test_spans_survive_normalisation_unknown_characters_and_bare_spaces():
     folder, source = fetch_model("google-t5/t5-small").folder, "The  ﬁne 猫 (German)."
     text, attention = attend(folder, Decoding(prompt="translate English to German: "), source, text="Die Katzenklappe.")

@@ -11,6 +11,8 @@ from distsearch.runs.checkpoints import fetch_model
 from tests.models.reference import forced_logprob, generated, search
 from tests.plain_search import PlainSearch
 
+pytestmark = pytest.mark.download
+
 T5 = "google-t5/t5-small"
 GERMAN = Decoding(prompt="translate English to German: ")
 SOURCES = ["The house is wonderful.", "Good night.", "She did not answer my last letter."]

@@ -133,6 +133,7 @@ def test_a_clip_that_cannot_be_heard_whole_is_skipped(tiny, tmp_path):
     assert records[len(records), "beam", 1].hypotheses
 
 
+@pytest.mark.download
 def test_whisper_tiny_equals_transformers(shared_data):
     folder, clip = fetch_model("openai/whisper-tiny").folder, shared_data / "ljspeech" / "LJ001-0002.flac"
     (model, processor), checkpoint = load(folder), load_checkpoint(folder, "float32", Tuning(device="cpu"))

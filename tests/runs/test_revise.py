@@ -187,6 +187,7 @@ def test_references_can_be_added_kept_and_changed(revise, tmp_path):
     assert [found.line for found in Run("run").records(search="reference")] == [1, 3, 4]
 
 
+@pytest.mark.download
 def test_a_hub_model_has_the_fingerprint_of_its_copy(tmp_path):
     local = fetch_model("google-t5/t5-small")
     assert fetch_model("google-t5/t5-small", local.revision) == local

@@ -6,49 +6,19 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from distsearch.records import Decoding
+from tests.search.cases import cases, truth_of
 from tests.search.synthetic import (
     EPSILON,
     World,
     assert_claims_hold,
     continuations,
     engine_for,
-    enumerate_all,
     plain_beam,
     run,
     tasks_for,
 )
 
 SOURCES = ["1", "2", "3"]
-
-
-@st.composite
-def cases(draw, styles=("smooth", "ties", "holes")):
-    stops = draw(st.integers(1, 2))
-    vocabulary, longest = draw(st.sampled_from([(2, 9), (3, 6), (4, 5), (4, 1), (7, 3), (30, 2), (1, 4)]))
-    world = World(
-        seed=draw(st.integers(0, 999)),
-        vocabulary=vocabulary + stops,
-        stops=stops,
-        max_length=longest,
-        style=draw(st.sampled_from(styles)),
-        padding=draw(st.sampled_from([None, vocabulary + stops - 1])),
-        spread=draw(st.sampled_from([0.7, 2.0])),
-    )
-    decoding = Decoding(
-        min_length=draw(st.sampled_from([1, 1, min(2, longest), longest])),
-        length_penalty=draw(st.sampled_from([0.0, 0.0, 0.6, 1.0])),
-    )
-    machine = {
-        "batch_size": draw(st.sampled_from([1, 2, 5, 64])),
-        "slots": longest + 1 + draw(st.sampled_from([0, 1, 6, 25, 3000])),
-        "window": draw(st.sampled_from([1, 2, 24])),
-        "overlap": draw(st.booleans()),
-    }
-    return world, decoding, machine
-
-
-def truth_of(world, source, shortest, longest):
-    return enumerate_all(partial(continuations, world, source), world.stop_ids, shortest, longest)
 
 
 @settings(max_examples=250)

@@ -8,21 +8,9 @@ import pytest
 
 from distsearch.records import Decoding, Searches
 from distsearch.records.open_tree import OpenTree
-from distsearch.records.saved_walk import ResumableTask
-from distsearch.runs.saved_walks import Question, decode, encode
 from distsearch.search.walk.saving import divide
 from tests.search.synthetic import SlotReader, World, assert_claims_hold, engine_for, run, tasks_for
-from tests.search.test_against_brute_force import truth_of
-
-WORLD = World(vocabulary=6, max_length=6, spread=1.0)
-
-
-def sitting(saved=(), world=WORLD, machine=None, **searches):
-    """The records, the saved walks as they come back from a file, and the rows."""
-    engine = engine_for(world, **{"slots": 5000, "batch_size": 32} | (machine or {}))
-    records = run(engine, [ResumableTask(line=1, source="1", searches=Searches(**searches), saved=saved)])
-    ended = tuple(decode(Question(1, walk.search, ""), encode(walk)) for _, walk in engine.handover.take_ended())
-    return {key[1:]: record for key, record in records.items()}, ended, engine.counters.rows
+from tests.search.test_against_brute_force import WORLD, sitting, truth_of
 
 
 @pytest.mark.parametrize("searches", [{"exact": [400]}, {"exact": [100, 400]}, {"lengths": [3, 5, 6]}])

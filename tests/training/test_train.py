@@ -103,6 +103,7 @@ def test_a_killed_job_resumes_to_the_same_weights(command, tmp_path, caplog):
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "calm"))
 
 
+@pytest.mark.ray
 def test_two_ray_workers_give_the_model_that_one_process_does(command, tmp_path):
     start_training, train_here = command
     child = start_training("two", steps=40, workers=2, device="cpu")

@@ -133,11 +133,7 @@ def _unquote(location: str, rows: list[TableRow]) -> list[TableRow]:
 
 def read_csv(location: str, data: bytes) -> Table:
     lines = split_lines(location, data)
-    separator = max(",;\t", key=lambda each: _merit(_sample(lines, each)))
-    # Typed by hand, a file may have a space after every separator.
-    first = next(iter(_sample(lines, separator)), [])
-    even = all(len(cells) == len(first) for cells in _sample(lines, separator, spaced=True))
-    spaced = even and len(first) > 1 and not _is_tight(first)
+    separator, spaced = _guess_dialect(lines)
     reader = csv.reader((line + "\n" for line in lines), delimiter=separator, strict=True, skipinitialspace=spaced)
     rows, start = [], 1
     try:
@@ -148,6 +144,17 @@ def read_csv(location: str, data: bytes) -> Table:
     except csv.Error as error:
         raise UserError(f"{location} line {start} is not CSV ({error}); check its quotation marks") from None
     return Table(location, rows, separator)
+
+
+def _guess_dialect(lines: list[str]) -> tuple[str, bool]:
+    """The separator, and whether a space follows each, as in a file typed by hand.
+
+    `csv.Sniffer` and its like were made for numbers and names, and take the commas of prose for separators.
+    """
+    separator = max(",;\t", key=lambda each: _merit(_sample(lines, each)))
+    first = next(iter(_sample(lines, separator)), [])
+    even = all(len(cells) == len(first) for cells in _sample(lines, separator, spaced=True))
+    return separator, even and len(first) > 1 and not _is_tight(first)
 
 
 def _sample(lines: list[str], separator: str, spaced: bool = False) -> list[list[str]]:
