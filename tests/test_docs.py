@@ -14,7 +14,7 @@ from distsearch.cli.main import app
 from distsearch.runs.jobfile import JobKeys, SearchKeys, SetupKeys
 from tests import unusual
 from tests.checkpoints import EOS, random_model, word_tokenizer
-from tests.models.test_languages import save as save_multilingual
+from tests.models.multilingual import save as save_multilingual
 from tests.program import distsearch
 
 PROJECT = Path(__file__).resolve().parents[1]

@@ -13,8 +13,8 @@ from distsearch.runs.plan import SetupPlan, stream_tasks
 from distsearch.runs.saved_walks import list_walks
 from distsearch.runs.storage import Storage
 from tests.distributed.simulation import Simulation, share_and_store_tiny_searches  # noqa: F401
+from tests.search.cases import cases, truth_of
 from tests.search.synthetic import SlotReader, World, assert_bounds_hold, assert_claims_hold
-from tests.search.test_against_brute_force import cases, truth_of
 
 
 class MemoryStorage(Storage):

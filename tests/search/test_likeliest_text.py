@@ -9,9 +9,8 @@ from distsearch.constraints import regex_of
 from distsearch.constraints.automaton import Automaton
 from distsearch.records import Decoding
 from distsearch.search.objectives import probability
+from tests.search.cases import sitting, truth_of
 from tests.search.synthetic import SlotReader, World, assert_bounds_hold, continuations, engine_for, run, tasks_for
-from tests.search.test_against_brute_force import truth_of
-from tests.search.test_saving import sitting
 
 
 def search(world, decoding, budget=10**6, **machine):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from distsearch.analysis.losses import find_losses
 from distsearch.runs.parts import to_records, to_table
+from tests.search.cases import cases
 from tests.search.synthetic import World, continuations, engine_for, run, tasks_for
-from tests.search.test_against_brute_force import cases
 
 BEAMS = [1, 2, 3, 7]
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from distsearch.records import Decoding, Searches, Task
 from distsearch.search.walk import walks
+from tests.search.cases import cases, sitting, truth_of
 from tests.search.synthetic import (
     EPSILON,
     SlotReader,
@@ -25,8 +26,6 @@ from tests.search.synthetic import (
     run,
     tasks_for,
 )
-from tests.search.test_against_brute_force import cases, truth_of
-from tests.search.test_saving import sitting
 
 PATTERNS = [r".*2 3.*", r"(\d+ ?){2}", r"2|2 2|3 2 2", r"[^3]*", r"( 2)*", "x"]
 

@@ -9,8 +9,8 @@ import pytest
 from distsearch.records import Decoding, Searches
 from distsearch.records.open_tree import OpenTree
 from distsearch.search.walk.saving import divide
+from tests.search.cases import WORLD, sitting, truth_of
 from tests.search.synthetic import SlotReader, World, assert_claims_hold, engine_for, run, tasks_for
-from tests.search.test_against_brute_force import WORLD, sitting, truth_of
 
 
 @pytest.mark.parametrize("searches", [{"exact": [400]}, {"exact": [100, 400]}, {"lengths": [3, 5, 6]}])
