@@ -131,7 +131,7 @@ def test_ctrl_c_leaves_the_searcher_and_the_model_as_they_were(family, presses, 
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-ENDLESS = 'searcher.search(["Good night."], exact=10_000, budget=10**9)'
+ENDLESS = 'searcher.search(["Good night."], exact=10_000, budget=10**8)'
 
 
 @pytest.mark.download
@@ -157,5 +157,5 @@ def test_the_notebook_runs_and_a_long_search_in_it_shows_progress_until_it_is_in
     assert lists.data["text/html"].count("proven") == 3 and "Gute Nacht." in lists.data["text/html"]
     assert "The door is open." in frame.data["text/html"]
     assert chances.data["text/html"].count("proven") == 2
-    assert "0/1 sentences" in bars[0] and stopped.ename == "KeyboardInterrupt"
+    assert stopped.get("ename") == "KeyboardInterrupt" and "0/1 sentences" in bars[0], stopped
     assert "exact 1: proven" in again.data["text/plain"] and "'Gute Nacht.'" in again.data["text/plain"]

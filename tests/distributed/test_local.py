@@ -164,7 +164,7 @@ except KeyboardInterrupt:
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_a_run_from_python_is_private_and_ends_with_its_caller(tmp_path, environment, write_job, ending):
     save_checkpoint(tmp_path / "model", "t5")
-    job = write_job(["a b"], model="model", min_length=60, max_length=64, exact=[10_000], budget=10**9, pool_mb=8)
+    job = write_job(["a b"], model="model", min_length=60, max_length=64, exact=[10_000], budget=10**8, pool_mb=8)
     bare = {name: value for name, value in environment.items() if not name.startswith("RAY_")}
     with Child([sys.executable, "-c", FROM_PYTHON, job], bare, tmp_path / "log") as caller:
         eventually(lambda: "searching on the CPU" in caller.output or caller.process.poll() is not None)
