@@ -7,7 +7,8 @@ unexport PYTHONDONTWRITEBYTECODE
 DATA ?= data
 TRAIN_FLAGS ?=
 FRACTIONS := 32 16 8 4 2 1
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# Three processes keep two cores busy, since tests with Ray often wait.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: demo test test-quick lint gpu-check banking77 challenges replicate replicate-wide data-folder
 

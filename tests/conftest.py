@@ -6,6 +6,10 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from distsearch.records.memory import collect_garbage_less_often
+
+collect_garbage_less_often()
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
@@ -19,11 +23,22 @@ if not torch.cuda.is_available():
 MARKERS_BY_FIXTURE = {"environment": "ray", "chromium": "browser"}
 
 
-@pytest.hookimpl(tryfirst=True)  # before `-m` chooses
+@pytest.hookimpl(tryfirst=True)  # before `-m` chooses, and xdist reads the groups
 def pytest_collection_modifyitems(items):
     for item in items:
         for fixture in MARKERS_BY_FIXTURE.keys() & item.fixturenames:
             item.add_marker(MARKERS_BY_FIXTURE[fixture])
+        item.add_marker(pytest.mark.xdist_group(_group(item)))
+    # Tests with Ray are long and wait a lot, so they start first, and the others fill the cores meanwhile.
+    with_ray = {_group(item) for item in items if item.get_closest_marker("ray")}
+    items.sort(key=lambda item: (_group(item) != "cluster", _group(item) not in with_ray))
+
+
+def _group(item):
+    """One process runs all tests of a group, so their fixtures are made once."""
+    if "cluster" in item.fixturenames:
+        return "cluster"
+    return "report" if item.path.parent.name == "report" else f"{item.path.parent.name}-{item.path.stem}"
 
 
 @pytest.fixture(scope="session")

@@ -71,10 +71,11 @@ def test_a_stopped_job_waits_for_its_workers_no_longer_than_ray_waits_for_it(mon
     assert _seconds_to_stop() == STOP_SECONDS
 
 
-def test_users_get_only_a_ray_whose_private_parts_we_have_tried():
+def test_users_may_keep_their_clusters_ray_since_we_import_nothing_private():
     (ray,) = (found for found in map(Requirement, PROJECT["dependencies"]) if found.name == "ray")
-    major, minor, _ = map(int, RAY_JOB["spec"]["rayClusterSpec"]["rayVersion"].split("."))
-    assert f"{major}.{minor}.0" in ray.specifier and f"{major}.{minor + 1}.0" not in ray.specifier
+    assert RAY_JOB["spec"]["rayClusterSpec"]["rayVersion"] in ray.specifier
+    source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
+    assert "import ray" in source and not re.findall(r"\bray(?:\.\w+)*(?:\.| import )_\w+", source)
 
 
 def test_compose_is_valid_and_listens_on_loopback_only():

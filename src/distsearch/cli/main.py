@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from distsearch.records import UserError
+from distsearch.records.memory import collect_garbage_less_often
 
 COMMANDS = ("search", "plan", "run", "status", "export", "report", "verify", "train", "uncertainty", "score")
 
@@ -46,6 +47,7 @@ class _StandardErrorLog(logging.Handler):
 
 
 def main() -> None:
+    collect_garbage_less_often()
     log = logging.getLogger("distsearch")
     log.handlers, log.propagate = [_StandardErrorLog()], False
     log.setLevel(logging.INFO)

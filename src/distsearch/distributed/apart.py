@@ -21,6 +21,7 @@ from distsearch.distributed.driver import run_job
 from distsearch.distributed.progress import Outcome, Progress
 from distsearch.distributed.signals import STOP_SIGNALS, handling
 from distsearch.records import UserError
+from distsearch.records.memory import collect_garbage_less_often
 from distsearch.runs.job import Job
 
 
@@ -62,6 +63,7 @@ def _drive(caller: Connection) -> None:
         caller.poll(None)  # after the job, nothing comes but the pipe's end
         os.kill(os.getpid(), signal.SIGTERM)
 
+    collect_garbage_less_often()
     job = caller.recv()
     threading.Thread(target=stop_without_caller, daemon=True).start()
     log = logging.getLogger("distsearch")

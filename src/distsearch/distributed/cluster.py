@@ -22,6 +22,7 @@ from distsearch.records.errors import first_line
 _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this keeps every port on loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # older releases warn that this will be the default
     "RAY_AUTH_MODE": "token",
 }
 _LEAVING_SECONDS = 10.0

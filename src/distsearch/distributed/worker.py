@@ -17,6 +17,7 @@ from distsearch.distributed.heartbeat import SLOW_START, Heartbeat
 from distsearch.distributed.messages import News, Order, Report, WorkerSettings, WorkerState
 from distsearch.engines.gpu import device_in_use
 from distsearch.records import Counters, UserError
+from distsearch.records.memory import collect_garbage_less_often
 from distsearch.records.saved_walk import Outlook, Output
 from distsearch.runs.lease import latest_lease
 from distsearch.runs.manifest import StoredSetup
@@ -44,6 +45,7 @@ class WorkerActor:
 
     def __init__(self, settings: WorkerSettings) -> None:
         os.environ.update(settings.environment)
+        collect_garbage_less_often()
         self._settings = settings
         self._storage = Storage(settings.output, settings.storage_timeout)
         self._searching, self._writing = Heartbeat(), Heartbeat()

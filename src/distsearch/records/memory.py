@@ -1,5 +1,6 @@
 """The key/value pool's memory. The engine takes it, and the driver counts on it when it places workers."""
 
+import gc
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -26,3 +27,9 @@ def cpu_pool_mb(weight_bytes: int) -> int:
 def is_out_of_memory(error: BaseException) -> bool:
     is_named = type(error).__name__ == "OutOfMemoryError"
     return isinstance(error, RuntimeError) and (is_named or any(words in str(error) for words in _OUT_OF_MEMORY))
+
+
+def collect_garbage_less_often() -> None:
+    """For processes of our own. PyTorch and transformers make a million lasting objects as they load, and Python
+    would scan them all many times. Young garbage goes as soon as before."""
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
