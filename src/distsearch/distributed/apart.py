@@ -19,7 +19,8 @@ from types import SimpleNamespace
 
 from distsearch.distributed.driver import run_job
 from distsearch.distributed.progress import Outcome, Progress
-from distsearch.distributed.signals import STOP_SIGNALS, handling
+from distsearch.distributed.sandbox import STOP_SIGNALS
+from distsearch.distributed.signals import handling
 from distsearch.records import UserError
 from distsearch.records.memory import collect_garbage_less_often
 from distsearch.runs.job import Job

@@ -16,7 +16,8 @@ from distsearch.distributed.cluster import connect, on_cluster, prepare_for_ray
 from distsearch.distributed.messages import WorkerSettings
 from distsearch.distributed.metrics import Exporter
 from distsearch.distributed.progress import Outcome, Progress
-from distsearch.distributed.signals import STOP_SIGNALS, handling
+from distsearch.distributed.sandbox import STOP_SIGNALS
+from distsearch.distributed.signals import handling
 from distsearch.distributed.sizing import Resources, Sizing, size_workers
 from distsearch.engines.backend import Backend, Checkpoints
 from distsearch.engines.gpu import gpu_problem

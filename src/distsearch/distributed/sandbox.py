@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import site
 import subprocess
 import sys
@@ -13,9 +14,9 @@ from typing import Self
 
 from distsearch.distributed import janitor
 from distsearch.distributed.allocation import under_slurm
-from distsearch.distributed.signals import deaf_to_stop_signals
 from distsearch.records import UserError
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 OBJECT_STORE_BYTES = 256 * 2**20  # records go to the store, not through Ray
 _LONGEST_PARENT = 23  # bytes. A socket's path may have 103, and our folder and Ray's names below it take 80.
 
@@ -50,7 +51,7 @@ class Sandbox:
                 f"set RAY_TMPDIR to a folder whose path has at most {_LONGEST_PARENT} characters"
             ) from None
         self.logs = self.folder / "ray" / "session_latest" / "logs"
-        with deaf_to_stop_signals():
+        with _deaf_to_stop_signals():
             command = [sys.executable, "-P", janitor.__file__, str(self.folder)]
             self._janitor = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
@@ -67,7 +68,7 @@ class Sandbox:
         }
         if under_slurm():
             settings["RAY_memory_monitor_refresh_ms"] = "0"  # it would kill our workers for other jobs' use of memory
-        with changed_environment(settings), deaf_to_stop_signals():
+        with changed_environment(settings), _deaf_to_stop_signals():
             yield
 
     def kill(self) -> None:
@@ -82,3 +83,13 @@ class Sandbox:
         self.kill()
         if kind is None or not issubclass(kind, Exception):
             shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@contextmanager
+def _deaf_to_stop_signals() -> Iterator[None]:
+    """Children inherit this. A scheduler signals a whole job, but its workers must live to store their work."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -1,11 +1,9 @@
-"""The signals that ask for a stop, and ways to put them off."""
+"""Handling signals for a while."""
 
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
 
 
 @contextmanager
@@ -18,13 +16,3 @@ def handling(numbers: Iterable[int], handle: Callable[[int], None]) -> Iterator[
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-@contextmanager
-def deaf_to_stop_signals() -> Iterator[None]:
-    """Children inherit this. A scheduler signals a whole job, but its workers must live to store their work."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
