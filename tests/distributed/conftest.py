@@ -12,9 +12,9 @@ def minio(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def cluster(environment, minio):
-    """One node with two CPUs, whose processes can reach MinIO."""
+    """One node with two CPUs, whose processes can reach MinIO. Even idle it takes a tenth of a core."""
     with RayCluster(environment | minio.environment, cpus=2) as started:
         yield started
 

@@ -7,9 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from distsearch.engines.attending import AttendingEngine
-from distsearch.models.checkpoint import load_checkpoint, preflight_members
+from distsearch.models.checkpoint import load_checkpoint
 from distsearch.models.cross_attention import AttentionReader
 from distsearch.models.ensemble import joined
+from distsearch.models.refusals import preflight_members
 from distsearch.models.weights.devices import choose_devices
 from distsearch.models.weights.loading import load_text_side
 from distsearch.models.weights.stamps import Stamps

@@ -56,8 +56,8 @@ class Checkpoints:
         return self._fetched[model, revision][1]
 
     def preflight(self, setup: StoredSetup, sources: Sequence[str]) -> list[str]:
-        from distsearch.models.checkpoint import preflight_members
         from distsearch.models.cross_attention import require_cross_attention
+        from distsearch.models.refusals import preflight_members
         from distsearch.models.weights.loading import load_text_side
 
         text_sides = [load_text_side(folder) for folder in self._folders(setup)]

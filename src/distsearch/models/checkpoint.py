@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,13 @@ from distsearch.models.generic.cached import CachedModel
 from distsearch.models.generic.uncached import generic_logits
 from distsearch.models.model import BoundModel, DecoderPath
 from distsearch.models.probe import TOLERANCE, Probe, check_greedy, heeds_neighbours
+from distsearch.models.refusals import preflight_members, trying
 from distsearch.models.sizes import is_speech
 from distsearch.models.text.codec import TextCodec
-from distsearch.models.text.ensemble_codec import joint_codec
 from distsearch.models.text.speech import ReadClip, codec_for, local_clip
 from distsearch.models.weights.devices import choose_devices, configure_torch, place, running
 from distsearch.models.weights.faster_layers import WeightUses, faster_layers
-from distsearch.models.weights.loading import load_text_side, load_tokenizer, load_weights, quietly
+from distsearch.models.weights.loading import load_text_side, load_tokenizer, load_weights
 from distsearch.records import Decoding, Tuning, UserError
 from distsearch.records.errors import first_line
 from distsearch.records.memory import is_out_of_memory
@@ -34,23 +34,6 @@ log = logging.getLogger(__name__)
 def preflight(folder: str | Path, decoding: Decoding, sources: Sequence[str]) -> list[str]:
     """Refuse what cannot work, without loading weights, and return what the user should be warned of."""
     return preflight_members([load_text_side(folder)], decoding, sources)
-
-
-def preflight_members(
-    text_sides: Sequence[tuple[Any, Any, Any]], decoding: Decoding, sources: Sequence[str]
-) -> list[str]:
-    """The same for one model or an ensemble, given what `load_text_side` returns for each."""
-    codecs = []
-    for number, (tokenizer, config, generation) in enumerate(text_sides, 1):
-        try:
-            with _trying(config):
-                codecs.append(codec_for(tokenizer, config, generation, decoding))
-        except UserError as error:
-            if len(text_sides) == 1:
-                raise
-            raise UserError(f"model {number} of the ensemble: {error}") from error
-    codec = joint_codec(codecs)
-    return [*codec.notices, *codec.warnings(sources)]
 
 
 def load_checkpoint(
@@ -76,7 +59,7 @@ class Checkpoint:
         self._text = (tokenizer, model.config, model.generation_config)
         self._tolerance = TOLERANCE.get(dtype, TOLERANCE["float32"])
         self._warn = warn
-        with _trying(model.config):
+        with trying(model.config):
             with running(dtype), WeightUses() as uses:
                 probe = Probe(model, tokenizer)
                 if getattr(model, "is_quantized", False) and heeds_neighbours(model, probe.contexts):
@@ -98,7 +81,7 @@ class Checkpoint:
         self, decoding: Decoding, *, lazy_memory: bool = False, read_clip: ReadClip = local_clip
     ) -> BoundModel[TextCodec]:
         """With `lazy_memory` the pool's pages are taken only as they are used, which suits a single sentence."""
-        with _trying(self._model.config), self.running():
+        with trying(self._model.config), self.running():
             codec = codec_for(*self._text, decoding, read_clip)
             make_slots = partial(self.path.make_slots, codec.max_length, lazy_memory)
             bans = ([i for i in ids if 0 <= i < self._width] for ids in (codec.banned_ids, codec.banned_first_ids))
@@ -156,20 +139,6 @@ class Checkpoint:
 
 def _cause(failure: Exception) -> str:
     return str(failure) if isinstance(failure, Unfit) else f"{type(failure).__name__}: {first_line(failure)}"
-
-
-@contextmanager
-def _trying(config: Any) -> Iterator[None]:
-    """A model or tokenizer that cannot handle a few tokens is refused in one line."""
-    try:
-        with quietly(), torch.inference_mode():
-            yield
-    except (UserError, MemoryError):
-        raise
-    except Exception as error:  # each architecture fails in its own way
-        if is_out_of_memory(error):
-            raise
-        raise UserError(f"this {config.model_type} model fails on a short text ({_cause(error)})") from error
 
 
 def _faster_ways(network: Network) -> Iterator[tuple[str, PooledPath]]:

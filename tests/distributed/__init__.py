@@ -1,0 +1,1 @@
+"""A package, so that the fixture `cluster` ends with these tests."""
