@@ -91,6 +91,6 @@ def test_credentials_that_one_lookup_missed_are_looked_for_again(storage, monkey
         monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     late = Storage(storage.uri, patience=20)
-    late.cancel = SimpleNamespace(wait=lambda seconds: os.environ.update(keys))  # they appear during the first pause
+    late.cancel.wait = lambda timeout: os.environ.update(keys)  # they appear during the first pause
     late.write("x", b"stored")
     assert (late.read("x"), late.errors) == (b"stored", 1)
