@@ -6,16 +6,17 @@ from typing import Any
 
 import torch
 
+from distsearch.constraints.notices import line_notices
 from distsearch.models.text.ensemble_codec import joint_codec
 from distsearch.models.text.speech import codec_for
 from distsearch.models.weights.loading import quietly
-from distsearch.records import Decoding, UserError
+from distsearch.records import Decoding, Task, UserError
 from distsearch.records.errors import first_line
 from distsearch.records.memory import is_out_of_memory
 
 
 def preflight_members(
-    text_sides: Sequence[tuple[Any, Any, Any]], decoding: Decoding, sources: Sequence[str]
+    text_sides: Sequence[tuple[Any, Any, Any]], decoding: Decoding, sources: Sequence[str], tasks: Sequence[Task] = ()
 ) -> list[str]:
     """The warnings for one model or an ensemble, given what `load_text_side` returns for each."""
     codecs = []
@@ -28,7 +29,7 @@ def preflight_members(
                 raise
             raise UserError(f"model {number} of the ensemble: {error}") from error
     codec = joint_codec(codecs)
-    return [*codec.notices, *codec.warnings(sources)]
+    return [*codec.notices, *codec.warnings(sources), *line_notices(decoding, tasks, codec.spelling, codec.max_length)]
 
 
 @contextmanager
