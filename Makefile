@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Python compiles and keeps the modules that it imports, which is far faster than having pip compile them all.
-INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt --editable
+INSTALL := $(BIN)/pip install -qq --no-compile --constraint constraints.txt --editable
 unexport PYTHONDONTWRITEBYTECODE
 
 DATA ?= data

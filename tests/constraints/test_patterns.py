@@ -14,8 +14,8 @@ from distsearch.constraints.constraint import Pattern, check_constraint, constra
 from distsearch.constraints.patterns import PatternFilter
 from distsearch.records import Decoding, Searches, Task, Unsearchable, UserError
 from distsearch.records.errors import ConstraintFailure
+from tests.constraints.filters import TEXTS, admitted
 
-TEXTS = ["".join(each) for length in range(5) for each in itertools.product("aé \n", repeat=length)]
 REGULAR = ["a", "é", " ", ".", "[^a]", r"\s", r"\w", "(?i:É)", "(?:)", r"[^\s\S]", "(?s:.)", "\n"]
 FORMS = ["({})*", "({})+", "({})?", "({})*?", "({}){{2}}", "({}){{,2}}", "({})"]
 CONTEXTUAL = ["(?={})", "(?!{})", "(?>{})", "({})*+", "(?m:{})", "(?i:{})", r"({})\1", "(a)?(?(1){}|é)"]
@@ -30,11 +30,6 @@ def patterns(atoms, forms):
         ),
         max_leaves=6,
     )
-
-
-def admitted(expression, texts=TEXTS, automaton=Automaton):
-    states = automaton(expression)
-    return [text for text in texts if states.accepts[states.after(START, text.encode())]]
 
 
 def line(decoding, **own):

@@ -18,7 +18,7 @@ from distsearch.constraints.constraint import JsonSchema, check_constraint
 from distsearch.constraints.json_numbers import Bound, number_between
 from distsearch.constraints.validation import FORMATS
 from distsearch.records import Decoding, UserError
-from tests.constraints.test_patterns import admitted
+from tests.constraints.filters import admitted
 
 SCALARS = [None, True, 0, 1, 1.0, -12, 1.5, 1e-7, 1e22, "", "é", 'a"\n', "😀x", "abcd", "2024-02-29", "2023-02-29"]
 VALUES = [
