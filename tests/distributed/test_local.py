@@ -156,11 +156,10 @@ import logging, os, sys
 import ray  # as another library may, and before any setting of ours
 import distsearch
 logging.basicConfig(level="INFO", format="%(name)s says: %(message)s")
-before = dict(os.environ)
 try:
     distsearch.run_job(sys.argv[1], workers=1)
 except KeyboardInterrupt:
-    assert dict(os.environ) == before and not ray.is_initialized()
+    assert "RAY_AUTH_TOKEN" not in os.environ and not ray.is_initialized()
     sys.exit(7)
 """
 

@@ -103,6 +103,13 @@ def _private_instance(sandbox: Sandbox, device: str) -> Iterator[tuple[psutil.Pr
         only = [str(number)] if visible is None else visible.split(",")[number : number + 1]
         settings["CUDA_VISIBLE_DEVICES"] = "".join(only)
     allocation, elders = own_allocation(), psutil.Process().children()
+    raylets: list[psutil.Process] = []
+
+    def end_the_rest() -> None:
+        # Ray stops the raylet once the driver has left. If it went sooner, Ray could end the driver without a word.
+        psutil.wait_procs(raylets, _LEAVING_SECONDS / 2)
+        sandbox.kill()
+
     with changed_environment(settings):
         try:
             try:
@@ -119,11 +126,12 @@ def _private_instance(sandbox: Sandbox, device: str) -> Iterator[tuple[psutil.Pr
                     )
             except Exception as error:  # Ray raises plain exceptions too
                 raise UserError(f"Ray did not start: {first_line(error)}; see {sandbox.logs}") from error
-            started = (child for child in psutil.Process().children() if child not in elders)
-            yield tuple(child for child in started if child.name() in ("gcs_server", "raylet"))
+            started = [child for child in psutil.Process().children() if child not in elders]
+            raylets += (child for child in started if child.name() == "raylet")
+            yield (*(child for child in started if child.name() == "gcs_server"), *raylets)
         finally:
             # Ray would wait on each process that does not answer, and for ever on a frozen one.
-            ending = threading.Timer(0.5, sandbox.kill)
+            ending = threading.Thread(target=end_the_rest)
             ending.start()
             _leave()
             ending.join()
