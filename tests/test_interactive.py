@@ -88,9 +88,11 @@ def test_a_frame_keeps_texts_as_they_are_and_may_be_empty(results, caplog):
         distsearch.to_pandas(results[0].exact)
 
 
-@pytest.mark.parametrize(("terminal", "quiet_seconds", "shown"), [("1", 0, True), ("1", 9999, False), ("0", 0, False)])
+@pytest.mark.parametrize(
+    ("terminal", "quiet_seconds", "shown"), [(True, 0, True), (True, 999, False), (False, 0, False)]
+)
 def test_only_a_long_search_in_a_terminal_shows_progress(monkeypatch, capsys, terminal, quiet_seconds, shown):
-    monkeypatch.setenv("TTY_COMPATIBLE", terminal)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress_bar, "QUIET_SECONDS", quiet_seconds)
     distsearch.wrap_model(Speller(), min_length=3).search(["abba", "ab"])

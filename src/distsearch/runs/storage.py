@@ -105,13 +105,14 @@ class Storage:
 
     def retry(self, operation: Callable[[], T]) -> T:
         """Run `operation` until it works. A missing or already existing file is an answer, not a fault."""
-        return tenacity.Retrying(
+        retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_Outage),
             wait=tenacity.wait_exponential(0.2, max=3),
             stop=tenacity.stop_after_delay(self.patience) | tenacity.stop_when_event_set(self.cancel),
             sleep=tenacity.sleep_using_event(self.cancel),
             reraise=True,
-        )(self._try, operation)
+        )
+        return cast(T, retrying(self._try, operation))
 
     def _try(self, operation: Callable[[], T]) -> T:
         try:
