@@ -45,6 +45,9 @@ def quiet_environment(home):
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9",
         "RAY_AUTH_MODE": "token",
         "RAY_worker_niceness": "0",  # at Ray's 15, other tests would starve the workers
+        # The cluster starts while the other tests do, and Ray has little patience with its dashboard.
+        "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "120",
+        "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "120",
         "RAY_AUTH_TOKEN": secrets.token_hex(16),
         "AWS_EC2_METADATA_DISABLED": "true",
     }

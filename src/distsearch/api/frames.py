@@ -36,7 +36,7 @@ def _records(results: object) -> tuple[Iterable[Record], str]:
 
     if isinstance(results, str | os.PathLike):
         return Run(os.fspath(results)).records(), "read_run"
-    given = list(results) if isinstance(results, Iterable) else [results]
+    given: list[Any] = list(results) if isinstance(results, Iterable) else [results]
     if not all(isinstance(each, SentenceResult) for each in given):
         raise UserError("to_pandas takes what Searcher.search returns, or a run's folder or URI")
     return (record for each in given for record in each.records), "printing the results"
