@@ -46,7 +46,7 @@ print(distsearch.load_model(sys.argv[1], max_length=4).search(["a b"])[0].exact[
 def test_the_speed_benchmark_starts_with_the_engines_libraries_alone():
     script = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(["ray", "s3fs", "Levenshtein", "pyarrow", "pydantic", "sacrebleu"]))
+sys.modules.update(dict.fromkeys(["ray", "s3fs", "Levenshtein", "pyarrow", "pydantic", "sacrebleu", "tenacity"]))
 runpy.run_module("benchmarks.speed", run_name="__main__")
 """
     done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, BinaryIO, TypeVar, cast
 
 import fsspec
-import tenacity
 
 from distsearch.corpus.names import is_remote
 from distsearch.records import UserError
@@ -105,6 +104,8 @@ class Storage:
 
     def retry(self, operation: Callable[[], T]) -> T:
         """Run `operation` until it works. A missing or already existing file is an answer, not a fault."""
+        import tenacity  # a bare GPU host may lack it, and the engine's benchmarks import this file
+
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_Outage),
             wait=tenacity.wait_exponential(0.2, max=3),
