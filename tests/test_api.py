@@ -19,7 +19,7 @@ def test_the_public_names_and_arguments_are_those_promised():
 
     assert " ".join(distsearch.__all__) == (
         "CustomModel Hypothesis Record Searcher SentenceResult UserError "
-        "harness_model load_model read_run run_job wrap_model"
+        "harness_model load_model read_run run_job to_pandas wrap_model"
     )
     assert arguments(distsearch.load_model) == "model options"
     assert arguments(distsearch.wrap_model) == "model tokenizer options"
@@ -46,7 +46,7 @@ print(distsearch.load_model(sys.argv[1], max_length=4).search(["a b"])[0].exact[
 def test_the_speed_benchmark_starts_with_the_engines_libraries_alone():
     script = """
 import runpy, sys
-sys.modules.update(dict.fromkeys(["ray", "s3fs", "Levenshtein", "pyarrow", "pydantic", "sacrebleu"]))
+sys.modules.update(dict.fromkeys(["ray", "s3fs", "Levenshtein", "pyarrow", "pydantic", "sacrebleu", "tenacity"]))
 runpy.run_module("benchmarks.speed", run_name="__main__")
 """
     done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)

@@ -3,12 +3,7 @@ import sys
 import pytest
 import yaml
 
-from tests.services import Child, Minio, RayCluster, quiet_environment
-
-
-@pytest.fixture(scope="session")
-def environment(tmp_path_factory):
-    return quiet_environment(tmp_path_factory.mktemp("home"))
+from tests.services import Child, Minio, RayCluster
 
 
 @pytest.fixture(scope="session")
@@ -17,9 +12,9 @@ def minio(tmp_path_factory):
         yield server
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def cluster(environment, minio):
-    """One node with two CPUs, whose processes can reach MinIO."""
+    """One node with two CPUs, whose processes can reach MinIO. Even idle it takes a tenth of a core."""
     with RayCluster(environment | minio.environment, cpus=2) as started:
         yield started
 

@@ -16,6 +16,7 @@ from distsearch.constraints import time_limit
 from distsearch.records import Decoding, Searches, Task
 from distsearch.search.decoders import rejection
 from distsearch.search.device.sampler import Sampler
+from tests.search.cases import cases
 from tests.search.synthetic import (
     SlotReader,
     World,
@@ -27,7 +28,6 @@ from tests.search.synthetic import (
     run,
     tasks_for,
 )
-from tests.search.test_against_brute_force import cases
 
 RULES = [
     ({"pattern": r"(\d) .*\1"}, {}),

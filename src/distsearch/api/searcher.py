@@ -7,7 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from distsearch.api.arguments import given_options
+from distsearch.api.watching import run_watched
 from distsearch.records import Decoding, Record, Searches, Task, Tuning, UserError
+from distsearch.records.display import describe, html_table, quoted
 from distsearch.records.fields import REFERENCE, require_names_used
 from distsearch.records.options import declared
 from distsearch.records.settings import refuse_unread
@@ -31,6 +33,23 @@ class SentenceResult:
     draws: dict[int, Record] = field(default_factory=dict)
     mbr: dict[int, Record] = field(default_factory=dict)
     probability: dict[int, Record] = field(default_factory=dict)
+
+    @property
+    def records(self) -> list[Record]:
+        """Of every kind, in the order of an export."""
+        found = (record for kind in vars(self).values() if isinstance(kind, dict) for record in kind.values())
+        return sorted(found, key=lambda record: record.key)
+
+    def __repr__(self) -> str:
+        return "\n  ".join([f"<SentenceResult {quoted(self.source)}", *map(describe, self.records)]) + ">"
+
+    def _repr_html_(self) -> str:
+        return html_table(self.records)
+
+
+class _Results(list[SentenceResult]):
+    def _repr_html_(self) -> str:
+        return html_table([record for result in self for record in result.records])
 
 
 def _cells(name: str, given: Iterable[Any], count: int, *, may_be_texts: bool = False) -> list[Any]:
@@ -131,7 +150,7 @@ class Searcher:
         for task in tasks[:1]:
             task.require_one_constraint(self._decoding)
         self._require_options_read(tasks)
-        results = [SentenceResult(source) for source in sources]
+        results = _Results(map(SentenceResult, sources))
         for record in sorted(self._run(tasks), key=lambda record: record.key):
             getattr(results[record.line - 1], record.search)[record.size] = record
         return results
@@ -155,6 +174,6 @@ class Searcher:
             engine = engine or assemble(model, self._decoding, self._tuning)
             for warning in engine.warnings(tasks):
                 log.warning("%s", warning)
-            records = list(engine.run(tasks))
+            records = run_watched(engine, tasks)
             self._idle = model, engine
             return records

@@ -7,6 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -148,13 +149,17 @@ class Engine:
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Record]:
         """The records of all `tasks`, in the order that they finish."""
+        return chain.from_iterable(self.steps(tasks))
+
+    def steps(self, tasks: Iterable[Task]) -> Iterator[list[Record]]:
+        """The same, step by step."""
         tasks = list(tasks)
         groups = alike_groups([varying_text(self._decoding.prompt, task.source, task.fields) for task in tasks])
         waiting = deque(tasks[index] for group in groups for index in group)
         while waiting or self.busy:
             while waiting and self.room:
                 self.add(waiting.popleft())
-            yield from self.step()
+            yield self.step()
 
     @torch.inference_mode()
     def step(self) -> list[Record]:
