@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 # The values of a record's `search`.
 GIVEN, BEAM, REFERENCE, EXACT, LENGTH, ATTENTION = "given", "beam", "reference", "exact", "length", "attention"
-PROBABILITY, DRAWS, MBR = "probability", "draws", "mbr"
+PROBABILITY, DRAWS, MBR, EVENT = "probability", "draws", "mbr", "event"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +25,8 @@ class SearchKind:
     gives_seeds: bool = False  # its stored hypotheses may start a later search's γ
     takes_seeds: bool = False
     sampled: bool = False  # its hypotheses are the distinct outputs of `size` draws, each with its `count`
-    bounds_mass: bool = False  # it has a `mass_bound`, and its hypotheses are texts with their tokenisations summed
+    bounds_mass: bool = False  # it has a `mass_bound`, and its hypotheses are parts of that mass
+    sums_texts: bool = False  # those are texts, with their tokenisations summed
 
 
 # In the order in which a task lists its records.
@@ -55,7 +56,10 @@ SEARCH_KINDS = {
         takes_seeds=True,
     ),
     LENGTH: SearchKind(option="lengths", size_is_length=True, ranks_outputs=True, provable=True, competes=True),
-    PROBABILITY: SearchKind(option="probability", exported_alone=True, provable=True, bounds_mass=True),
+    PROBABILITY: SearchKind(
+        option="probability", exported_alone=True, provable=True, bounds_mass=True, sums_texts=True
+    ),
+    EVENT: SearchKind(option="events", exported_alone=True, provable=True, bounds_mass=True),
     ATTENTION: SearchKind(summarised=False),
 }
 _UNKNOWN = SearchKind()

@@ -31,6 +31,7 @@ class Written(Enum):
     NAMED_FILES = auto()  # NAME=FILE, written as PAIRS are
     FILE_LINES = auto()  # a file's name, but the field holds its lines, so a run stores them and notices a change
     FILE_JSON = auto()  # likewise, and the lines are one JSON value
+    FUNCTION = auto()  # FILE.py:NAME, but the field holds an `EventFunction`
     MODEL = auto()
     OUTPUT = auto()
 

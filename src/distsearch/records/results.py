@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Status = Literal["proven", "budget", "done", "skipped", "failed"]
+Status = Literal["proven", "budget", "done", "skipped", "failed", "estimated"]
+ANSWERED = ("proven", "estimated")  # a walk that ends so has no work left
 
 # Scores closer than this are a tie: float32 sums differ by about this much between batch shapes.
 SEARCH_ERROR_TOLERANCE = 1e-4
@@ -77,6 +78,8 @@ class Record:
     trace: Trace | None = None
     floor_estimate: int | None = None
     mass_bound: float | None = None
+    estimate: float | None = None
+    estimate_error: float | None = None
 
     @property
     def key(self) -> tuple[str, int, str, int]:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from distsearch.records.chat import example_turns, template_variables
 from distsearch.records.errors import UserError
 from distsearch.records.fields import FieldValue, names_in
-from distsearch.records.kinds import ATTENTION, DRAWS, MBR, PROBABILITY, REFERENCE, SEARCH_KINDS, searches_where
+from distsearch.records.kinds import ATTENTION, DRAWS, EVENT, MBR, PROBABILITY, REFERENCE, SEARCH_KINDS, searches_where
 from distsearch.records.options import Option, Written, check_limits, declared, require_within
 from distsearch.records.results import Hypothesis
 
@@ -22,6 +22,10 @@ MAX_BUDGET = 100_000_000
 MAX_LENGTH_PENALTY = 10
 MAX_TERMS = 20
 ONE_CONSTRAINT = "a setup takes one constraint: pattern, choices, terms or json_schema"
+EVENT_OR_CONSTRAINT = (
+    "an event is a property of free draws, so its setup takes no pattern, choices, terms or json_schema"
+)
+_SAMPLING = (DRAWS, MBR, EVENT)
 
 
 def _whole(name: str, value: float) -> int:
@@ -98,21 +102,64 @@ class Decoding:
         ),
     ] = 0.001
     temperature: Annotated[
-        float, Option("T", "Divides the logits for --draws. Default: 1.", low=0.01, high=100, only_for=(DRAWS, MBR))
+        float,
+        Option("T", "The sampler divides the logits by this. Default: 1.", low=0.01, high=100, only_for=_SAMPLING),
     ] = 1.0
     epsilon: Annotated[
-        float,
-        Option(
-            "E",
-            "--draws drops tokens that are less likely than this. Default: 0.",
-            low=0,
-            high=1,
-            only_for=(DRAWS, MBR),
-        ),
+        float, Option("E", "The sampler drops less likely tokens. Default: 0.", low=0, high=1, only_for=_SAMPLING)
     ] = 0.0
     draw_seed: Annotated[
-        int, Option("S", "Seed of --draws. Default: 0.", low=0, high=2**32 - 1, only_for=(DRAWS, MBR))
+        int, Option("S", "Seed of --draws and of an estimate. Default: 0.", low=0, high=2**32 - 1, only_for=_SAMPLING)
     ] = 0
+    top_k: Annotated[
+        int | None, Option("K", "The sampler keeps the K likeliest tokens.", low=1, only_for=_SAMPLING)
+    ] = None
+    top_p: Annotated[
+        float,
+        Option("P", "The sampler keeps the likeliest tokens that sum to P.", low=0, high=1, only_for=_SAMPLING),
+    ] = 1.0
+    event: Annotated[
+        str | None,
+        Option("REGEX", "Find the chance that a draw holds a match. It may hold fields.", only_for=(EVENT,)),
+    ] = None
+    event_near: Annotated[
+        int | None,
+        Option(
+            "K",
+            "Find the chance that a draw starts within K token edits of a reference.",
+            low=0,
+            high=MAX_OUTPUT_LENGTH,
+            only_for=(EVENT,),
+        ),
+    ] = None
+    event_function: Annotated[
+        str | None,  # an `EventFunction`, unless it was read from a stored run
+        Option(
+            "FILE.py:NAME", "Find the chance that NAME(text, finished) is True.", Written.FUNCTION, only_for=(EVENT,)
+        ),
+    ] = None
+    precision: Annotated[
+        float,
+        Option(
+            "R",
+            "Stop once an event's chance is known to this share of itself. Default: 0.05.",
+            low=0,
+            high=1,
+            only_for=(EVENT,),
+            ends_search=True,
+        ),
+    ] = 0.05
+    threshold: Annotated[
+        float | None,
+        Option(
+            "P",
+            "Go on until an event's chance is proven to be above or below P.",
+            low=0,
+            high=1,
+            only_for=(EVENT,),
+            ends_search=True,
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "examples", example_turns(self.examples))
@@ -128,6 +175,19 @@ class Decoding:
             raise UserError(ONE_CONSTRAINT)
         if self.pattern == "":
             raise UserError("pattern is empty; for the empty output alone, write ^$")
+        for name in ("top_k", "event_near"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, _whole(name, value))
+        if sum(given is not None for given in (self.event, self.event_near, self.event_function)) > 1:
+            raise UserError("a setup takes one event: event, event_near or event_function")
+        if self.event == "":
+            raise UserError("event is empty; for the empty output, write ^$")
+        if self.has_event and self.constrained:
+            raise UserError(EVENT_OR_CONSTRAINT)
+
+    @property
+    def has_event(self) -> bool:
+        return (self.event, self.event_near, self.event_function) != (None, None, None)
 
     @property
     def constrained(self) -> bool:
@@ -136,8 +196,8 @@ class Decoding:
 
     @property
     def field_names(self) -> set[str]:
-        """The names in braces in its prompt and pattern. Those that a line has a value for are fields."""
-        return names_in(self.prompt, self.pattern)
+        """The names in braces in its prompt, pattern and event. Those that a line has a value for are fields."""
+        return names_in(self.prompt, self.pattern or self.event) | (set() if self.event_near is None else {REFERENCE})
 
     def changed(self) -> dict[str, Any]:
         """The options that do not have their default."""
@@ -161,7 +221,8 @@ class Decoding:
 def refuse_unread(options: Iterable[str], where: str = "") -> None:
     """An option that no search reads would seem to have changed the results."""
     for name in options:
-        readers = [option for search in declared(Decoding)[name].only_for if (option := SEARCH_KINDS[search].option)]
+        kinds = declared(Decoding)[name].only_for
+        readers = [option for kind in kinds if (option := "event" if kind == EVENT else SEARCH_KINDS[kind].option)]
         raise UserError(
             f"{where}{name} is read only by {' and '.join(readers)}, and would change none of these searches; "
             f"add {readers[0]}, or leave {name} out"
@@ -198,6 +259,7 @@ class Searches:
         tuple[int, ...],
         Option(help="Bound the chance that the output matches the constraint.", written=Written.SWITCH),
     ] = ()
+    events: tuple[int, ...] = ()  # no option, since naming an event asks for its record
 
     def __post_init__(self) -> None:
         holder: type = type(self)
@@ -229,6 +291,9 @@ class Searches:
             for search, kind in SEARCH_KINDS.items()
             for size in (getattr(self, kind.option) if kind.option else (others or {}).get(search, ()))
         ]
+
+    def with_event_of(self, decoding: Decoding) -> Self:
+        return replace(self, events=(1,) * decoding.has_event)
 
     def only(self, wants: Collection[tuple[str, int]]) -> Self:
         """With the sizes of these (search, size), and all other settings as they are."""
@@ -274,6 +339,8 @@ class Task:
     def require_one_constraint(self, decoding: Decoding) -> None:
         if decoding.constrained + (self.choices is not None) + (self.terms is not None) > 1:
             raise UserError(ONE_CONSTRAINT)
+        if decoding.has_event and (self.choices, self.terms) != (None, None):
+            raise UserError(EVENT_OR_CONSTRAINT)
 
     def search_space(self) -> dict[str, Any]:
         """Its part of all that a saved walk depends on: every field but those that say which records are wanted."""

@@ -56,6 +56,8 @@ SCHEMA = pa.schema(
         "trace": TRACE,
         "floor_estimate": pa.int64(),  # a new column goes last, and is read as null from parts that lack it
         "mass_bound": pa.float64(),
+        "estimate": pa.float64(),
+        "estimate_error": pa.float64(),
     }
 )
 ROW_GROUP_BYTES = 8 * 2**20  # a reader holds one row group of each part that overlaps its position

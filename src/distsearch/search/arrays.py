@@ -1,5 +1,6 @@
 """Array operations that serve all running searches at once. A *group* is the rows of one search."""
 
+import hashlib
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -68,3 +69,16 @@ def best_of(groups: Ints, values: Floats, limits: Ints) -> tuple[Ints, Floats]:
     least = np.full(len(limits), -np.inf)
     least[full] = values[order[starts[full] + limits[full] - 1]]
     return order[spans(starts, np.minimum(counts, limits))[1]], least
+
+
+def seed_of(draw_seed: int, source: str) -> int:
+    digest = hashlib.blake2b(f"{draw_seed}:{source}".encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
+
+
+def scrambled(numbers: Ints) -> Ints:
+    """MurmurHash3's finaliser. Neighbouring numbers give unrelated keys, and no two give the same."""
+    bits = numbers.view(np.uint64)
+    for factor in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
+        bits = (bits ^ bits >> np.uint64(33)) * np.uint64(factor)
+    return (bits ^ bits >> np.uint64(33)).view(np.int64)

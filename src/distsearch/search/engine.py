@@ -22,6 +22,7 @@ from distsearch.search.decoders.beam import Beams
 from distsearch.search.decoders.draws import Draws
 from distsearch.search.decoders.forced import References
 from distsearch.search.decoders.rejection import ConstrainedDraws
+from distsearch.search.judges.choice import Judges
 from distsearch.search.method import EngineParts, Method, Needs
 from distsearch.search.objectives import OBJECTIVES
 from distsearch.search.protocol import Model
@@ -102,7 +103,7 @@ class Engine:
         self._free_seats = list(reversed(range(self._seats)))
         self._rows_per_sentence = FIRST_ROWS_PER_SENTENCE
         self._records: list[Record] = []
-        self._guides = Guides(decoding)
+        self._guides, self._judges = Guides(decoding), Judges(decoding)
 
     @property
     def busy(self) -> bool:
@@ -130,7 +131,9 @@ class Engine:
 
     def add(self, task: Task) -> None:
         try:
-            sentence = RunningTask(task, self._model.codec, self._decoding, self._token_text, self._guides)
+            sentence = RunningTask(
+                task, self._model.codec, self._decoding, self._token_text, self._guides, self._judges
+            )
         except Unsearchable as error:
             self._records += unfinished(task, task.wanted, "skipped", str(error))
             return

@@ -8,9 +8,10 @@ from itertools import zip_longest
 from distsearch.constraints.guides import Guides
 from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Trace, Unsearchable
 from distsearch.records.errors import ConstraintFailure
-from distsearch.records.kinds import BEAM, REFERENCE, search_kind
+from distsearch.records.kinds import BEAM, EVENT, REFERENCE, search_kind
 from distsearch.records.saved_walk import Output, ResumableTask
 from distsearch.search.arrays import NO_INTS
+from distsearch.search.judges.choice import Judges
 from distsearch.search.lengths import Lengths
 from distsearch.search.protocol import Codec
 from distsearch.search.stage import TRACE_DECIMALS, Paths, Result, Stage
@@ -28,7 +29,13 @@ class RunningTask:
     """Raises Unsearchable if none of the task's searches can run."""
 
     def __init__(
-        self, task: Task, codec: Codec, decoding: Decoding, token_text: Callable[[int], str], guides: Guides
+        self,
+        task: Task,
+        codec: Codec,
+        decoding: Decoding,
+        token_text: Callable[[int], str],
+        guides: Guides,
+        judges: Judges,
     ) -> None:
         if not task.source.strip():
             raise Unsearchable("the line is blank")
@@ -51,6 +58,7 @@ class RunningTask:
         self._codec, self._decoding = codec, decoding
         self._token_text = token_text
         self.lengths = Lengths.of_sentence(decoding, self.context)
+        self._judge = judges.of_line(task, codec, self.lengths.longest) if EVENT in sizes else None
         self._found = {seed.token_ids: Output(seed.score, seed.token_ids, seed.logprob) for seed in task.seeds}
         self._texts: dict[tuple[int, ...], str] = {}
         self._paths: Paths = {}
@@ -71,7 +79,7 @@ class RunningTask:
         self.kind, sizes = self.stages.popleft()
         self.lacking = sizes.copy()
         rules = self.lengths, self.context.max_length, self._found.values(), self._codec, self._decoding, self.guide
-        return Stage(self.seat, self.root, self.task, self.kind, sizes, *rules)
+        return Stage(self.seat, self.root, self.task, self.kind, sizes, *rules, self._judge)
 
     def record(self, result: Result) -> Record | None:
         task = self.task
@@ -107,6 +115,8 @@ class RunningTask:
             capped=result.capped,
             mass=math.fsum(math.exp(output.logprob) for output in result.outputs) if is_list else result.mass,
             mass_bound=result.mass_bound,
+            estimate=result.estimate,
+            estimate_error=result.estimate_error,
             hypotheses=tuple(
                 Hypothesis(text.strip() if kind.bounds_mass else text, ids, logprob, score, count)
                 for text, (score, ids, logprob), count in zip_longest(texts, result.outputs, result.counts or ())

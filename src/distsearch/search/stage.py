@@ -8,6 +8,7 @@ from distsearch.constraints.guide import Guide
 from distsearch.records import Decoding, Status, Task
 from distsearch.records.saved_walk import Output, Tokens
 from distsearch.search.arrays import Floats
+from distsearch.search.judges.base import Judge
 from distsearch.search.lengths import Lengths
 from distsearch.search.protocol import Codec
 
@@ -29,6 +30,7 @@ class Stage(NamedTuple):
     codec: Codec
     decoding: Decoding
     guide: Guide | None
+    judge: Judge | None  # of the line's event
 
 
 @dataclass(slots=True)
@@ -51,3 +53,5 @@ class Result:
     counts: list[int] | None = None  # how many draws gave each output
     mass: float | None = None  # if it is not the sum of the outputs
     mass_bound: float | None = None
+    estimate: float | None = None
+    estimate_error: float | None = None

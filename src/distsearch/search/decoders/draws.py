@@ -1,6 +1,5 @@
 """Independent samples. The draws that have reached one prefix share its row."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -10,9 +9,8 @@ import numpy as np
 
 from distsearch.records.kinds import MBR
 from distsearch.records.saved_walk import Output, Tokens
-from distsearch.search.arrays import NO_INTS, Floats, Ints, best_of, joined, parted, rows_of
+from distsearch.search.arrays import NO_INTS, Floats, Ints, best_of, joined, parted, rows_of, scrambled, seed_of
 from distsearch.search.decoders.mbr import rank_by_chrf
-from distsearch.search.device.sampler import ANY_TOKEN, NO_STOP, ONLY_STOP
 from distsearch.search.method import EngineParts, Needs
 from distsearch.search.stage import Result, Stage
 from distsearch.search.tree.fetcher import Drawn, DrawRequests
@@ -59,8 +57,8 @@ class Draws:
         self._waiting = _Waiting(NO_INTS, NO_INTS)
         self._running: dict[int, Sample] = {}
         self._for_mbr: dict[int, Sample] = {}  # finished, and kept for the stage that follows at once
-        # By seat: the seed, the least length, the draws that have not ended, and the prefixes whose rows are awaited.
-        self._seed, self._shortest, self._unfinished, self._awaited = np.zeros((4, parts.seats), np.int64)
+        # By seat: the seed, the draws that have not ended, and the prefixes whose rows are awaited.
+        self._seed, self._unfinished, self._awaited = np.zeros((3, parts.seats), np.int64)
 
     def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
         return Needs(min(max(sizes), self._most_prefixes), 1, 1)
@@ -75,7 +73,6 @@ class Draws:
             count = max((*stage.sizes, *searches.mbr))
             self._running[seat] = Sample(stage, np.full(count, NO_OUTPUT))
             self._seed[seat] = seed_of(self._decoding.draw_seed, stage.task.source)
-            self._shortest[seat] = stage.lengths.shortest
             self._unfinished[seat], self._awaited[seat] = count, 0
             new.append(_Waiting(np.full(count, stage.root), np.arange(count)))
         self._waiting = joined(self._waiting, *new)
@@ -106,11 +103,10 @@ class Draws:
         self._awaited += np.bincount(tree.seat[nodes[chosen]], minlength=len(self._awaited))
         asked, self._waiting = parted(self._waiting, np.isin(self._waiting.node, nodes[chosen]))
         seats, length = tree.seat[asked.node], tree.depth[asked.node] + 1
-        allowed = np.where(length < self._shortest[seats], NO_STOP, ANY_TOKEN)
-        if not self._decoding.open_ended:
-            allowed[length == self._fetcher.longest[seats]] = ONLY_STOP
-        keys = _scrambled(self._seed[seats] + (asked.number << 32 | length))
-        self._fetcher.ask_for_draws(DrawRequests(asked.node, asked.number, allowed, keys))
+        keys = scrambled(self._seed[seats] + (asked.number << 32 | length))
+        self._fetcher.ask_for_draws(
+            DrawRequests(asked.node, asked.number, self._fetcher.length_rules(asked.node), keys)
+        )
         return len(chosen) > 0
 
     def _take_in(self, drawn: Drawn) -> None:
@@ -164,19 +160,6 @@ def ranked(stage: Stage, results: list[Result]) -> list[Result]:
     if stage.kind == MBR:
         rank_by_chrf([result for result in results if result.outputs], stage.codec)
     return results
-
-
-def seed_of(draw_seed: int, source: str) -> int:
-    digest = hashlib.blake2b(f"{draw_seed}:{source}".encode(errors="surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
-
-
-def _scrambled(numbers: Ints) -> Ints:
-    """MurmurHash3's finaliser. Neighbouring numbers give unrelated keys, and no two give the same."""
-    bits = numbers.view(np.uint64)
-    for factor in (0xFF51AFD7ED558CCD, 0xC4CEB9FE1A85EC53):
-        bits = (bits ^ bits >> np.uint64(33)) * np.uint64(factor)
-    return (bits ^ bits >> np.uint64(33)).view(np.int64)
 
 
 def _without_repeats(drawn: Drawn) -> tuple[Drawn, Ints]:

@@ -16,8 +16,8 @@ import numpy as np
 
 from distsearch.records.kinds import MBR
 from distsearch.records.saved_walk import Output
-from distsearch.search.arrays import Ints
-from distsearch.search.decoders.draws import Sample, ranked, seed_of
+from distsearch.search.arrays import Ints, seed_of
+from distsearch.search.decoders.draws import Sample, ranked
 from distsearch.search.method import EngineParts, Needs
 from distsearch.search.stage import Result, Stage
 from distsearch.search.tree.fetcher import Race

@@ -16,13 +16,9 @@ from distsearch.records import Decoding
 from distsearch.search.arrays import NO_INTS, Ints
 from distsearch.search.device.masks import Masks
 from distsearch.search.device.sampler import DrawQuestions, RaceQuestions, Sampler
+from distsearch.search.device.top import top
+from distsearch.search.device.verdicts import EventQuestions, VerdictReader
 from distsearch.search.protocol import Codec
-
-BLOCK = 64
-FEW = 4
-COSTS_IN_CACHE = 65_536
-
-Costs = NDArray[np.uint32]
 
 
 class Questions(NamedTuple):
@@ -38,6 +34,7 @@ class Questions(NamedTuple):
     draws: DrawQuestions = DrawQuestions()
     races: RaceQuestions = RaceQuestions()
     masks: Masks | None = None
+    events: EventQuestions | None = None
 
 
 class TopTokens(NamedTuple):
@@ -57,7 +54,11 @@ class Answers(NamedTuple):
     race_allowed: NDArray[np.float32]
     cut_off: NDArray[np.float32]  # for each cramped row, the best token that only the length limit rules out
     sums: NDArray[np.float32]  # [2, rows]: the log of the summed probability of all stops, and of all children
+    event_sums: NDArray[np.float32]  # this and the next two: see `VerdictReader.read`
+    path_logprob: NDArray[np.float32]
+    path_token: NDArray[np.int32]
     stops: TopTokens
+    witnesses: TopTokens  # of each of an event's rows, the best tokens that decide for it
     last_tokens: TopTokens
     children: TopTokens
     more_children: list[TopTokens]
@@ -81,31 +82,36 @@ class Download:
             tables.append(buffer[: shape.numel()].view(dtype).reshape(shape))
             buffer = buffer[shape.numel() :]
         single = Answers._fields.index("stops")
-        stops, last_tokens, children, *more = map(TopTokens, tables[single::2], tables[single + 1 :: 2])
-        return Answers._make([*tables[:single], stops, last_tokens, children, more])
+        stops, witnesses, last_tokens, children, *more = map(TopTokens, tables[single::2], tables[single + 1 :: 2])
+        return Answers._make([*tables[:single], stops, witnesses, last_tokens, children, more])
 
 
 class LogitReader:
     def __init__(self, codec: Codec, decoding: Decoding) -> None:
         self._codec = codec
         self._sampler = Sampler(codec, decoding)
+        self._verdicts = VerdictReader(codec, self._sampler)
         self._ids: tuple[Tensor, Tensor, Tensor] | None = None
 
     def launch(self, logits: Tensor, questions: Questions) -> Download:
         """Overwrites the logits."""
         stop_ids, never, not_children = self._ids = self._ids or self._special_ids(logits)
-        draws, races, (picked_rows, picked_tokens, last_rows), masking, wide_rows = _upload(
+        draws, races, (picked_rows, picked_tokens, last_rows), masking, judging, wide_rows = _upload(
             logits.device,
             questions.draws,
             questions.races[:2],
             (questions.picked_rows, questions.picked_tokens, questions.last_rows),
             questions.masks[1:] if questions.masks else (),
+            questions.events.indices if questions.events else (),
             [rows for rows, _ in questions.more_children],
         )
         logprobs = torch.log_softmax(logits, 1, out=logits)
         nothing = logprobs[0, :0], stop_ids[:0]
         drawn = self._sampler.draw(logprobs, *draws) if len(questions.draws.rows) else nothing
-        tables = [logprobs[:, 0].clone(), logprobs[picked_rows, picked_tokens], *drawn]
+        any_logprob = logprobs[:, 0].clone()
+        if questions.events:
+            self._verdicts.renormalise(logprobs, *judging[:2])
+        tables = [any_logprob, logprobs[picked_rows, picked_tokens], *drawn]
         count = questions.races.tokens
         scale = self._sampler.scale(logprobs, races[0]) if count else nothing[0]
         # From here on, only what the search space holds. Nothing is renormalised.
@@ -114,7 +120,7 @@ class LogitReader:
         tables.append(cut_off)
         stops = logprobs.index_select(1, stop_ids)
         stop_sums = stops.logsumexp(1) if questions.sums else nothing[0]
-        stop_logprob, stop_index = _top(stops, min(questions.stops, len(stop_ids)))
+        stop_logprob, stop_index = top(stops, min(questions.stops, len(stop_ids)))
         lists = [stop_logprob, stop_ids[stop_index], *nothing]
         if len(last_rows):
             last = logprobs.index_select(0, last_rows).index_fill_(1, never, -torch.inf)
@@ -122,11 +128,18 @@ class LogitReader:
             lists[2:] = top(last, questions.stops)
             if questions.sums:
                 stop_sums[last_rows] = _sum_in_place(last, lists[2][:, :1])
-        lists += (children := top(logprobs.index_fill_(1, not_children, -torch.inf), questions.children))
+        judged = [nothing[0], *nothing, *nothing]
+        if questions.events:  # a stop may be a child there, until its judge has seen it
+            judged = self._verdicts.read(logprobs, questions.events, judging, questions.stops)
+            kept = logprobs[judging[0][:, None], stop_ids]
+        logprobs.index_fill_(1, not_children, -torch.inf)
+        if questions.events:
+            logprobs[judging[0][:, None], stop_ids] = kept
+        lists += (children := top(logprobs, questions.children))
         for rows, (_, count) in zip(wide_rows, questions.more_children, strict=True):
             lists += top(logprobs.index_select(0, rows), count)
         sums = torch.stack([stop_sums, _sum_in_place(logprobs, children[0][:, :1])]) if questions.sums else nothing[0]
-        return Download([*tables, sums, *lists])
+        return Download([*tables, sums, *judged[:3], *lists[:2], *judged[3:], *lists[2:]])
 
     def _special_ids(self, logits: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The stop tokens, those that no output may hold, and both together."""
@@ -159,58 +172,3 @@ def _upload(device: torch.device, *groups: Sequence[Ints]) -> list[list[Tensor]]
     packed = packed.pin_memory() if device.type == "cuda" else packed
     parts = iter(packed.to(device, non_blocking=True).split(list(map(len, arrays))))
     return [[next(parts) for _ in group] for group in groups]
-
-
-def top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """`topk` along the vocabulary, padded with -inf if that is narrower than `count`.
-
-    The best `count` entries lie in the `count` blocks with the highest maxima, so only those are sorted.
-    """
-    rows, width = logprobs.shape
-    if width < count:
-        values, tokens = _top(logprobs, width)
-        padding = (0, count - width)
-        return torch.nn.functional.pad(values, padding, value=-torch.inf), torch.nn.functional.pad(tokens, padding)
-    blocks = width // BLOCK
-    if blocks < 2 * count:
-        return _top(logprobs, count)
-    _, best_blocks = _top(logprobs[:, : blocks * BLOCK].unflatten(1, (blocks, BLOCK)).amax(2), count)
-    in_best_blocks = (best_blocks[:, :, None] * BLOCK + torch.arange(BLOCK, device=logprobs.device)).flatten(1)
-    ragged_end = torch.arange(blocks * BLOCK, width, device=logprobs.device).expand(rows, -1)
-    candidates = torch.cat([in_best_blocks, ragged_end], dim=1)
-    values, indices = _top(logprobs.gather(1, candidates), count)
-    return values, candidates.gather(1, indices)
-
-
-def _top(logprobs: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    if logprobs.shape[1] == 1:
-        return logprobs.clone(), torch.zeros_like(logprobs, dtype=torch.long)
-    if not logprobs.is_cpu:
-        best = logprobs.topk(count)
-        return best.values, best.indices
-    # On a CPU, NumPy's integer routines are several times as fast as `topk`. No logprob is positive, so without the
-    # sign its bits are a cost: the lower, the better.
-    bits, rows = logprobs.numpy().view(np.uint32), max(1, COSTS_IN_CACHE // logprobs.shape[1])
-    cheapest = _one_by_one if count <= FEW else _by_sorting
-    costs, indices = np.empty((len(bits), count), np.uint32), np.empty((len(bits), count), np.int64)
-    for start in range(0, len(bits), rows):
-        part = slice(start, start + rows)
-        cheapest(bits[part] & np.uint32(0x7FFFFFFF), costs[part], indices[part])
-    return torch.from_numpy(0 - costs.view(np.float32)), torch.from_numpy(indices)
-
-
-def _one_by_one(all_costs: Costs, costs: Costs, indices: Ints) -> None:
-    flat, starts = all_costs.reshape(-1), np.arange(0, all_costs.size, all_costs.shape[1])
-    for rank in range(costs.shape[1]):
-        indices[:, rank] = all_costs.argmin(axis=1)
-        cells = starts + indices[:, rank]
-        costs[:, rank], flat[cells] = flat[cells], 0xFFFFFFFF
-
-
-def _by_sorting(all_costs: Costs, costs: Costs, indices: Ints) -> None:
-    keys = all_costs.astype(np.int64)
-    keys <<= 32
-    keys |= np.arange(keys.shape[1])
-    keys.partition(costs.shape[1] - 1, axis=1)
-    best = np.sort(keys[:, : costs.shape[1]], axis=1)
-    costs[:], indices[:] = best >> 32, best & 0xFFFFFFFF

@@ -8,11 +8,13 @@ changes such a draw only if two candidates are all but tied. With a cumulative s
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from distsearch.records import Decoding
 from distsearch.search.arrays import NO_INTS, Ints
+from distsearch.search.device.top import top
 from distsearch.search.protocol import Codec
 
 ANY_TOKEN, NO_STOP, ONLY_STOP = range(3)  # what the length rules allow after a prefix
@@ -42,13 +44,23 @@ class RaceQuestions(NamedTuple):
 class Sampler:
     def __init__(self, codec: Codec, decoding: Decoding) -> None:
         self._codec, self._temperature, self._epsilon = codec, decoding.temperature, decoding.epsilon
+        self._top_k, self._top_p = decoding.top_k, decoding.top_p
+        self._truncates = bool(self._top_k or self._top_p < 1 or self._epsilon)
         self._masks: Tensor | None = None
+
+    def renormalised(self, logprobs: Tensor, allowed: Tensor) -> Tensor:
+        """The sampler's own logprobs, from a copy of the model's, which it overwrites."""
+        logprobs += self._masks_like(logprobs)[allowed, : logprobs.shape[1]]
+        if self._truncates:
+            logprobs.masked_fill_(logprobs < self._cutoffs(logprobs), -torch.inf)
+        logprobs /= self._temperature
+        return logprobs.sub_(log_total(logprobs).nan_to_num(neginf=0.0))
 
     def draw(
         self, logprobs: Tensor, rows: Tensor, allowed: Tensor, indices: Tensor, keys: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The model's logprob of each drawn token, and the token. The logprob is -inf if no token was allowed."""
-        masks = self._masks = self._make_masks(logprobs) if self._masks is None else self._masks
+        masks = self._masks_like(logprobs)
         cells, blocks = CELLS_ON_CPU if logprobs.is_cpu else CELLS_ON_GPU, masks.shape[1] // BLOCK
         count = max(1, cells // masks.shape[1])
         weighed = [
@@ -70,17 +82,15 @@ class Sampler:
         return logprob, token
 
     def scale(self, logprobs: Tensor, rows: Tensor) -> Tensor:
-        """[rows, 2], before any mask: the log of the total weight, and of the least that `epsilon` keeps."""
-        if self._temperature == 1 and not self._epsilon:
+        """[rows, 2], before any mask: the log of the total weight, and of the least that the sampler keeps."""
+        if self._temperature == 1 and not self._truncates:
             return logprobs.new_full((len(rows), 2), -torch.inf).index_fill_(1, rows.new_zeros(1), 0)
         scales = []
-        for some in rows.split(self._rows_at_once(logprobs)):
-            values = logprobs.index_select(0, some).div_(self._temperature)
-            total, cutoff = values.logsumexp(1, keepdim=True), torch.full_like(values[:, :1], -torch.inf)
-            if self._epsilon:
-                cutoff = torch.minimum(total + math.log(self._epsilon), values.amax(1, keepdim=True))
-                total = values.masked_fill_(values < cutoff, -torch.inf).logsumexp(1, keepdim=True)
-            scales.append(torch.cat([total, cutoff], 1))
+        for some in rows.split(rows_at_once(logprobs)):
+            values = logprobs.index_select(0, some)
+            cutoff = self._cutoffs(values)
+            total = log_total(values.masked_fill_(values < cutoff, -torch.inf).div_(self._temperature))
+            scales.append(torch.cat([total, cutoff / self._temperature], 1))
         return torch.cat(scales)
 
     def race(self, logprobs: Tensor, rows: Tensor, keys: Tensor, scale: Tensor, count: int) -> list[Tensor]:
@@ -90,10 +100,10 @@ class Sampler:
         and the model's; and the tokens. Last comes the sampler's logprob of all allowed tokens together.
         """
         blocks, found = math.ceil(logprobs.shape[1] / BLOCK), []
-        columns = (each.split(self._rows_at_once(logprobs)) for each in (rows, keys, scale))
+        columns = (each.split(rows_at_once(logprobs)) for each in (rows, keys, scale))
         for some, key, own_scale in zip(*columns, strict=True):
             values = logprobs.index_select(0, some).div_(self._temperature)
-            if self._epsilon:
+            if self._truncates:
                 values.masked_fill_(values < own_scale[:, 1:], -torch.inf)
             values = torch.nn.functional.pad(values, (0, blocks * BLOCK - values.shape[1]), value=-torch.inf)
             values = values.sub_(own_scale[:, :1]).unflatten(1, (blocks, BLOCK))
@@ -114,22 +124,41 @@ class Sampler:
             found.append((torch.stack(numbers, 1), token, weights.logsumexp(1)))
         return list(map(torch.cat, zip(*found, strict=True)))
 
-    @staticmethod
-    def _rows_at_once(logprobs: Tensor) -> int:
-        return max(1, (CELLS_ON_CPU if logprobs.is_cpu else CELLS_ON_GPU) // logprobs.shape[1])
-
     def _weigh(self, logprobs: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        """The log of each block's total weight, and the logprob below which `epsilon` drops a token of each row."""
+        """The log of each block's total weight, and each row's cutoff."""
         masked = masks
         masked[:, : logprobs.shape[1]] += logprobs
-        best = masked.amax(1, keepdim=True)
-        weights = (masked - best).div_(self._temperature).clamp_(min=LEAST_LOG_WEIGHT).exp_()
-        cutoff = torch.full_like(best, -torch.inf)
-        if self._epsilon:
-            least_weight = (weights.sum(1, keepdim=True) * self._epsilon).clamp_(max=1)  # the best token's weight is 1
-            cutoff = best + least_weight.log_() * self._temperature
+        weights, cutoff = self._weights(masked, masked.amax(1, keepdim=True)), self._cutoffs(masked)
+        if self._truncates:
             weights.masked_fill_(masked < cutoff, 0)
         return weights.unflatten(1, (-1, BLOCK)).sum(2).log_(), cutoff
+
+    def _weights(self, logprobs: Tensor, best: Tensor) -> Tensor:
+        """The best token's is 1."""
+        return (logprobs - best).div_(self._temperature).clamp_(min=LEAST_LOG_WEIGHT).exp_()
+
+    def _cutoffs(self, logprobs: Tensor) -> Tensor:
+        """[rows, 1]: top-k, top-p and epsilon drop the tokens below this. Each sees what the one before has left."""
+        cutoff = torch.full_like(logprobs[:, :1], -torch.inf)
+        if not self._truncates:
+            return cutoff
+        best = logprobs.amax(1, keepdim=True)
+        if self._top_k and self._top_k < logprobs.shape[1]:
+            cutoff = top(logprobs, self._top_k)[0][:, -1:]
+        if self._top_p < 1:
+            # On a CPU, NumPy sorts many times as fast.
+            rising = torch.from_numpy(np.sort(logprobs.numpy())) if logprobs.is_cpu else logprobs.sort().values
+            sums = self._weights(rising, best).masked_fill_(rising < cutoff, 0).cumsum(1)
+            dropped = torch.searchsorted(sums, sums[:, -1:] * (1 - self._top_p), right=True)
+            cutoff = rising.gather(1, dropped.clamp_(max=logprobs.shape[1] - 1))
+        if self._epsilon:
+            total = self._weights(logprobs, best).masked_fill_(logprobs < cutoff, 0).sum(1, keepdim=True)
+            cutoff = cutoff.maximum(best + (total * self._epsilon).clamp_(max=1).log_() * self._temperature)
+        return cutoff
+
+    def _masks_like(self, logprobs: Tensor) -> Tensor:
+        self._masks = self._make_masks(logprobs) if self._masks is None else self._masks
+        return self._masks
 
     def _make_masks(self, logprobs: Tensor) -> Tensor:
         """A row for each rule, padded to whole blocks: 0 for an allowed token, and -inf for any other."""
@@ -139,6 +168,17 @@ class Sampler:
         masks[:, stop_ids] = 0
         masks[NO_STOP, stop_ids] = -torch.inf
         return masks.to(logprobs.device)
+
+
+def rows_at_once(logprobs: Tensor) -> int:
+    return max(1, (CELLS_ON_CPU if logprobs.is_cpu else CELLS_ON_GPU) // logprobs.shape[1])
+
+
+def log_total(values: Tensor) -> Tensor:
+    """[rows, 1]: as `logsumexp`, but fast also where most values are -inf."""
+    best = values.amax(1, keepdim=True)
+    weights = (values - best.nan_to_num(neginf=0.0)).clamp_(min=LEAST_LOG_WEIGHT).exp_()
+    return weights.sum(1, keepdim=True).log_().add_(best)
 
 
 def gumbel_noise(keys: Tensor, count: int) -> Tensor:

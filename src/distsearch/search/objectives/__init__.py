@@ -6,15 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from distsearch.records.kinds import EXACT, LENGTH, PROBABILITY
+from distsearch.records.kinds import EVENT, EXACT, LENGTH, PROBABILITY
 from distsearch.records.open_tree import united
 from distsearch.records.saved_walk import SavedWalk
 from distsearch.search.arrays import Floats
 from distsearch.search.objectives.base import Objective
 from distsearch.search.objectives.best import BestOutputs
+from distsearch.search.objectives.event import Event
 from distsearch.search.objectives.probability import Probability
 
-OBJECTIVES: dict[str, type[Objective[Any]]] = {EXACT: BestOutputs, LENGTH: BestOutputs, PROBABILITY: Probability}
+OBJECTIVES: dict[str, type[Objective[Any]]] = {
+    EXACT: BestOutputs,
+    LENGTH: BestOutputs,
+    PROBABILITY: Probability,
+    EVENT: Event,
+}
 
 
 def merge(parts: Sequence[SavedWalk]) -> SavedWalk:

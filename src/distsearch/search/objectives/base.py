@@ -35,12 +35,27 @@ class Standing(NamedTuple):
     best_unexpanded: float  # the logprob of the best open or dropped prefix
     best_too_long: float  # and of the best that the goal's length rules out
     gap: float  # for an objective that adds up: the probability of all open and dropped prefixes
+    dropped: float  # and that of the dropped alone
 
 
 class EstimateFloor(NamedTuple):
     """Have the goal's `floor_estimate` set to the prefixes above this logprob, and review it again."""
 
     cutoff: float
+
+
+class SendPaths(NamedTuple):
+    """Have so many paths sent from the open prefixes, within so many states. `add_paths` and a review follow."""
+
+    paths: int
+    states: int
+    seed: int
+
+
+class PathsTaken(NamedTuple):
+    gains: Floats  # each path's estimate of the event's probability among the open prefixes
+    states: int
+    witnesses: list[Output]
 
 
 GoalType = TypeVar("GoalType", bound=Goal)
@@ -54,6 +69,7 @@ class Objective(ABC, Generic[GoalType]):
     """
 
     adds_up = False  # it sums probabilities, so the walk keeps the gap and goes best first however little room it has
+    is_judged = False  # its tree is an event's, as `Judging` describes
     states_per_row = 12  # a walk has one row under way for every so many states, since rows chosen together waste some
     allowed_gap = 0.0
     dives = True  # whether good outputs are worth looking for now
@@ -96,6 +112,9 @@ class Objective(ABC, Generic[GoalType]):
     def add_mass(self, mass: float, unlisted: float) -> None:
         """If it adds up: the probability of some prefixes' ends, and the part of it that lies past their `stops`."""
 
+    def add_paths(self, taken: PathsTaken) -> None:
+        """If it has sent any."""
+
     def add_states(self, logprobs: bytes, depths: bytes) -> None:
         """Of newly expanded prefixes, as float32 and int16."""
 
@@ -104,7 +123,7 @@ class Objective(ABC, Generic[GoalType]):
         """The logprob that a prefix must beat for a dive of this width to follow it."""
 
     @abstractmethod
-    def review(self, goal: GoalType, standing: Standing) -> Result | EstimateFloor | None:
+    def review(self, goal: GoalType, standing: Standing) -> Result | EstimateFloor | SendPaths | None:
         """None to go on, in which case nothing that stopped the walk for this goal may still hold."""
 
     @abstractmethod

@@ -12,9 +12,10 @@ from distsearch.records.errors import ConstraintFailure
 from distsearch.search.arrays import NO_FLOATS, NO_INTS, Bools, Floats, Ints, joined, parted
 from distsearch.search.device.logits import Answers, Download, LogitReader, Questions, TopTokens
 from distsearch.search.device.masks import Masks, MaskTable, RowRule
-from distsearch.search.device.sampler import DrawQuestions, RaceQuestions
+from distsearch.search.device.sampler import ANY_TOKEN, NO_STOP, ONLY_STOP, DrawQuestions, RaceQuestions
 from distsearch.search.protocol import Model
 from distsearch.search.tree.continuations import Continuations
+from distsearch.search.tree.judging import Judging, PathsAt
 from distsearch.search.tree.nodes import NO_NODE, Tree
 from distsearch.search.tree.pool import SlotBudget
 
@@ -58,6 +59,7 @@ class _Batch(NamedTuple):
     download: Download
     draws: DrawRequests
     failures: dict[int, str]  # by seat
+    promises: list[float]  # of the events' rows
 
 
 class Fetcher:
@@ -68,6 +70,7 @@ class Fetcher:
     ) -> None:
         self.tree = Tree()
         self.continuations = Continuations(self.tree)
+        self.judging = Judging(self.tree, self.continuations, seats)
         self.pool = SlotBudget(model, self.tree, slots, seats)
         self.window = window
         # By seat, what a row brings unless more is asked. It suits all of a sentence's searches, which may share it.
@@ -93,6 +96,7 @@ class Fetcher:
         """Have those computed that never were. If a row is needed anyway, it brings at least `children`."""
         if children is not None:
             np.maximum.at(self.tree.wanted, nodes, children)
+        self.judging.settle(nodes)
         self._enqueue(nodes[self.tree.stored_children[nodes] == 0])
 
     def ask_for_more(self, nodes: Ints, children: Ints) -> None:
@@ -116,6 +120,17 @@ class Fetcher:
         self._to_race |= wanted
         self._enqueue(np.fromiter(wanted, np.int64, len(wanted)))
 
+    def ask_for_paths(self, wanted: dict[int, PathsAt]) -> None:
+        """As for draws."""
+        self.judging.wanted |= wanted
+        self._enqueue(np.fromiter(wanted, np.int64, len(wanted)))
+
+    def length_rules(self, nodes: Ints) -> Ints:
+        """Which tokens the sampler may give after each."""
+        seats, length = self.tree.seat[nodes], self.tree.depth[nodes] + 1
+        allowed = np.where(length < self.shortest[seats], NO_STOP, ANY_TOKEN)
+        return allowed if self._open_ended else np.where(length == self.longest[seats], ONLY_STOP, allowed)
+
     def take_drawn(self) -> Drawn:
         drawn, self.drawn = self.drawn, NONE_DRAWN
         return drawn
@@ -130,6 +145,7 @@ class Fetcher:
         self.queue = self.queue[tree.seat[self.queue] != seat]
         _, self._to_draw = parted(self._to_draw, tree.seat[self._to_draw.node] == seat)
         _, self.drawn = parted(self.drawn, tree.seat[self.drawn.node] == seat)
+        self.judging.cancel(seat)
         for table in (self.races, self._to_race):
             for node in [node for node in table if tree.seat[node] == seat]:
                 del table[node]
@@ -175,6 +191,11 @@ class Fetcher:
         failures: dict[int, str] = {}
         if self.is_guided[tree.seat[nodes]].any():
             questions = questions._replace(masks=self._masks(nodes, logits.shape[1], failures))
+        promises: list[float] = []
+        if len(judged := (self.judging.is_judged(nodes) & is_asked).nonzero()[0]):
+            rules = self.length_rules(nodes[judged])
+            events, promises = self.judging.questions(nodes, judged, rules, logits.shape[1], failures)
+            questions = questions._replace(events=events, last_rows=np.setdiff1d(questions.last_rows, judged))
         if self._to_race and (racing := [row for row, node in enumerate(nodes.tolist()) if node in self._to_race]):
             keys, counts = zip(*map(self._to_race.__getitem__, nodes[racing].tolist()), strict=True)
             questions = questions._replace(races=RaceQuestions(np.array(racing), np.array(keys), max(counts)))
@@ -182,7 +203,7 @@ class Fetcher:
             draws, later_draws = parted(later_draws, np.isin(later_draws.node, nodes))
             questions = questions._replace(draws=_draw_questions(nodes, draws))
         download = self._reader.launch(logits, questions)
-        self.under_way.append(_Batch(nodes, is_asked, questions, download, draws, failures))
+        self.under_way.append(_Batch(nodes, is_asked, questions, download, draws, failures, promises))
         self._to_draw = later_draws  # not before the launch, which may run out of memory
         tree.state[nodes[is_asked]] = UNDER_WAY
         self.queue = self.queue[tree.state[self.queue] == QUEUED]
@@ -190,7 +211,7 @@ class Fetcher:
 
     def land(self) -> dict[int, str]:
         """Wait for the oldest batch, and store what it brought. Returns the seats that have failed, and why."""
-        tree, (nodes, asked, questions, download, draws, failures) = self.tree, self.under_way[0]
+        tree, (nodes, asked, questions, download, draws, failures, promises) = self.tree, self.under_way[0]
         answers = download.wait()
         self.under_way.popleft()
         tree.state[nodes[asked]] = IDLE
@@ -208,6 +229,11 @@ class Fetcher:
             if usable[row] and (wanted := self._to_race.pop(int(nodes[row]), None)):
                 first = answers.race_token[index, : wanted[1]].copy(), answers.race[index, :, : wanted[1]].copy()
                 self.races[int(nodes[row])] = Race(float(answers.race_allowed[index]), *first)
+        if questions.events:
+            self.judging.land(nodes, usable, questions.events.indices, promises, answers)
+            judged = questions.events.indices.rows
+            new = usable[judged] & (tree.stored_children[nodes[judged]] == 0)
+            self._store(nodes[judged], new, answers.witnesses, _rows(answers.children, judged))
         if len(last := questions.last_rows):
             self._store(nodes[last], usable[last], answers.last_tokens, _rows(answers.children, last))
             usable[last] = False

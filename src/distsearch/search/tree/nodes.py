@@ -35,6 +35,8 @@ class Tree:
         self.position = np.zeros(1, object)
         self.is_wary = np.zeros(1, bool)  # of a root: see `Position.is_wary`
         self.cut_off: Floats = np.zeros(1)
+        # For `Judging`: whether a root is an event's, and below it each node's `Prefix`, or 0 until it has one.
+        self.is_judged, self.prefix = np.zeros(1, bool), np.zeros(1, object)
         # If a probability is wanted: that of the outputs that end it, and a bound on that of its unexpanded children.
         self.ending, self.unexplored = np.zeros(1), np.zeros(1)
         self._key, self._scratch = column(), column()
@@ -104,6 +106,7 @@ class Tree:
         self._alive[dead] = False
         for column in (self.slot, self.root, self.stops, self.stored_children, self.state, self.wanted, self.picked):
             column[dead] = 0
+        self.is_judged[dead], self.prefix[dead] = False, 0
         self._index()
 
     def _set(self, nodes: Ints, parents: Ints | int, tokens: Ints, logprobs: Floats | float) -> None:

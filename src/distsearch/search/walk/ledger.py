@@ -37,7 +37,7 @@ class Ledger:
 
     def __init__(self, seats: int, max_length: int) -> None:
         self.walks: dict[int, Walk] = {}
-        self.depths = max_length + 1
+        self.depths = max_length + 2  # an event's walk may hold an output of the full length as a prefix
         # A prefix above the first is to be expanded. One above the second is kept, for a goal that may lead later.
         self.lead_cutoff, self.keep_cutoff = np.zeros((2, seats * self.depths))
         self.score_to_add = np.zeros(seats * self.depths)  # an output of this length matters if it scores higher
@@ -96,6 +96,10 @@ class Ledger:
     def spent(self, seat: int) -> int:
         """The most states of any open goal."""
         return max((states for goal, states in self.states(seat) if goal.is_open), default=0)
+
+    def spend_on_paths(self, seat: int, states: int) -> None:
+        self._states[seat, 0] += states
+        self.expanded[seat] += states
 
     def at_limit(self) -> Bools:
         """By seat, whether an open goal has all the states that it may have."""

@@ -112,7 +112,7 @@ class OpenNodes:
     def drop_unlikeliest(self, seat: int) -> None:
         """A quarter of the entries of a walk that adds up. Their probability stays in its gap."""
         indices = self.still_open(seat)
-        masses = self._masses(indices)
+        masses = self.masses(indices)
         dropped = masses.argsort()[: len(indices) // 4]
         self.remove(indices[dropped])
         self._ledger.dropped_mass[seat] += math.fsum(masses[dropped])
@@ -122,9 +122,9 @@ class OpenNodes:
         if not seats.any():
             return np.zeros(len(seats))
         indices = self.indices(seats)
-        return np.bincount(self.entries.seat[indices], self._masses(indices), len(seats)) + self._ledger.dropped_mass
+        return np.bincount(self.entries.seat[indices], self.masses(indices), len(seats)) + self._ledger.dropped_mass
 
-    def _masses(self, indices: Ints) -> Floats:
+    def masses(self, indices: Ints) -> Floats:
         """What is left of a subtraction is mostly rounding once it is tiny. The next child bounds it on both sides."""
         next_child = np.exp(self.entries.best[indices]) + LEAST_MASS
         return np.clip(self._tree.unexplored[self.entries.node[indices]], next_child, next_child * MAX_VOCABULARY)

@@ -92,7 +92,7 @@ class Probes(Generic[Key]):
         candidates = rows_of(parents, indices)
         probes.total[:] += np.bincount(candidates.probe, candidates.weight, len(self._keys))
         goes_on = (probes.total < MAX_ESTIMATE)[candidates.probe].nonzero()[0]
-        chance = _chances(candidates.probe, np.log(candidates.weight) + GROWTH * logprob, probes.width)[goes_on]
+        chance = chances_of(candidates.probe, np.log(candidates.weight) + GROWTH * logprob, probes.width)[goes_on]
         # Evenly spaced draws along the summed chances keep each candidate with its own, and always as many in all.
         starts = run_starts(probe := candidates.probe[goes_on])
         ends = chance.cumsum()
@@ -121,7 +121,7 @@ class Probes(Generic[Key]):
             self._keys = [key for key, staying in zip(self._keys, stays.tolist(), strict=True) if staying]
 
 
-def _chances(groups: Ints, log_promise: Floats, widths: Ints) -> Floats:
+def chances_of(groups: Ints, log_promise: Floats, widths: Ints) -> Floats:
     """In proportion to promise, but at most 1, and summing to each group's width if it has that many."""
     best = np.full(len(widths), -np.inf)
     np.maximum.at(best, groups, log_promise)

@@ -144,7 +144,8 @@ class Saving:
         dives.next_at[seat] = max(earlier.next_dive, self._ledger.expanded[seat] + len(lifted.parent))
         dives.deepest[seat] = max([lifted.depth[-1] + 1, *(len(found.token_ids) for found in earlier.outputs)])
         nodes = np.zeros(len(lifted.parent), np.int64)
-        nodes[:1] = tree.roots(tree.seat[[stage.root]], tree.token[[stage.root]])
+        is_own = tree.is_judged[stage.root]  # no other search has used an event's root
+        nodes[:1] = stage.root if is_own else tree.roots(tree.seat[[stage.root]], tree.token[[stage.root]])
         for level in lifted.levels():
             tokens = lifted.token[level].astype(np.int64)
             nodes[level] = tree.children(nodes[lifted.parent[level]], tokens, lifted.logprob[level])

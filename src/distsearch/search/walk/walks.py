@@ -6,17 +6,19 @@ from itertools import chain
 import numpy as np
 
 from distsearch.records.kinds import search_kind
+from distsearch.records.results import ANSWERED
 from distsearch.records.saved_walk import Output, ResumableTask, SavedWalk
 from distsearch.search.arrays import Bools, Floats, Ints
 from distsearch.search.decoders.forced import Forced
 from distsearch.search.method import EngineParts, Needs
 from distsearch.search.objectives import OBJECTIVES
-from distsearch.search.objectives.base import EstimateFloor, Standing
+from distsearch.search.objectives.base import EstimateFloor, SendPaths, Standing
 from distsearch.search.stage import Result, Stage
 from distsearch.search.walk.dive import Dives
 from distsearch.search.walk.estimates import Estimates
 from distsearch.search.walk.ledger import Ledger, Walk, lacking
 from distsearch.search.walk.open_nodes import Entries, OpenNodes
+from distsearch.search.walk.paths import Paths
 from distsearch.search.walk.saving import Saving
 
 MIN_WIDTH, USUAL_WIDTH = 4, 8  # rows under way
@@ -39,13 +41,15 @@ class Walks:
         self._dives = Dives(self._ledger, parts.seats, self._max_open)
         self._estimates = Estimates(self._ledger, parts.fetcher)
         self._forced = Forced[int](parts.fetcher)  # by seat
+        self._paths = Paths(parts.fetcher, self._open)
         self._woken: set[int] = set()  # seats that have something to do, though no row has come for them
         self.saving = Saving(parts, self._ledger, self._open, self._dives, self._estimates)
 
     def needs(self, kind: str, sizes: Sequence[int]) -> Needs:
         """One more child than is used, to bound the others."""
         objective = OBJECTIVES[kind]
-        return Needs(USUAL_WIDTH, self._fetcher.window + 1, objective.stops(kind, sizes), objective.adds_up)
+        sums = objective.adds_up and not objective.is_judged  # an event's rows bring their own
+        return Needs(USUAL_WIDTH, self._fetcher.window + 1, objective.stops(kind, sizes), sums)
 
     def start(self, stages: Sequence[Stage]) -> None:
         beginning = []
@@ -55,16 +59,20 @@ class Walks:
                 sizes = [size for size in sizes if shortest <= size <= longest]
                 reason = f"this line's outputs have {shortest} to {longest} tokens"
                 self.results += (Result(stage.seat, n, "skipped", reason=reason) for n in stage.sizes if n not in sizes)
+            if stage.judge and OBJECTIVES[stage.kind].is_judged:
+                stage = stage._replace(root=self._fetcher.judging.root_like(stage.root, stage.judge))  # noqa: PLW2901
             saved = stage.task.saved if isinstance(stage.task, ResumableTask) else ()
             beginning += [(stage, sizes, [each for each in saved if each.search == stage.kind])] * bool(sizes)
         self._begin(beginning)
 
     def held(self) -> Ints:
-        return np.concatenate([self._open.held(), self._forced.held(), self._estimates.probes.held()])
+        others = self._forced.held(), self._estimates.probes.held(), *self._paths.held()
+        return np.concatenate([self._open.held(), *others])
 
     def drop(self, seat: int) -> None:
         self._end(np.arange(self._seats) == seat)
         self._forced.drop(seat)
+        self._paths.drop(seat)
 
     def advance(self) -> bool:
         ledger = self._ledger
@@ -75,9 +83,14 @@ class Walks:
             ledger.walks[seat].objective.offer([Output(logprob, token_ids, logprob)] * (logprob > -np.inf))
             ledger.waits[seat] -= 1
             self._woken.add(seat)
+        for seat, taken in (stepped := self._paths.advance()) or ():
+            ledger.walks[seat].objective.add_paths(taken)
+            ledger.spend_on_paths(seat, taken.states)
+            ledger.waits[seat] -= 1
+            self._woken.add(seat)
         come = self._open.take_come()
         if not len(come.node) and not self._woken:
-            return probed or scored is not None
+            return probed or scored is not None or stepped is not None
         served = np.zeros(self._seats, bool)
         served[come.seat] = served[list(self._woken)] = True
         self._woken.clear()
@@ -149,6 +162,9 @@ class Walks:
                 ledger.refresh(seat)
                 self._dives.refresh(seat)
         self._open.add(come)
+        if (is_new := summed & self._fetcher.judging.is_judged(come.node)).any():  # these are no states
+            parents, children = self._fetcher.judging.usual_children(come.node[is_new])
+            self._open.ask(come.seat[is_new][parents], children)
 
     def _add_masses(self, come: Entries, may_end: Bools, rows: Ints, logprobs: Floats) -> None:
         """`rows` and `logprobs` are of the stored stops. Where none of those is impossible, there may be more."""
@@ -189,13 +205,17 @@ class Walks:
         ledger, stage = self._ledger, walk.objective.stage
         best_seen = ledger.best_seen[ledger.cells_of(stage.seat)]
         for goal, states in (pair for pair in ledger.states(stage.seat) if pair[0].is_open):
-            standing = Standing(states, float(unexpanded[: goal.longest].max()), float(best_seen[goal.longest]), gap)
+            bests = float(unexpanded[: goal.longest].max()), float(best_seen[goal.longest])
+            standing = Standing(states, *bests, gap, float(ledger.dropped_mass[stage.seat]))
             if isinstance(verdict := walk.objective.review(goal, standing), EstimateFloor):
                 self._estimates.ask(stage.seat, goal, verdict.cutoff)
+            elif isinstance(verdict, SendPaths):
+                ledger.waits[stage.seat] += 1
+                self._paths.start(stage.seat, verdict)
             elif verdict:
                 # A saved walk may have had a larger budget than today's.
                 verdict.states, verdict.budget = states, max(states, stage.task.searches.budget)
-                goal.is_open, goal.is_proven = False, verdict.status == "proven"
+                goal.is_open, goal.is_proven = False, verdict.status in ANSWERED
                 walk.owed.remove(goal.size)
                 self.results.append(verdict)
 
