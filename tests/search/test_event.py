@@ -136,7 +136,7 @@ def test_a_passage_has_at_least_the_chance_of_its_usual_tokens(event):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda text, finished: 1 / 0 if "b" in text else None, "raised ZeroDivisionError: division by zero"),
+        (lambda text, finished: 1 / 0 if "b" in text else False if finished else None, "raised ZeroDivisionError: division by zero"),
         (lambda text, finished: None, "gave None, but must give True or False for a finished text"),
         (lambda text, finished: text, "but must give True"),
     ],

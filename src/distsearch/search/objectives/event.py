@@ -6,8 +6,10 @@ it are a lower bound, and with the open ones an upper bound. Paths estimate how 
 
 import heapq
 import math
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from distsearch.records.chances import LISTED_WITNESSES, are_close, event_status
 from distsearch.records.saved_walk import Findings, Output, SavedWalk, Tokens
@@ -21,6 +23,7 @@ from distsearch.search.stage import Result, Stage
 FIRST_STRETCH, GROWTH = 2000, 4
 WALK_SHARE, SHARE_WHILE_CLOSING, SHARE_FOR_THRESHOLD = 0.03, 0.4, 0.85
 CLOSING = 0.75  # the bounds are closing if twice the states leave less than this share of the gap
+ROUNDING = 1 + 1e-5  # of a sum over the vocabulary
 LEAST_STEP, LARGEST_STEP = 0.5, 8.0  # by which the walk's cutoff falls
 LEAST_PATHS, MOST_PATHS, MOST_ROUND_STATES = 64, 4096, 8192
 # It gives up after so many states or this share of its budget, if that is more: on a passage, where more hardly adds
@@ -87,8 +90,12 @@ class Event(Objective[Goal]):
     def review(self, goal: Goal, standing: Standing) -> Result | SendPaths | None:
         decoding, witnesses = self.stage.decoding, self.outputs()
         self._gaps[standing.states - sum(each.states for each in self._rounds)] = standing.gap
-        # A witness that a path has found is proven too, though the walk has yet to come to it.
-        low = min(max(self._mass, math.fsum(math.exp(each.logprob) for each in witnesses)), 1.0)
+        # A witness that a path has found is proven too, though the walk has yet to come to it. But lifting a low
+        # estimate to their sum would bias it, so the list ends before that.
+        sums = list(accumulate(math.exp(each.logprob) for each in witnesses))
+        most = pooled(self._rounds, self._mass, 1.0)[0] if self._rounds else math.inf
+        witnesses = witnesses[: max(1, bisect_right(sums, max(most, self._mass * ROUNDING)))]
+        low = min(max([self._mass, *sums[: len(witnesses)]]), 1.0)
         high = min(max(self._mass + standing.gap, low), 1.0)
         estimate, error = pooled(self._rounds, low, high) if self._rounds else (None, None)
         if estimate is None and are_close(low, high, decoding.precision):

@@ -166,7 +166,8 @@ class Saving:
         if must_share and (shares == 1 or ledger.expanded[seat] < MIN_STATES_PER_PIECE or ledger.waits[seat]):
             return None
         whole, indices = self._save(seat), self._open.still_open(seat)
-        cutoffs = ledger.lead_cutoff[ledger.cells_of(seat)][whole.tree.depth[whole.tree.node] + 1]
+        by_cell = ledger.keep_cutoff if walk.objective.adds_up else ledger.lead_cutoff  # a sum needs every prefix
+        cutoffs = by_cell[ledger.cells_of(seat)][whole.tree.depth[whole.tree.node] + 1]
         piece_of = divide(whole.tree, cutoffs, shares)
         piece_of[len(indices) :] = 0  # their rows are under way
         if must_share and not piece_of.any():
