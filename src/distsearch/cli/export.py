@@ -7,7 +7,7 @@ import typer
 from distsearch.cli.flags import option
 from distsearch.cli.output import print_lines
 from distsearch.records import UserError
-from distsearch.records.kinds import BEAM, DRAWS, EXACT, MBR, PROBABILITY
+from distsearch.records.kinds import BEAM, DRAWS, EVENT, EXACT, MBR, PROBABILITY
 
 
 def command(
@@ -19,13 +19,15 @@ def command(
     draws: Annotated[int | None, option("N", "Only the lists of this many draws.")] = None,
     mbr: Annotated[int | None, option("N", "Only the MBR lists of this many draws.")] = None,
     probability: Annotated[bool, option(None, "Only the probability records.", "--probability")] = False,
+    event: Annotated[bool, option(None, "Only the event records.", "--event")] = False,
     to: Annotated[str | None, option("DIR", "The folder for aligned, or for csv in place of standard output.")] = None,
 ) -> None:
     """Print a run's records, finished or not."""
     from distsearch.runs.export import export, export_to_folder
     from distsearch.runs.reader import Run
 
-    sizes = {BEAM: beam, EXACT: exact, DRAWS: draws, MBR: mbr, PROBABILITY: 1 if probability else None}
+    sizes = {BEAM: beam, EXACT: exact, DRAWS: draws, MBR: mbr}
+    sizes |= {PROBABILITY: 1 if probability else None, EVENT: 1 if event else None}
     chosen = [(search, size) for search, size in sizes.items() if size is not None]
     if len(chosen) > 1:
         raise UserError(f"give --{chosen[0][0]} or --{chosen[1][0]}, not both")

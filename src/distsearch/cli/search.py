@@ -29,7 +29,7 @@ def command(
     source: Annotated[str | None, declared_flag("source")] = None,
     reference: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="For --reference-logprobs, or for {reference} in a prompt or pattern."),
+        typer.Option(metavar="FILE", help="For --reference-logprobs, --event-near, or {reference} as a field."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print records as JSON Lines, as `export` does.")] = False,
     *,
@@ -98,7 +98,7 @@ def _tasks(
         raise UserError("give either one sentence, in quotes, or --source FILE with any --reference FILE")
     sources, references = corpus.sources, corpus.references if options.reference_logprobs else []
     if (names_references := fields.REFERENCE in decoding.field_names) and not corpus.references:
-        raise UserError("the prompt or pattern holds {reference}; give --source FILE with --reference FILE")
+        raise UserError(f"{decoding.use_of_references}; give --source FILE with --reference FILE")
     unused = reference_files and not references and not names_references
     if options.reference_logprobs != bool(references) or unused:
         raise UserError("--reference and --reference-logprobs go together here: give both or neither")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from distsearch.distributed.messages import News, Order, Returned
 from distsearch.engines.backend import SearchEngine
 from distsearch.records import Record
+from distsearch.records.results import ANSWERED
 from distsearch.records.saved_walk import Cut, Outlook, Output, SavedWalk
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.parts import write_part
@@ -148,7 +149,7 @@ class Assignment:
         self._outbox.news.stored.append(record)
         held, search = self._held[record.line], record.search
         held.wanted.remove((search, record.size))
-        if record.status == "proven" and search in held.proven:
+        if record.status in ANSWERED and search in held.proven:
             self._outbox.proven[held.questions[search]] = held.proven[search] = held.proven[search] | {record.size}
             self._outbox.walks.setdefault(held.questions[search], [])
         if not held.wanted:

@@ -199,6 +199,14 @@ class Decoding:
         """The names in braces in its prompt, pattern and event. Those that a line has a value for are fields."""
         return names_in(self.prompt, self.pattern or self.event) | (set() if self.event_near is None else {REFERENCE})
 
+    @property
+    def use_of_references(self) -> str:
+        """For a message, if they are one of its fields."""
+        if self.event_near is not None:
+            return "event_near compares draws with references"
+        holder = "prompt" if REFERENCE in names_in(self.prompt, None) else "pattern" if self.pattern else "event"
+        return f"the {holder} holds {{reference}}"
+
     def changed(self) -> dict[str, Any]:
         """The options that do not have their default."""
         usual = vars(Decoding()) | {"max_length": self.max_length and DEFAULT_MAX_LENGTH}

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 import pyarrow.compute as pc
 
+from distsearch.records.results import ANSWERED
 from distsearch.records.saved_walk import Outlook
 from distsearch.runs.plan import SetupPlan, make_task
 from distsearch.runs.reader import Run
@@ -52,5 +53,5 @@ def remove_proven_walks(run: Run, plan: SetupPlan) -> None:
         sizes[row["line"], row["search"], row["status"]].add(row["size"])
     for question in files:
         line, search, _ = question
-        if (proven := sizes[line, search, "proven"]) and not sizes[line, search, "budget"]:
+        if (proven := {size for status in ANSWERED for size in sizes[line, search, status]}) and not sizes[line, search, "budget"]:
             delete_walks(run.storage, write_walks(run.storage, question, (), proven))

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from distsearch.corpus.names import local_folder
 from distsearch.records import Record, UserError
-from distsearch.records.kinds import PROBABILITY, searches_where
+from distsearch.records.kinds import search_kind, searches_where
 from distsearch.runs.aligned import one_line, write_aligned, write_whole
 from distsearch.runs.manifest import format_ranges
 from distsearch.runs.parts import HYPOTHESIS, SCALARS, to_row
@@ -86,7 +86,7 @@ def _chosen_setups(run: Run, form: str, setup: str | None, search: str | None, s
 
 
 def _flag(search: str, size: int | None) -> str:
-    return f"--{search}" if search == PROBABILITY else f"--{search} {size}"
+    return f"--{search}" if search_kind(search).bounds_mass else f"--{search} {size}"
 
 
 def _flags(lists: list[tuple[str, int]]) -> str:

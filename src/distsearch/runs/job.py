@@ -112,6 +112,9 @@ def _levels(keys: Mapping[str, Any], origin: str) -> dict[str, list[dict[str, An
 def _located(written: Written, value: Any, folder: Path) -> Any:
     if written is Written.NAMED_FILES:
         return {name: _located(Written.FILE, file, folder) for name, file in value.items()}
+    if written is Written.FUNCTION and ":" in value:
+        file, _, name = value.rpartition(":")
+        return f"{_located(Written.FILE, file, folder)}:{name}"
     if written in (Written.FILE_LINES, Written.FILE_JSON) and isinstance(value, str):
         written = Written.FILE  # any other value is the content itself
     if written not in (Written.FILE, Written.MODEL, Written.OUTPUT):

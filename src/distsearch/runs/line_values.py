@@ -17,8 +17,7 @@ def read_setup(setup: Setup, opener: Opener) -> tuple[Corpus, list[str]]:
 
 def require_references(setup: str, decoding: Decoding, corpus: Corpus) -> None:
     if REFERENCE in decoding.field_names and not corpus.references:
-        holder = "pattern" if REFERENCE in names_in("", decoding.pattern) else "prompt"
-        raise UserError(f"the {holder} of setup {setup} holds {{reference}}, but it has no references; add them")
+        raise UserError(f"setup {setup} has no references, but {decoding.use_of_references}; add them")
 
 
 def line_values(decoding: Decoding, corpus: Corpus, line: int) -> dict[str, Any]:

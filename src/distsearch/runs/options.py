@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from distsearch.corpus import LineFiles, Scoring, Selection
 from distsearch.records import Decoding, Searches, Tuning, UserError
-from distsearch.records.options import declared
-from distsearch.records.settings import ONE_CONSTRAINT
-from distsearch.runs.held_lines import held_lines
+from distsearch.records.options import Written, declared
+from distsearch.records.settings import EVENT_OR_CONSTRAINT, ONE_CONSTRAINT
+from distsearch.runs.held_lines import held_function, held_lines
 from distsearch.runs.settings import Job, Setup
 
 DEFAULT_BEAMS = (1, 4)
@@ -49,7 +49,8 @@ class GivenOptions:
 
     def searches(self) -> Searches:
         """Those given, or else the default ones."""
-        searches, decoding = self.build(Searches), self.build(Decoding)
+        decoding = self.build(Decoding)
+        searches = self.build(Searches).with_event_of(decoding)
         if self.reference_logprobs:
             # References are compared with the empty output, which is the best output of length 1.
             may_be_empty = decoding.min_length == 1 and not decoding.min_length_ratio
@@ -62,11 +63,13 @@ class GivenOptions:
         files = LineFiles(field=self.given.get("field", {}), terms=self.given.get("terms"), choices=choices)
         if decoding.constrained + bool(files.choices) + bool(files.terms) > 1:
             raise UserError(ONE_CONSTRAINT)
+        if decoding.has_event and (files.choices or files.terms):
+            raise UserError(EVENT_OR_CONSTRAINT)
         return files
 
     def build(self, settings: type[Settings]) -> Settings:
         built = settings(**self.values_for(settings))
-        if isinstance(built, Decoding) and built.constrained:
+        if isinstance(built, Decoding) and (built.constrained or built.event):
             from distsearch.constraints.constraint import check_constraint
 
             check_constraint(built)
@@ -78,4 +81,6 @@ class GivenOptions:
         for name, option in declared(settings).items():
             if option.holds_lines and values.get(name) is not None:
                 values[name] = held_lines(name, option, values[name])
+            elif option.written is Written.FUNCTION and values.get(name) is not None:
+                values[name] = held_function(values[name])
         return values

@@ -3,18 +3,18 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable
-from itertools import zip_longest
+from itertools import count, zip_longest
 
 from distsearch.constraints.guides import Guides
 from distsearch.records import Decoding, Hypothesis, Record, Status, Task, Trace, Unsearchable
 from distsearch.records.errors import ConstraintFailure
 from distsearch.records.kinds import BEAM, EVENT, REFERENCE, search_kind
 from distsearch.records.saved_walk import Output, ResumableTask
-from distsearch.search.arrays import NO_INTS
 from distsearch.search.judges.choice import Judges
 from distsearch.search.lengths import Lengths
 from distsearch.search.protocol import Codec
 from distsearch.search.stage import TRACE_DECIMALS, Paths, Result, Stage
+from distsearch.search.tree.prompts import Stretch
 
 Name = tuple[str, int]
 SEED_BEAM, MAX_SEED_BEAM = 10, 100
@@ -44,7 +44,7 @@ class RunningTask:
         self.context = codec.encode_source(task.source)
         self.guide = guides.of_line(task, codec.spelling)
         self.seat = self.root = -1
-        self.context_slots = NO_INTS
+        self.stretch: Stretch  # the last of its context, once it has a seat
         sizes: dict[str, list[int]] = {}
         for kind, size in task.wanted:
             sizes.setdefault(kind, []).append(size)
@@ -66,14 +66,18 @@ class RunningTask:
     def _seed_beam(self) -> int:
         """The size of a beam that only finds outputs for the exact lists to start from, or 0 if they need none.
 
-        A dive follows the likeliest prefixes. Under some constraints, those may never come to a match.
+        A dive follows the likeliest prefixes. Under some constraints, those may never come to a match. So this beam
+        keeps places by distance to one, even under a schema, where the beams that a user asks for do not.
         """
         task, guide = self.task, self.guide
         if not (guide and guide.constraint.can_stray and (task.searches.exact or task.searches.lengths)):
             return 0
         size = min(max([SEED_BEAM, *task.searches.exact]), MAX_SEED_BEAM)
-        goes_on = isinstance(task, ResumableTask) and task.saved
-        return 0 if goes_on or max(task.searches.beams, default=0) >= size else size
+        if isinstance(task, ResumableTask) and task.saved:
+            return 0
+        if guide.constraint.can_wait and max(task.searches.beams, default=0) >= size:
+            return 0
+        return next(each for each in count(size) if each not in task.searches.beams)
 
     def next_stage(self) -> Stage:
         self.kind, sizes = self.stages.popleft()
@@ -118,8 +122,8 @@ class RunningTask:
             estimate=result.estimate,
             estimate_error=result.estimate_error,
             hypotheses=tuple(
-                Hypothesis(text.strip() if kind.bounds_mass else text, ids, logprob, score, count)
-                for text, (score, ids, logprob), count in zip_longest(texts, result.outputs, result.counts or ())
+                Hypothesis(text.strip() if kind.bounds_mass else text, ids, logprob, score, drawn)
+                for text, (score, ids, logprob), drawn in zip_longest(texts, result.outputs, result.counts or ())
             ),
             trace=self._trace(result) if is_list else None,
         )

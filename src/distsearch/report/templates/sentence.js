@@ -73,6 +73,7 @@ function detail(s, beside, choose) {
   const inBeams = (content) => (s.beams.length ? [content] : []);
   return [
     s.reasons.map((reason) => element("p", "caution", reason)),
+    table("The line's own", [["Name", "search"], TEXT], (s.own ?? []).map(([name, text]) => [name, shown(text)])),
     table("References", [number("#"), TEXT, number("Score")],
       s.references.map((text, place) => [place + 1, shown(text), s.scores[place + 1]?.toFixed(4)])),
     sideBySide(s, beside, choose),

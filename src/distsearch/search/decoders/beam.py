@@ -70,7 +70,7 @@ class Beams:
         self._grow(len(new) - len(self._free))
         root_of = {stage.seat: self._root(stage) for stage in stages}
         beams, roots = np.array([self._free.pop() for _ in new]), np.array([root_of[stage.seat] for stage, _ in new])
-        self._is_banked[beams] = [bool(stage.guide and stage.guide.constraint.can_wait) for stage, _ in new]
+        self._is_banked[beams] = [_keeps_banks(stage, size) for stage, size in new]
         self._rules[beams] = [(size, stage.lengths.shortest, stage.lengths.longest, stage.seat) for stage, size in new]
         self._penalty[beams] = [stage.lengths.penalty for stage, _ in new]
         self._states[beams], self._cutoff[beams], self._cut_off[beams] = 0, -np.inf, -np.inf
@@ -228,3 +228,8 @@ class Beams:
             self._rules, self._states = lengthened(self._rules, count), lengthened(self._states, count)
             self._penalty, self._cutoff = lengthened(self._penalty, count), lengthened(self._cutoff, count)
             self._thresholds, self._cut_off = lengthened(self._thresholds, count), lengthened(self._cut_off, count)
+
+
+def _keeps_banks(stage: Stage, size: int) -> bool:
+    """Where a match can be put off, and in a beam that no one asked for, which seeds an exact search."""
+    return stage.guide is not None and (stage.guide.constraint.can_wait or size not in stage.task.searches.beams)
