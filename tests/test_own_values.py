@@ -87,7 +87,7 @@ def test_the_command_python_and_plan_agree_on_terms(model):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--field=hint=rows.jsonl#hint", "neither the prompt nor the pattern holds {hint}"),
+        ("--field=hint=rows.jsonl#hint", "no prompt, pattern or event holds {hint}"),
         ("--field=source=rows.jsonl#hint", "built in"),
         ("--field=rows.jsonl", "must be NAME=FILE"),
         ("--terms=short", "has 5 lines but short has 2"),

@@ -68,7 +68,7 @@ def larger_budgets(sentences: Iterable[SentenceOutcomes]) -> list[LargerBudget]:
     unproven = defaultdict(list)
     for sentence in sentences:
         for key, outcome in sentence.outcomes.items():
-            # A probability's estimate is only a lower bound.
+            # A probability's estimate is only a lower bound, and an event's is of no proof.
             if outcome.status == "budget" and not search_kind(key[0]).bounds_mass and (need := states_needed(outcome)):
                 unproven[key].append((need, outcome))
     rows = []

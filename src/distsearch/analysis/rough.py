@@ -1,7 +1,7 @@
 """Writing estimates and bounds so that they do not look like measurements."""
 
 from collections.abc import Callable
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 
 def rough(value: float) -> str:
@@ -28,3 +28,9 @@ def outer_range(low: float, high: float) -> str:
     """Rounded outward, so that what is printed still holds the truth."""
     ends = Context(4, ROUND_FLOOR).create_decimal(repr(low)), Context(4, ROUND_CEILING).create_decimal(repr(high))
     return " to ".join(f"{float(end):.4g}" for end in ends)
+
+
+def with_error(value: float, error: float) -> str:
+    """With no more digits than the error allows, as in 0.193 ± 0.011 and 2.5e-05 ± 1.2e-06."""
+    digits = 2 + max(0, Decimal(value).adjusted() - Decimal(error).adjusted())
+    return f"{value:.{min(digits, 4)}g} ± {error:.2g}"

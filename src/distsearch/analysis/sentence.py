@@ -41,6 +41,8 @@ class SearchOutcome(NamedTuple):
     best: Best | None
     floor_estimate: int | None = None
     mass_bound: float | None = None
+    estimate: float | None = None
+    estimate_error: float | None = None
 
     @classmethod
     def of(cls, record: Record) -> Self:
@@ -49,9 +51,8 @@ class SearchOutcome(NamedTuple):
             first = record.hypotheses[0]
             best = Best(first.score, hash(tuple(first.token_ids)), len(first.token_ids), first.logprob, is_empty(first))
         counts = record.budget or 0, record.states or 0, record.floor, record.proven or 0
-        return cls(
-            record.status, *counts, bool(record.capped), record.mass, best, record.floor_estimate, record.mass_bound
-        )
+        later = record.floor_estimate, record.mass_bound, record.estimate, record.estimate_error
+        return cls(record.status, *counts, bool(record.capped), record.mass, best, *later)
 
     @property
     def counted(self) -> bool:

@@ -63,6 +63,7 @@ class ListSummary:
     capped: int
     empty: int  # sentences whose best output is the empty one
     mean_mass_bound: float | None = None  # of probabilities: their true mean lies from `mean_mass` to this
+    mean_estimate: float | None = None  # of events, if each has one
 
     @property
     def proven(self) -> int:

@@ -85,7 +85,7 @@ def _contribution(sentence: SentenceOutcomes) -> Iterator[tuple[_Key, int]]:
         if outcome.floor is not None:
             yield ("floor", key), outcome.floor
             yield ("proven states", key), outcome.states
-        for name, mass in (("mass", outcome.mass), ("mass bound", outcome.mass_bound)):
+        for name, mass in (("mass", outcome.mass), ("mass bound", outcome.mass_bound), ("estimate", outcome.estimate)):
             if mass is not None:
                 numerator, denominator = mass.as_integer_ratio()
                 yield (f"with {name}", key), 1
@@ -126,4 +126,5 @@ def _list_summary(key: tuple[str, int], totals: Counter[_Key]) -> ListSummary:
         capped=totals["capped", key],
         empty=totals["empty", key],
         mean_mass_bound=mean("mass bound"),
+        mean_estimate=mean("estimate") if totals["with estimate", key] == totals["sentences", key] else None,
     )

@@ -8,11 +8,23 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 from distsearch.audit.bounds import a_walk_finds_the_same_bounds, bounds_agree, choices_are_listed, texts_are_true
+from distsearch.audit.events import EVENT_CHECKS
 from distsearch.audit.line import EXACTLY, Line
 from distsearch.audit.plain import Ids
 from distsearch.audit.samples import counts_add_up, scores_are_mean_chrf
 from distsearch.records import Hypothesis, Record
-from distsearch.records.kinds import ATTENTION, BEAM, DRAWS, EXACT, LENGTH, MBR, PROBABILITY, REFERENCE, search_kind
+from distsearch.records.kinds import (
+    ATTENTION,
+    BEAM,
+    DRAWS,
+    EVENT,
+    EXACT,
+    LENGTH,
+    MBR,
+    PROBABILITY,
+    REFERENCE,
+    search_kind,
+)
 
 
 def outputs_are_allowed(line: Line, record: Record) -> Iterator[str]:
@@ -155,6 +167,7 @@ CHECKS: dict[str, tuple[Check, ...]] = {
     REFERENCE: (reference_is_the_test_sets, *_SCORES),
     ATTENTION: (outputs_are_allowed, *_SCORES),
     PROBABILITY: (outputs_are_allowed, texts_are_true, bounds_agree, a_walk_finds_the_same_bounds, choices_are_listed),
+    EVENT: EVENT_CHECKS,
     DRAWS: (*_LIST, counts_add_up, trace_is_true),
     MBR: (outputs_are_allowed, logprobs_and_texts_are_true, list_is_in_order, counts_add_up, scores_are_mean_chrf),
 }

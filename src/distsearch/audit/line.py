@@ -9,7 +9,8 @@ from distsearch.audit.prospects import Prospects
 from distsearch.audit.rounding import tolerance
 from distsearch.audit.space import SearchSpace
 from distsearch.audit.walk import Visit, walk
-from distsearch.records import Decoding, Record
+from distsearch.records import Decoding, Record, Task
+from distsearch.records.event_function import EventFunction
 from distsearch.records.kinds import search_kind
 
 EXACTLY = 1e-9  # the relative tolerance for figures that follow from the stored ones
@@ -32,6 +33,8 @@ class Line:
     max_states: int
     prospects: Prospects | None = None  # under a constraint
     references_stop: bool = True  # a scored reference ends with a stop token
+    task: Task | None = None
+    function: EventFunction | None = None  # the setup's, if the user has named its file
     _rescored: dict[Ids, tuple[float, float]] = field(default_factory=dict)
     _walked: dict[tuple[SearchSpace, bool], tuple[float, list[Visit]]] = field(default_factory=dict)
 

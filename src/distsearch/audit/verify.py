@@ -26,6 +26,7 @@ from distsearch.models.weights.loading import load_tokenizer, load_weights, quie
 from distsearch.models.weights.stamps import Stamps
 from distsearch.records import Record, Searches, Task, Tuning, Unsearchable, UserError
 from distsearch.records.errors import ConstraintFailure
+from distsearch.records.event_function import EventFunction
 from distsearch.records.kinds import MBR
 from distsearch.runs.checkpoints import fetch_model, joint_identity
 from distsearch.runs.conventions import CONVENTIONS
@@ -73,9 +74,12 @@ def verify(
     seed: int = 0,
     models: Sequence[str] = (),
     device: str = "auto",
+    function: EventFunction | None = None,
     on_progress: Callable[[Verdict], None] = lambda verdict: None,
 ) -> Verdict:
     """`sample` counts the lines of each setup, or is None to go by their cost. `models` are where they are now."""
+    if function and all(run.setup(name).decoding.event_function != function for name in setups):
+        raise UserError(f"no setup was searched with {function}; give the file as it was then, and the same name")
     samples = {name: _sample(run, name, sample, seed, max_states) for name in setups if run.setup(name).model}
     folders = {name: _model_folders(run, name, models) for name, lines in samples.items() if lines}
     if not folders:
@@ -87,7 +91,7 @@ def verify(
             log.warning("setup %s: %s", name, warning)
         with quietly(), torch.inference_mode(), precision("float32"):
             with stamps.unchanged():
-                checker = _SetupChecker(run, name, members, device, max_states)
+                checker = _SetupChecker(run, name, members, device, max_states, function)
             for line in samples[name]:
                 checker.check(list(run.records(name, lines=[line])), verdict)
                 verdict.lines_done += 1
@@ -145,14 +149,23 @@ def _model_folders(run: Run, name: str, moved_to: Sequence[str]) -> tuple[list[P
 
 
 class _SetupChecker:
-    def __init__(self, run: Run, name: str, folders: Sequence[Path], device: str, max_states: int) -> None:
+    def __init__(
+        self,
+        run: Run,
+        name: str,
+        folders: Sequence[Path],
+        device: str,
+        max_states: int,
+        function: EventFunction | None,
+    ) -> None:
         self._decoding, clips = run.setup(name).decoding, run.setup(name).clips()
         self._corpus: Corpus = run.test_set(name)
         self._max_states = max_states
+        self._function = function if function == self._decoding.event_function else None
         self._references_stop = not self._decoding.open_ended or run.setup(name).conventions < CONVENTIONS
         self._models, self._rough_models = zip(*(_load(f, self._decoding.dtype, device) for f in folders), strict=True)
         # The codecs know nothing of the constraint, so that no table of tokens' bytes plays a part.
-        free = replace(self._decoding, pattern=None, choices=None, json_schema=None)
+        free = replace(self._decoding, pattern=None, choices=None, json_schema=None, event=None)
         self._codecs = [
             codec_for(load_tokenizer(folder), model.config, model.generation_config, free, clips.read)
             for folder, model in zip(folders, self._models, strict=True)
@@ -195,7 +208,7 @@ class _SetupChecker:
             members = list(map(PlainModel, self._rough_models, codecs, contexts))
             rough = plain_mixture(members, codec, context)
         rest = records, self._max_states, prospects_of(constraint) if constraint else None, self._references_stop
-        return Line(model, rough, self._decoding, self._corpus.references_of(place + 1), *rest)
+        return Line(model, rough, self._decoding, self._corpus.references_of(place + 1), *rest, task, self._function)
 
     def _faults(self, line: Line, record: Record) -> Iterator[str]:
         if record.source != self._corpus.sources[record.line - 1]:

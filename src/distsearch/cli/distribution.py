@@ -1,14 +1,15 @@
-"""One sentence's draws, MBR list and probability, for the terminal."""
+"""One sentence's draws, MBR list, probability and event, for the terminal."""
 
 import math
 from collections.abc import Iterator, Sequence
 
 from rich.table import Table
 
+from distsearch.analysis.events import estimate_text, numbers_of
 from distsearch.analysis.rough import outer_range, rough
 from distsearch.cli.hypothesis_table import output_table, shown_output
 from distsearch.records import Record
-from distsearch.records.kinds import MBR, PROBABILITY, searches_where
+from distsearch.records.kinds import EVENT, MBR, PROBABILITY, searches_where
 
 KINDS = searches_where(lambda kind: kind.sampled or kind.bounds_mass)
 ROWS = 10
@@ -22,6 +23,9 @@ def distribution_tables(records: Sequence[Record]) -> Iterator[Table]:
         columns: dict[str, Sequence[object]] = {}
         if record.search == PROBABILITY:
             columns["rank"] = [f"{rank}{'?' * (rank > (record.proven or 0))}" for rank in range(1, len(best) + 1)]
+            columns["probability"] = [f"{math.exp(output.logprob):#.4g}" for output in best]
+        elif record.search == EVENT:
+            columns["witness"] = range(1, len(best) + 1)
             columns["probability"] = [f"{math.exp(output.logprob):#.4g}" for output in best]
         else:
             columns[f"{record.search} {record.size}"] = range(1, len(best) + 1)
@@ -37,6 +41,8 @@ def distribution_tables(records: Sequence[Record]) -> Iterator[Table]:
 
 def distribution_note(record: Record) -> str:
     more = f"; --json lists all {len(record.hypotheses):,}" if len(record.hypotheses) > ROWS else ""
+    if record.search == EVENT:
+        return _event_note(record)
     if record.search == PROBABILITY:
         assert record.mass is not None and record.mass_bound is not None
         state = "proven" if record.status == "proven" else "out of budget"
@@ -50,3 +56,17 @@ def distribution_note(record: Record) -> str:
         facts.insert(0, f"out of budget after {sum(each.count or 0 for each in record.hypotheses):,} draws")
     facts += ["some cut short by the maximum length"] if record.capped else []
     return f"{record.search} {record.size}: {', '.join(facts)}{more}"
+
+
+def _event_note(record: Record) -> str:
+    assert record.mass is not None and record.mass_bound is not None
+    chance = outer_range(record.mass, record.mass_bound)
+    if estimate := estimate_text(numbers_of(record)):
+        chance = f"{estimate}, surely {chance}"
+    facts = [chance, "out of budget" if record.status == "budget" else record.status, f"{record.states:,} states"]
+    if record.status == "budget":
+        facts += ["no path met the event"] * (not estimate and record.estimate is not None)
+        facts += [f"the precision needs about {rough(record.floor_estimate)}"] if record.floor_estimate else []
+        facts += ["--precision 0 spends the whole budget"] * (2 * (record.states or 0) < (record.budget or 0))
+    facts += ["the maximum length leaves no room for the text that it names"] * bool(record.capped)
+    return f"event: {', '.join(facts)}"

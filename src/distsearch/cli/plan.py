@@ -9,6 +9,7 @@ import typer
 from distsearch.cli.flags import with_flags
 from distsearch.cli.run import JobFile, job_of
 from distsearch.records import UserError
+from distsearch.records.kinds import EXACT
 from distsearch.runs.options import OPTIONS, GivenOptions
 from distsearch.runs.settings import Setup
 
@@ -50,7 +51,7 @@ def _print(setup: Setup, forecast: "SetupForecast") -> None:
     console.print(f"\nSetup {setup.name}: estimates for {forecast.lines:,} line(s)", style="bold")
     for row in forecast.budgets:
         table.add_row(
-            f"exact {row.size}",
+            f"{row.search} {row.size}",
             f"{row.budget:,}",
             with_range("{:.0%}".format, row.proven, row.proven_low, row.proven_high),
             with_range(rough, row.states, row.states_low, row.states_high),
@@ -58,9 +59,16 @@ def _print(setup: Setup, forecast: "SetupForecast") -> None:
         )
     console.print(table)
     for size in setup.searches.exact:
-        ranked = sorted((each for each in forecast.sentences if each.size == size), key=lambda s: -s.floor_estimate)
+        ranked = sorted(
+            (each for each in forecast.sentences if (each.search, each.size) == (EXACT, size)),
+            key=lambda s: -s.floor_estimate,
+        )
         hardest = ", ".join(f"{each.line} ({rough(each.floor_estimate)})" for each in ranked[:_HARDEST])
         console.print(f"Hardest lines of the pilot for exact {size}, with their floors: {hardest}")
+    if setup.searches.events:
+        console.print(
+            "An event counts as proven once it is estimated. One that the pilot never met counts as hopeless."
+        )
     console.print(
         f"The pilot searched {forecast.pilot_lines:,} line(s) in {forecast.pilot_states:,} states, at "
         f"{forecast.states_per_second:,.0f} states/s on one worker. Each row is for that search alone."

@@ -10,9 +10,10 @@ from distsearch.analysis import SetupSummary
 from distsearch.analysis.budgets import LargerBudget
 from distsearch.analysis.rough import outer_range, percent, rough, with_range
 from distsearch.analysis.summary import ListSummary
-from distsearch.records.kinds import BEAM, search_kind
+from distsearch.records.kinds import BEAM, EVENT, search_kind
 
 _COLUMNS = ("sentences", "search errors", "mean mass", "proven", "mean states", "capped")
+_EVENT_STATUSES = {"proven": "proven", "estimated": "estimated", "budget": "out of budget"}
 
 
 def _mass(found: ListSummary) -> str:
@@ -71,6 +72,10 @@ def _notes(summary: SetupSummary) -> Iterable[str]:
     if any(beam.unknown for beam in summary.search_errors):
         remedy = "a larger --budget" if modes.sentences else "--exact 1"
         yield f"Search errors are a range where the mode is unproven; {remedy} narrows it."
+    for found in (found for found in summary.lists if found.search == EVENT and found.sentences):
+        counts = ", ".join(f"{found.statuses.get(status, 0):,} {words}" for status, words in _EVENT_STATUSES.items())
+        is_met = found.mean_estimate is not None and found.mean_estimate > (found.mean_mass or 0)
+        yield f"Events: {counts}." + (f" The mean chance is about {found.mean_estimate:.3g}." if is_met else "")
     if summary.skipped_lines or summary.failed_lines:
         yield f"Left out: {summary.skipped_lines:,} skipped and {summary.failed_lines:,} failed line(s)."
 

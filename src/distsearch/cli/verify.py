@@ -29,9 +29,13 @@ def command(
         typer.Option(metavar="M", help="Where the model is, if it has moved. Repeat it for an ensemble."),
     ] = None,
     device: Annotated[str, typer.Option(metavar="D", help="auto, cpu, cuda or cuda:N.")] = "auto",
+    event_function: Annotated[
+        str | None, typer.Option(metavar="FILE.py:NAME", help="Run this, the run's event function. Default: none is.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Check a run's scores and proofs with plain transformers. Exit status 1 means a mismatch."""
+    from distsearch.runs.held_lines import held_function
     from distsearch.runs.reader import Run
 
     for flag, value, least in (("--sample", sample, 1), ("--max-states", max_states, 0)):
@@ -53,6 +57,7 @@ def command(
             seed=seed,
             models=model or (),
             device=device,
+            function=held_function(event_function) if event_function else None,
             on_progress=progress.show,
         )
     finally:

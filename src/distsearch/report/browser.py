@@ -6,20 +6,21 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from distsearch.analysis import SentenceOutcomes
+from distsearch.analysis.events import estimate_text, numbers_of
 from distsearch.analysis.kinds import KINDS, mode_kind
 from distsearch.analysis.losses import Loss, trace_of
 from distsearch.analysis.results import Results
 from distsearch.analysis.rough import outer_range
 from distsearch.corpus import Corpus
 from distsearch.records import Hypothesis, Record
-from distsearch.records.kinds import BEAM, DRAWS, EXACT, GIVEN, MBR, PROBABILITY, REFERENCE, searches_where
+from distsearch.records.kinds import BEAM, DRAWS, EVENT, EXACT, GIVEN, MBR, PROBABILITY, REFERENCE, searches_where
 from distsearch.report.formats import search_name
 from distsearch.report.setup import Entry
 
 LIST_DEPTH = 10
 MAX_BYTES = 15_000_000
-_WITHOUT_PROOF = {BEAM: "beams", DRAWS: "draws", PROBABILITY: "probability"}
-_LISTS = ("list", DRAWS, MBR, "probable")  # an entry's tables whose rows start with a text
+_WITHOUT_PROOF = {BEAM: "beams", DRAWS: "draws", PROBABILITY: "probability", EVENT: "event"}
+_LISTS = ("list", DRAWS, MBR, "probable", "witnesses")  # an entry's tables whose rows start with a text
 _SET_SIDE_BY_SIDE = searches_where(lambda kind: kind.judged or kind.sums_texts)
 _FINDERS = searches_where(lambda kind: kind.competes or not kind.by_model)
 
@@ -41,7 +42,7 @@ def browser_entry(records: Sequence[Record], sentence: SentenceOutcomes, losses:
     verdicts, cost = sentence.search_errors(), sentence.get(EXACT, 1)
     held = {beam.size: {each.token_ids for each in beam.hypotheses} for beam in beams}
     largest = {record.search: record for record in counted}  # records come in order of size
-    probable = largest[PROBABILITY].hypotheses if PROBABILITY in largest else ()
+    probable = next((largest[search].hypotheses for search in (PROBABILITY, EVENT) if search in largest), ())
     trace = trace_of(records, target) if target else None
     marked = {
         size: [loss.step, loss.token, loss.margin, *token_span(target.text, trace.tokens, loss.step)]
@@ -66,6 +67,7 @@ def browser_entry(records: Sequence[Record], sentence: SentenceOutcomes, losses:
         "proven": proven,
         **{search: _drawn(largest[search]) for search in (DRAWS, MBR) if search in largest},
         **(_probability(largest[PROBABILITY]) if PROBABILITY in largest else {}),
+        **(_event(largest[EVENT]) if EVENT in largest else {}),
     }
 
 
@@ -107,6 +109,15 @@ def _probability(record: Record) -> Entry:
     return {
         "probability": [record.mass, bounds, record.status == "proven", record.proven or 0],
         "probable": [[each.text, math.exp(each.logprob)] for each in record.hypotheses],
+    }
+
+
+def _event(record: Record) -> Entry:
+    assert record.mass is not None and record.mass_bound is not None
+    shown = estimate_text(numbers_of(record)), outer_range(record.mass, record.mass_bound)
+    return {
+        "event": [record.estimate or record.mass, *shown, record.status],
+        "witnesses": [[each.text, math.exp(each.logprob)] for each in record.hypotheses],
     }
 
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from distsearch.records.kinds import EXACT, searches_where
+from distsearch.records.kinds import EVENT, EXACT, searches_where
 from distsearch.report.setup import ReportedSetup
 
 _REASONS_SHOWN = 3
@@ -56,6 +56,8 @@ def cautions(setup: ReportedSetup) -> Iterator[str]:
         yield f"Lines with fewer draws than were asked for, as the budget ran out under the constraint: {short:,}."
     if capped := sum(any(outcome.capped for _, outcome in outcomes) for outcomes in drawn):
         yield f"Lines where a draw reached the maximum length, and had to end there: {capped:,}."
+    if capped := sum(outcome.capped for _, outcome in setup.outcomes(EVENT, 1)):
+        yield f"Lines where the maximum length leaves no room for the text that the event names: {capped:,}."
     if impossible := setup.summary.modes.without_output:
         yield (
             f"Lines that are proven to have no output within the constraint and the length rules: {impossible:,}. "

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 
 from distsearch.analysis import SearchErrors
+from distsearch.analysis.events import estimate_text
 from distsearch.analysis.kinds import KINDS
 from distsearch.analysis.measures import Row, reference_uncertainty
 from distsearch.analysis.rough import outer_range
@@ -40,6 +41,8 @@ def overall_findings(setups: Sequence[ReportedSetup], exhibits: Exhibits) -> Ite
 def findings(setup: ReportedSetup, exhibits: Exhibits) -> Iterator[Finding]:
     """Of one setup, the most important first."""
     main = setup.stored.main_search or ("", 0)
+    for row in setup_rows(exhibits, "event", setup):
+        yield _event(row)
     for row in setup_rows(exhibits, "probability", setup):
         yield _probability(row, setup)
     beams = {each.beam: each for each in setup.summary.search_errors}
@@ -103,6 +106,14 @@ def _probability(row: Row, setup: ReportedSetup) -> Finding:
     proven = row["sentences"] - row["unproven"]
     detail = f"The bounds and likeliest text are proven on {proven:,} of {count_of(row['sentences'], 'sentence')}."
     return Finding(claim, detail, "probability")
+
+
+def _event(row: Row) -> Finding:
+    bounds, estimate = outer_range(row["mass"], row["mass_bound"]), estimate_text(row)
+    claim = f"The chance that a draw is in the event is {estimate or bounds}, on average."
+    detail = f"It is surely {bounds}. " if estimate else ""
+    detail += f"Of {count_of(row['sentences'], 'sentence')}, {row['proven']:,} are proven, {row['estimated']:,} "
+    return Finding(claim, f"{detail}estimated and {row['budget']:,} out of budget.", "event")
 
 
 def _losses(row: Row) -> Finding:

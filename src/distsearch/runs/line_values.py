@@ -17,7 +17,7 @@ def read_setup(setup: Setup, opener: Opener) -> tuple[Corpus, list[str]]:
 
 def require_references(setup: str, decoding: Decoding, corpus: Corpus) -> None:
     if REFERENCE in decoding.field_names and not corpus.references:
-        raise UserError(f"setup {setup} has no references, but {decoding.use_of_references}; add them")
+        raise UserError(f"in setup {setup}, {decoding.use_of_references}, but it has no references; add them")
 
 
 def line_values(decoding: Decoding, corpus: Corpus, line: int) -> dict[str, Any]:

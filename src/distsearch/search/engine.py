@@ -26,7 +26,7 @@ from distsearch.search.decoders.rejection import ConstrainedDraws
 from distsearch.search.judges.choice import Judges
 from distsearch.search.method import EngineParts, Method, Needs
 from distsearch.search.objectives import OBJECTIVES
-from distsearch.search.protocol import Model
+from distsearch.search.protocol import Codec, Model
 from distsearch.search.sentence import RunningTask, unfinished
 from distsearch.search.stage import Result, Stage
 from distsearch.search.tree.fetcher import Fetcher
@@ -124,6 +124,14 @@ class Engine:
         """Enough to fill the next batch."""
         lacking = self.batch_size - len(self._fetcher.queue)
         return max(math.ceil(lacking / self._rows_per_sentence), self._group_size) if lacking > 0 else 0
+
+    @property
+    def codec(self) -> Codec:
+        return self._model.codec
+
+    def is_passage(self, task: Task) -> bool:
+        """Whether its event names a long text."""
+        return self._judges.of_line(task, self.codec, self.codec.max_length).is_passage
 
     def warnings(self, tasks: Sequence[Task]) -> list[str]:
         """What the user should know of the constraints that these lines bring."""

@@ -76,6 +76,8 @@ class TextCodec:
         self._check_labels()
         if decoding.constrained:
             self.notices += constraint_notices(decoding, self.own_spelling, self.max_length)
+        elif decoding.event:
+            _ = self.own_spelling  # so that a tokenizer which cannot serve is refused before any weights are read
 
     def proposable(self, width: int) -> torch.Tensor:
         return torch.isin(torch.arange(width), torch.tensor(list(self.output_ids)))

@@ -73,4 +73,4 @@ def _check(decode: Callable[[Sequence[int]], str], first: dict[int, bytes], late
 
 
 def _unsupported(why: str) -> UserError:
-    return UserError(f"this model cannot take a constraint, since its tokenizer {why}")
+    return UserError(f"this model cannot take a constraint or --event, since its tokenizer {why}")

@@ -8,6 +8,7 @@ from distsearch.report.sections import (
     decoders,
     domains,
     errors,
+    events,
     long_sentences,
     mass,
     modes,
@@ -18,6 +19,6 @@ from distsearch.report.sections import (
     uncertainty,
 )
 
-_UNCERTAINTY_PAPER = (errors, modes, quality, decoders, comparisons, cost, mass, probability, uncertainty)
+_UNCERTAINTY_PAPER = (errors, modes, quality, decoders, comparisons, cost, mass, probability, events, uncertainty)
 _SIX_CHALLENGES = (training_size, domains, rare_words, long_sentences, alignment, beam_size)
 SECTIONS = tuple(module.SECTION for module in (*_UNCERTAINTY_PAPER, *_SIX_CHALLENGES))

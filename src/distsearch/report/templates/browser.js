@@ -25,6 +25,7 @@ const FILTERS = new Map(Object.entries({
   unproven: ["Mode unproven", (s) => s.status === "unproven"],
   impossible: ["No output exists", (s) => s.status === "no output exists"],
   "wide-bounds": ["Probability unproven", (s) => s.probability?.proven === false],
+  "event-open": ["Event out of budget", (s) => s.event?.status === "budget"],
   skipped: ["Skipped or failed", (s) => s.reasons.length > 0],
 }));
 const COLUMNS = [
@@ -47,6 +48,11 @@ const COLUMNS = [
 if (sentences.some((s) => s.probability)) {
   COLUMNS.push({
     key: "probability", name: "Probability", value: (s) => s.probability?.low ?? null, show: (s) => s.probability?.range, style: "number",
+  });
+}
+if (sentences.some((s) => s.event)) {
+  COLUMNS.push({
+    key: "event", name: "Event", value: (s) => s.event?.chance ?? null, show: (s) => s.event?.estimate || s.event?.range, style: "number",
   });
 }
 

@@ -7,10 +7,11 @@ const sentences = JSON.parse(byId("data").textContent).map((entry) => ({
   list: entry.list.map(([text, score, beams]) => ({ text: entry.texts[text], score, beams })),
   beams: entry.beams.map(([size, text, score, mass, error, fork, loss]) => (
     { size, text: entry.texts[text], score, mass, error, fork, loss })),
-  ...Object.fromEntries(["draws", "mbr", "probable"].map((name) => (
+  ...Object.fromEntries(["draws", "mbr", "probable", "witnesses"].map((name) => (
     [name, (entry[name] ?? []).map(([text, ...numbers]) => [entry.texts[text], ...numbers])]))),
   probability: entry.probability && {
     low: entry.probability[0], range: entry.probability[1], proven: entry.probability[2], ranks: entry.probability[3] },
+  event: entry.event && { chance: entry.event[0], estimate: entry.event[1], range: entry.event[2], status: entry.event[3] },
   searchable: [entry.source, ...entry.references, ...entry.texts].join("\n").toLowerCase(),
 }));
 
@@ -93,5 +94,8 @@ function detail(s, beside, choose) {
       [number("Rank"), TEXT, number("Probability found")],
       s.probable.map(([text, probability], place) => [
         rank(place, s.probability.ranks), shown(text), probability.toPrecision(4)])),
+    s.event ? element("p", "", `The event's chance is ${s.event.estimate && `${s.event.estimate}, and `}surely ${s.event.range} (${s.event.status}).`) : [],
+    table("Likeliest witnesses found", [TEXT, number("Probability")],
+      s.witnesses.map(([text, probability]) => [shown(text), probability.toPrecision(4)])),
   ].flat();
 }

@@ -56,17 +56,16 @@ class Judge(ABC):
 
     def __init__(self, codec: Codec, longest: int, start: Any = None, usual: Iterable[Tokens] = ()) -> None:
         self.codec, self.longest, self.stop_ids = codec, longest, frozenset(codec.stop_ids)
-        self.usual_length = 0  # of the longest text that it names, without the stop
         trie: Trie = {}
+        lengths = []  # of the texts that it names, without their stops
         for tokens in usual:
-            self.usual_length, below = max(self.usual_length, len(tokens) - 1), trie
+            lengths.append(len(tokens) - 1)
+            below = trie
             for token in tokens:
                 below = below.setdefault(token, {})
         self.root = Prefix(None, -1, 0, trie or None, start)
-
-    @property
-    def is_passage(self) -> bool:
-        return self.usual_length >= PASSAGE_TOKENS
+        self.fewest_tokens = min(lengths, default=0)
+        self.is_passage = max(lengths, default=0) >= PASSAGE_TOKENS
 
     def after(self, parent: Prefix, token: int) -> Prefix:
         prefix = Prefix(parent, token, parent.depth + 1, parent.usual.get(token) if parent.usual else None)

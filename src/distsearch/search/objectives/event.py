@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from distsearch.records.chances import LISTED_WITNESSES, are_close, event_status
+from distsearch.records.chances import LISTED_WITNESSES, are_close, event_status, patience
 from distsearch.records.saved_walk import Findings, Output, SavedWalk, Tokens
 from distsearch.search.arrays import Floats, seed_of
 from distsearch.search.judges.base import NO_TOKEN
@@ -26,9 +26,6 @@ CLOSING = 0.75  # the bounds are closing if twice the states leave less than thi
 ROUNDING = 1 + 1e-5  # of a sum over the vocabulary
 LEAST_STEP, LARGEST_STEP = 0.5, 8.0  # by which the walk's cutoff falls
 LEAST_PATHS, MOST_PATHS, MOST_ROUND_STATES = 64, 4096, 8192
-# It gives up after so many states or this share of its budget, if that is more: on a passage, where more hardly adds
-# to what the usual tokens prove, and on another event if no path has met it.
-PASSAGE_PATIENCE, UNMET_PATIENCE = (3000, 0.003), (20_000, 0.02)
 
 
 @dataclass(slots=True)
@@ -47,6 +44,8 @@ class Event(Objective[Goal]):
 
     def __init__(self, stage: Stage, sizes: Sequence[int], earlier: SavedWalk) -> None:
         super().__init__(stage, sizes, earlier)
+        assert stage.judge
+        self._judge = stage.judge
         # An output at the length limit is a prefix like any other here, until its judge has seen it.
         states, longest = earlier.states.get(1, earlier.expanded), stage.lengths.longest + 1
         self.goals = [Goal(1, longest, states, states, is_open=True)]
@@ -102,14 +101,20 @@ class Event(Objective[Goal]):
             estimate, error = (low + high) / 2, (high - low) / 2
         status = event_status(decoding, low, high, estimate, error)
         lacking = self._lacking_paths(estimate, error)
-        if (status == "budget" or (status == "estimated" and lacking)) and not self._gives_up(standing.states):
+        if (status == "budget" or (status == "estimated" and lacking)) and standing.states < self._patience():
             if self._walks_on(goal, standing, may_send=lacking > 0):
                 return None
             if lacking and (order := self._paths_to_send(standing, lacking)):
                 goal.limit = standing.states
                 return order
-        numbers = {"mass": low, "mass_bound": high, "estimate": estimate, "estimate_error": error}
-        return Result(self.stage.seat, goal.size, status, list(witnesses), **numbers)  # type: ignore[arg-type]
+        result = Result(self.stage.seat, goal.size, status, list(witnesses), mass=low, mass_bound=high)
+        result.estimate, result.estimate_error = estimate, error
+        result.capped = self._judge.fewest_tokens + (not decoding.open_ended) > self.stage.lengths.longest
+        if status == "budget" and decoding.threshold is None and decoding.precision and error and (estimate or 0) > low:
+            result.floor_estimate = round(
+                standing.states * min(error / (decoding.precision * (estimate or 1)), 1e4) ** 2
+            )
+        return result
 
     def _lacking_paths(self, estimate: float | None, error: float | None) -> int:
         """How many more to send before the next look at the error."""
@@ -124,17 +129,8 @@ class Event(Objective[Goal]):
         return math.ceil(sent * max(1.05 * times - 1, 0.2))
 
     def _patience(self) -> int:
-        decoding, judge, budget = self.stage.decoding, self.stage.judge, self.stage.task.searches.budget
-        is_passage = judge is not None and judge.is_passage
-        if decoding.threshold is not None or not decoding.precision:
-            return budget
-        if not is_passage and any(each.mean for each in self._rounds):
-            return budget
-        states, share = PASSAGE_PATIENCE if is_passage else UNMET_PATIENCE
-        return min(budget, max(states, int(share * budget)))
-
-    def _gives_up(self, states: int) -> bool:
-        return states >= self._patience()
+        is_met = any(each.mean for each in self._rounds)
+        return patience(self.stage.decoding, self.stage.task.searches.budget, self._judge.is_passage, is_met)
 
     def _stretch(self, states: int) -> int:
         """The states at which the present one ends."""

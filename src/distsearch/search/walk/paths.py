@@ -3,7 +3,7 @@
 At each step a path adds the exact probability of the tokens that decide for the event, and goes on with one of the
 undecided. An event that takes several unlikely tokens would hardly ever be met so. A path may therefore also branch to
 a second token, which is drawn with a tilt towards those that begin or continue a match. Each branch's weight is its
-probability over its chance of being drawn in either way, so no tilt can bias the estimate (Veach and Guibas, 1995).
+probability over its chance of being drawn in either way, so no tilt can bias the estimate.
 """
 
 from dataclasses import dataclass, field
