@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import torch
@@ -108,6 +108,12 @@ class Case:
         fields = {"reference": self.references} if self.references else {}
         return Task(line=line, source=self.source, searches=Searches(events=(1,), budget=budget, **more), fields=fields)
 
+    def records(self, count, budget=1_000_000, **more):
+        """Lines that differ only in a field that nothing uses, and so have seeds of their own."""
+        task = self.task(budget)
+        tasks = [replace(task, line=line, fields=task.fields | {"seed": str(line)}) for line in range(count)]
+        return run(engine_for(self.world, self.decoding(**more), 1024, 50_000), tasks).values()
+
     def record(self, budget=1_000_000, machine=None, **more):
         engine = engine_for(self.world, self.decoding(**more), **{"batch_size": 256, "slots": 20_000} | (machine or {}))
         return run(engine, [self.task(budget)])[1, "event", 1]
@@ -122,7 +128,7 @@ def assert_event_holds(record, case, rounding=1e-4):
         assert record.mass <= record.estimate <= record.mass_bound
         assert record.estimate_error > 0 or record.mass == record.mass_bound
     assert sum(math.exp(each.logprob) for each in record.hypotheses) <= record.mass * (1 + rounding)
-    assert [each.logprob for each in record.hypotheses] == sorted((each.logprob for each in record.hypotheses))[::-1]
+    assert [each.logprob for each in record.hypotheses] == sorted(each.logprob for each in record.hypotheses)[::-1]
     for witness in record.hypotheses[:3]:
         below = [ids for ids in draws if ids[: len(witness.token_ids)] == witness.token_ids]
         assert all(ids in inside for ids in below)

@@ -11,9 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from distsearch.records import Decoding
 from distsearch.search.device.logits import Download, LogitReader, Questions
-from distsearch.search.device.top import top
 from distsearch.search.device.masks import Masks
 from distsearch.search.device.sampler import DrawQuestions
+from distsearch.search.device.top import top
 from tests.search.synthetic import World, engine_for, run, tasks_for
 
 

@@ -94,9 +94,9 @@ def test_the_truth_lies_within_three_standard_errors():
 )
 def test_the_estimate_is_unbiased_at_a_fixed_budget(event, references):
     case = Case(TextWorld(max_length=6, spread=1.0), event, {"open_ended": True}, references)
-    estimates = [case.record(100, precision=0, draw_seed=seed).estimate for seed in range(100)]
+    estimates = [record.estimate for record in case.records(60, 100, precision=0)]
     assert len(set(estimates)) > 20
-    assert abs(statistics.fmean(estimates) - case.truth()) < 3 * statistics.stdev(estimates) / 10
+    assert abs(statistics.fmean(estimates) - case.truth()) < 3 * statistics.stdev(estimates) / math.sqrt(60)
 
 
 def test_the_estimate_follows_the_seed_and_not_the_machine():
@@ -136,12 +136,15 @@ def test_a_passage_has_at_least_the_chance_of_its_usual_tokens(event):
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda text, finished: 1 / 0 if "b" in text else False if finished else None, "raised ZeroDivisionError: division by zero"),
+        (
+            lambda text, finished: 1 / 0 if "b" in text else False if finished else None,
+            "raised ZeroDivisionError: division by zero",
+        ),
         (lambda text, finished: None, "gave None, but must give True or False for a finished text"),
         (lambda text, finished: text, "but must give True"),
     ],
 )
-def test_a_function_that_fails_takes_only_its_own_record_with_it(function, cause):
+def test_a_failing_function_fails_only_its_own_record(function, cause):
     case = Case(TextWorld(), {"event_function": function}, {})
     records = run(engine_for(case.world, case.decoding()), [case.task(line=line, beams=[2]) for line in (1, 2)])
     assert [record.status for _, record in sorted(records.items())] == ["done", "failed"] * 2

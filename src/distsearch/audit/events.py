@@ -22,6 +22,7 @@ BY_CHANCE = 1e-7  # draws contradict a record if they are less likely than this 
 ERRORS = 10  # an estimate may be off by this many of its own, since rare paths make their tails heavy
 FIRST_WIDTH, CELLS = 4, 2**24  # of a walk; the second bounds its table of logits
 BORNE_OUT = 0.1  # a walk confirms a proof if its bounds come within this share of the upper one, or of the threshold
+NOT_REPEATED = "no check contradicts this event's proof, but a plain walk could not repeat it within --max-states"
 NO_FUNCTION = "only its witnesses' probabilities were checked; to run its function, add --event-function FILE.py:NAME"
 
 
@@ -123,16 +124,15 @@ def a_walk_agrees(line: Line, record: Record) -> Iterator[str]:
     while True:
         low, high, states = _descend(line, record, 1.0, likeliest, width)
         if low > record.mass_bound * factor or record.mass > high * factor:
-            yield f"its bounds are {record.mass:.4g} to {record.mass_bound:.4g}, but a walk gives {low:.4g} to {high:.4g}"
+            claim = f"its bounds are {record.mass:.4g} to {record.mass_bound:.4g}"
+            yield f"{claim}, but a walk gives {low:.4g} to {high:.4g}"
             return
         is_close = max(record.mass - low, high - record.mass_bound) <= BORNE_OUT * record.mass_bound
         if record.status != "proven" or is_close or event_status(line.decoding, low, high, None, None) == "proven":
             return
         states_left, width = states_left - states, 4 * width
         if 4 * states > states_left or width > min(line.max_states, CELLS // len(line.model.codec.output_ids)):
-            raise Skip(
-                "no check contradicts this event's proof, but a plain walk could not repeat it within --max-states"
-            )
+            raise Skip(NOT_REPEATED)
 
 
 def _descend(

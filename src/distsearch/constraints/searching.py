@@ -27,7 +27,7 @@ _AHEAD = {"AT_BOUNDARY": 1, "AT_NON_BOUNDARY": 1, "AT_END_STRING": 1, "AT_END": 
 
 
 class SearchFilter(PatternFilter):
-    r"""It stays exact for a \b before or after a word at an end of the pattern, which is how most people name a word."""
+    r"""It stays exact for a \b beside a word at an end of the pattern, which is how most people name a word."""
 
     def __init__(self, pattern: str) -> None:
         self.anything, self.looks_ahead = repeated(in_utf8(ANY)), characters_ahead(pattern) > 0
@@ -84,8 +84,8 @@ def characters_ahead(pattern: str) -> float:
                 most = max(most, _AHEAD.get(value.name, 0))
             elif operation.name in ("ASSERT", "ASSERT_NOT") and value[0] > 0:
                 # More text leaves a lookahead true, unless it is negated or captures for a backreference.
-                if (inner := ahead(value[1])) or refers_back or operation.name == "ASSERT_NOT":
-                    most = max(most, value[1].getwidth()[1] + inner)
+                may_change = (inner := ahead(value[1])) or refers_back or operation.name == "ASSERT_NOT"
+                most = max(most, value[1].getwidth()[1] + inner if may_change else 0)
         return most
 
     return ahead(tree)

@@ -4,8 +4,8 @@ from distsearch.records.results import Status
 from distsearch.records.settings import Decoding
 
 LISTED_WITNESSES = 20  # of a record
-# A search gives up after so many states or this share of its budget, if that is more: on a passage, where more hardly adds
-# to what the usual tokens prove, and on another event if no path has met it.
+# A search gives up after so many states or this share of its budget, if that is more: on a passage, where more
+# hardly adds to what the usual tokens prove, and on another event if no path has met it.
 PASSAGE_PATIENCE, UNMET_PATIENCE = (3000, 0.003), (20_000, 0.02)
 
 

@@ -53,5 +53,6 @@ def remove_proven_walks(run: Run, plan: SetupPlan) -> None:
         sizes[row["line"], row["search"], row["status"]].add(row["size"])
     for question in files:
         line, search, _ = question
-        if (proven := {size for status in ANSWERED for size in sizes[line, search, status]}) and not sizes[line, search, "budget"]:
+        proven = {size for status in ANSWERED for size in sizes[line, search, status]}
+        if proven and not sizes[line, search, "budget"]:
             delete_walks(run.storage, write_walks(run.storage, question, (), proven))

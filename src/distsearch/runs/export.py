@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 FORMATS = ("jsonl", "text", "moses", "csv", "aligned")
 # New columns come last, so that scripts which count columns keep working.
 _FIRST_COLUMNS = [*SCALARS[: SCALARS.index("mass") + 1], "rank", "text", "token_ids", "logprob", "score"]
-_CSV_COLUMNS = list(dict.fromkeys([*_FIRST_COLUMNS, *SCALARS, *HYPOTHESIS.names]))
+_CSV_COLUMNS = list(
+    dict.fromkeys([*_FIRST_COLUMNS, "floor_estimate", "mass_bound", "count", *SCALARS, *HYPOTHESIS.names])
+)
 
 
 def to_json(record: Record) -> str:

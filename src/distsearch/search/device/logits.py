@@ -17,7 +17,7 @@ from distsearch.search.arrays import NO_INTS, Ints
 from distsearch.search.device.masks import Masks
 from distsearch.search.device.sampler import DrawQuestions, RaceQuestions, Sampler
 from distsearch.search.device.top import top
-from distsearch.search.device.verdicts import EventQuestions, VerdictReader
+from distsearch.search.device.verdicts import EventQuestions, read_verdicts, renormalise
 from distsearch.search.protocol import Codec
 
 
@@ -54,7 +54,7 @@ class Answers(NamedTuple):
     race_allowed: NDArray[np.float32]
     cut_off: NDArray[np.float32]  # for each cramped row, the best token that only the length limit rules out
     sums: NDArray[np.float32]  # [2, rows]: the log of the summed probability of all stops, and of all children
-    event_sums: NDArray[np.float32]  # this and the next two: see `VerdictReader.read`
+    event_sums: NDArray[np.float32]  # this and the next two: see `read_verdicts`
     path_logprob: NDArray[np.float32]
     path_token: NDArray[np.int32]
     stops: TopTokens
@@ -90,7 +90,6 @@ class LogitReader:
     def __init__(self, codec: Codec, decoding: Decoding) -> None:
         self._codec = codec
         self._sampler = Sampler(codec, decoding)
-        self._verdicts = VerdictReader(codec, self._sampler)
         self._ids: tuple[Tensor, Tensor, Tensor] | None = None
 
     def launch(self, logits: Tensor, questions: Questions) -> Download:
@@ -110,7 +109,7 @@ class LogitReader:
         drawn = self._sampler.draw(logprobs, *draws) if len(questions.draws.rows) else nothing
         any_logprob = logprobs[:, 0].clone()
         if questions.events:
-            self._verdicts.renormalise(logprobs, *judging[:2])
+            renormalise(self._sampler, logprobs, *judging[:2])
         tables = [any_logprob, logprobs[picked_rows, picked_tokens], *drawn]
         count = questions.races.tokens
         scale = self._sampler.scale(logprobs, races[0]) if count else nothing[0]
@@ -130,7 +129,7 @@ class LogitReader:
                 stop_sums[last_rows] = _sum_in_place(last, lists[2][:, :1])
         judged = [nothing[0], *nothing, *nothing]
         if questions.events:  # a stop may be a child there, until its judge has seen it
-            judged = self._verdicts.read(logprobs, questions.events, judging, questions.stops)
+            judged = read_verdicts(logprobs, questions.events, judging, questions.stops)
             kept = logprobs[judging[0][:, None], stop_ids]
         logprobs.index_fill_(1, not_children, -torch.inf)
         if questions.events:

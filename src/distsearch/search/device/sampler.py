@@ -50,7 +50,7 @@ class Sampler:
 
     def renormalised(self, logprobs: Tensor, allowed: Tensor) -> Tensor:
         """The sampler's own logprobs, from a copy of the model's, which it overwrites."""
-        logprobs += self._masks_like(logprobs)[allowed, : logprobs.shape[1]]
+        logprobs += self._masks_like(logprobs).index_select(0, allowed)[:, : logprobs.shape[1]]
         if self._truncates:
             logprobs.masked_fill_(logprobs < self._cutoffs(logprobs), -torch.inf)
         logprobs /= self._temperature
@@ -175,10 +175,10 @@ def rows_at_once(logprobs: Tensor) -> int:
 
 
 def log_total(values: Tensor) -> Tensor:
-    """[rows, 1]: as `logsumexp`, but fast also where most values are -inf."""
-    best = values.amax(1, keepdim=True)
+    """As `logsumexp` over the last dimension, which it keeps, but fast also where most values are -inf."""
+    best = values.amax(-1, keepdim=True)
     weights = (values - best.nan_to_num(neginf=0.0)).clamp_(min=LEAST_LOG_WEIGHT).exp_()
-    return weights.sum(1, keepdim=True).log_().add_(best)
+    return weights.sum(-1, keepdim=True).log_().add_(best)
 
 
 def gumbel_noise(keys: Tensor, count: int) -> Tensor:

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from distsearch.records.saved_walk import Tokens
 from distsearch.search.protocol import Codec
 
-# A token's code. Any other is an undecided token's promise, less its row's `best_promise`, and so at most 0.
-INSIDE, OUTSIDE, NO_NEARER, LEAST_CODE = 127, -128, -127, -50
+# A token's code. From 0 on it is undecided, and from 1 on it has a promise: at BEST_CODE, its row's `best_promise`.
+OUTSIDE, INSIDE, NO_NEARER, BEST_CODE = -2, -1, 0, 30
 NO_TOKEN = -1  # stands for the deciding token after a prefix that is in the event by itself
 PASSAGE_TOKENS = 8  # an event that names a text of so many tokens is about a passage
 
@@ -93,5 +93,5 @@ def codes_of(inside: NDArray[np.bool_], outside: NDArray[np.bool_], promise: NDA
     """And the best promise. A promise of -inf is for a token that brings the event no nearer."""
     best = float(promise[~inside & ~outside].max(initial=-np.inf))
     best = best if best > -np.inf else 0.0
-    codes = np.where(promise > -np.inf, np.clip(np.round(promise - best), LEAST_CODE, 0), NO_NEARER)
+    codes = np.where(promise > -np.inf, np.clip(np.round(promise - best) + BEST_CODE, 1, BEST_CODE), NO_NEARER)
     return np.where(inside, INSIDE, np.where(outside, OUTSIDE, codes)).astype(np.int8), best

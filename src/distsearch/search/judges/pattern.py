@@ -5,7 +5,7 @@ otherwise `re` is asked about each prefix that the filter admits.
 """
 
 from collections.abc import Iterable
-from functools import lru_cache, partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -90,7 +90,7 @@ class PatternReader:
         for table, values in zip((inside, outside, promise), plain, strict=True):
             table[: len(values)] = values[:width]
 
-        @lru_cache(maxsize=None)
+        @cache
         def outcome(data: bytes, finished: bool) -> tuple[bool | None, float]:
             after = self.read(reading, data, finished)
             if (verdict := self.filter_says(after, finished)) is not None:

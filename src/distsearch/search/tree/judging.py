@@ -1,7 +1,7 @@
 """The nodes of events: their verdicts, what the device is asked about their rows, and what it answers.
 
-An event has a root of its own. Below it, logprobs are the sampler's, a node's *stops* are the tokens that decide for the
-event, and its children are those that leave it open.
+An event has a root of its own. Below it, logprobs are the sampler's, a node's *stops* are the tokens that decide for
+the event, and its children are those that leave it open.
 """
 
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class PathsAt(NamedTuple):
 
 
 class Step(NamedTuple):
-    """For those paths, as `VerdictReader.read` gives it."""
+    """For those paths, as `read_verdicts` gives it."""
 
     sums: np.ndarray
     numbers: np.ndarray
@@ -108,7 +108,8 @@ class Judging:
             exceptions += ((index, token, code) for token, code in own.items() if token < width)
         columns = *np.array(exceptions, np.int64).reshape(-1, 3).T, *np.concatenate(paths, axis=1)
         table = np.stack([codes for _, codes in tables.values()])
-        return EventQuestions(table, EventIndices(rows, allowed, np.array(of_rows), *columns)), promises
+        deciding = np.union1d(np.flatnonzero((table == INSIDE).any(0)), [0, *columns[1][columns[2] == INSIDE]])
+        return EventQuestions(table, EventIndices(rows, allowed, np.array(of_rows), *columns, deciding)), promises
 
     def land(self, nodes: Ints, usable: Bools, asked: EventIndices, promises: list[float], answers: Answers) -> None:
         """Before the rows' continuations are stored."""

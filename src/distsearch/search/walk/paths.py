@@ -14,7 +14,7 @@ import numpy as np
 from distsearch.records.errors import ConstraintFailure
 from distsearch.records.saved_walk import Output
 from distsearch.search.arrays import NO_FLOATS, Floats, Ints, rows_of, scrambled
-from distsearch.search.judges.base import NO_NEARER, NO_TOKEN, Judge
+from distsearch.search.judges.base import BEST_CODE, NO_NEARER, NO_TOKEN, Judge
 from distsearch.search.objectives.base import PathsTaken, SendPaths
 from distsearch.search.tree.fetcher import Fetcher
 from distsearch.search.tree.judging import PathsAt
@@ -129,7 +129,9 @@ class Paths:
             self._keep_witnesses(paths, np.unique(old.node[inside > -np.inf]))
         paths.has_left = True
         plain_chance = np.minimum(old.share / SURE_SHARE, 1) * (undecided > -np.inf)
-        chances = np.stack([plain_chance, self._tilted_chances(paths, old.weight + tilted, best_promise)], 1)
+        chances = np.stack(
+            [plain_chance, self._tilted_chances(paths, old.weight + tilted - BEST_CODE, best_promise)], 1
+        )
         keys = scrambled(old.key[:, None] + np.arange(1, 3))
         parent, way = np.nonzero(_uniform(keys) < chances)
         logprob, code = np.concatenate([step.numbers for step in steps])[parent, way].astype(float).T
@@ -193,7 +195,7 @@ class Paths:
 
 
 def _first_seen(values: Ints) -> Ints:
-    """For each value, the index at which it first stands. Nodes' numbers depend on other sentences, and this does not."""
+    """The index at which each value first stands. Nodes' numbers depend on other sentences, and this does not."""
     _, first, same = np.unique(values, return_index=True, return_inverse=True)
     return first[same]
 

@@ -63,7 +63,7 @@ class Walks:
                 reason = f"this line's outputs have {shortest} to {longest} tokens"
                 self.results += (Result(stage.seat, n, "skipped", reason=reason) for n in stage.sizes if n not in sizes)
             if stage.judge and OBJECTIVES[stage.kind].is_judged:
-                stage = stage._replace(root=self._fetcher.judging.root_like(stage.root, stage.judge))  # noqa: PLW2901
+                stage = stage._replace(root=self._fetcher.judging.root_like(stage.root, stage.judge))
             saved = stage.task.saved if isinstance(stage.task, ResumableTask) else ()
             beginning += [(stage, sizes, [each for each in saved if each.search == stage.kind])] * bool(sizes)
         self._begin(beginning)
