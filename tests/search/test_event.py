@@ -76,15 +76,16 @@ def test_the_bounds_hold_the_truth_at_every_budget(seed):
     assert record.status == "proven"
 
 
-def test_the_truth_lies_within_three_standard_errors():
+@pytest.mark.parametrize(("events", "seeds"), [(25, 8), pytest.param(200, 1, marks=pytest.mark.large)])
+def test_the_truth_lies_within_three_standard_errors(events, seeds):
     fixed, by_default, rare = [], [], 0
-    for seed in range(200):
-        case = random_case(seed, max_length=6, spread=1.5)
+    for case in (random_case(seed, max_length=6, spread=1.5) for seed in range(events)):
         truth = case.truth()
         rare += 0 < truth < 1e-3
-        for found, record in ((fixed, case.record(300, precision=0, draw_seed=seed)), (by_default, case.record())):
-            found.append(abs(record.estimate - truth) <= 3 * record.estimate_error + 1e-5 * truth)
-    assert rare > 20
+        for found, records in ((fixed, case.records(seeds, 200, precision=0)), (by_default, case.records(seeds))):
+            found += [abs(record.estimate - truth) <= 3 * record.estimate_error + 1e-5 * truth for record in records]
+    assert rare > events / 10 and len(fixed) == len(by_default) == 200
+    print(rare, sum(fixed), sum(by_default))
     assert sum(fixed) >= 190 and sum(by_default) >= 190
 
 

@@ -64,8 +64,8 @@ class Judge(ABC):
             for token in tokens:
                 below = below.setdefault(token, {})
         self.root = Prefix(None, -1, 0, trie or None, start)
-        self.fewest_tokens = min(lengths, default=0)
-        self.is_passage = max(lengths, default=0) >= PASSAGE_TOKENS
+        self.fewest_tokens, self.most_tokens = min(lengths, default=0), max(lengths, default=0)
+        self.is_passage = self.most_tokens >= PASSAGE_TOKENS
 
     def after(self, parent: Prefix, token: int) -> Prefix:
         prefix = Prefix(parent, token, parent.depth + 1, parent.usual.get(token) if parent.usual else None)

@@ -50,6 +50,7 @@ class SendPaths(NamedTuple):
     paths: int
     states: int
     seed: int
+    negligible: float  # a path that stands for less probability may be ended by chance
 
 
 class PathsTaken(NamedTuple):

@@ -25,6 +25,7 @@ WALK_SHARE, SHARE_WHILE_CLOSING, SHARE_FOR_THRESHOLD = 0.03, 0.4, 0.85
 CLOSING = 0.75  # the bounds are closing if twice the states leave less than this share of the gap
 ROUNDING = 1 + 1e-5  # of a sum over the vocabulary
 LEAST_STEP, LARGEST_STEP = 0.5, 8.0  # by which the walk's cutoff falls
+NEGLIGIBLE = 0.05  # of the lower bound
 LEAST_PATHS, MOST_PATHS, MOST_ROUND_STATES = 64, 4096, 8192
 
 
@@ -166,10 +167,10 @@ class Event(Objective[Goal]):
     def _paths_to_send(self, standing: Standing, wanted: int) -> SendPaths | None:
         """None if no path is sure to reach its end within the budget, or if some open prefixes are forgotten."""
         task, longest, states = self.stage.task, self.goals[0].longest, standing.states
-        left = task.searches.budget - states
+        left = min(task.searches.budget - states, max(self._patience() - states, longest))
         if standing.dropped or standing.best_unexpanded == -math.inf or left < longest:
             return None
-        cost = 1.15 * self._rounds[-1].states / self._rounds[-1].paths if self._rounds else 1.25 * longest
+        cost = 1.15 * self._rounds[-1].states / self._rounds[-1].paths if self._rounds else self._first_cost()
         if self._rounds and left < max(2 * cost, 0.05 * states):
             return None
         room = min(left, max(min(self._stretch(states) - states, MOST_ROUND_STATES), cost * LEAST_PATHS / 2))
@@ -177,7 +178,12 @@ class Event(Objective[Goal]):
         most = LEAST_PATHS + 8 * sum(each.paths for each in self._rounds) if self._rounds else MOST_PATHS
         count = max(1, min(wanted, most, MOST_PATHS, int(room / cost)))
         line = f"{task.source}:{sorted(task.fields.items())}:{len(self._rounds)}"
-        return SendPaths(count, left, seed_of(self.stage.decoding.draw_seed, line))
+        return SendPaths(count, left, seed_of(self.stage.decoding.draw_seed, line), NEGLIGIBLE * self._mass)
+
+    def _first_cost(self) -> float:
+        """A guess at a path's states, with its branches."""
+        judge, longest = self._judge, self.goals[0].longest
+        return 1.25 * (min(longest, judge.most_tokens) if judge.is_passage else longest)
 
     def outputs(self) -> tuple[Output, ...]:
         return tuple(heapq.nlargest(LISTED_WITNESSES, self._witnesses.values()))

@@ -41,6 +41,7 @@ class _Round:
 
     judge: Judge
     states_left: int
+    negligible: float
     gains: Floats  # by path
     branches: _Branches
     scale: tuple[Floats, Floats]  # for a passage: some promises, and what each lacks to be a true logprob
@@ -77,7 +78,7 @@ class Paths:
         chosen = np.minimum(chances.cumsum().searchsorted(places), len(chances) - 1)
         weights = tree.logprob[entries.node[chosen]] - np.log(chances[chosen])
         branches = _Branches(np.arange(order.paths), entries.node[chosen], keys[:-1], weights, np.ones(order.paths))
-        self._rounds[seat] = new = _Round(judge, order.states, np.zeros(order.paths), branches, scale)
+        self._rounds[seat] = new = _Round(judge, order.states, order.negligible, np.zeros(order.paths), branches, scale)
         self._thin(new)
         starts = rows_of(entries, np.unique(chosen))
         parents, tokens, _ = self._fetcher.continuations.children(starts.node, 0, starts.taken)
@@ -132,6 +133,8 @@ class Paths:
         chances = np.stack(
             [plain_chance, self._tilted_chances(paths, old.weight + tilted - BEST_CODE, best_promise)], 1
         )
+        if paths.negligible:
+            chances *= np.exp(np.minimum(old.weight + undecided - np.log(paths.negligible), 0))[:, None]
         keys = scrambled(old.key[:, None] + np.arange(1, 3))
         parent, way = np.nonzero(_uniform(keys) < chances)
         logprob, code = np.concatenate([step.numbers for step in steps])[parent, way].astype(float).T
