@@ -99,3 +99,24 @@ def assert_shown_and_exported(stored):
         with open(f"{search}/{setup}/outputs/{search}-{size}.txt", encoding="utf-8") as file:  # noqa: PTH123
             assert file.read().split("\n")[:-1] == best
     assert "has --beam 2, --exact 4, --probability" in distsearch("export run --format text --setup labels").err
+
+
+def test_an_event_function_reaches_the_workers_and_its_search_is_continued(cluster, start, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    unusual.split_characters(tmp_path / "model")
+    (
+        write("source", *SOURCES),
+        write("event.py", "def ends_in_b(text, finished):", "    return text[-1:] == 'b' if finished else None"),
+    )
+    options = dict(max_length=4, top_k=5, open_ended=True, pool_mb=8)
+    setup = options | dict(model="model", source="source", event_function="event.py:ends_in_b")
+    job = {"output": "run", "workers": 1, "search": {"pool_mb": setup.pop("pool_mb")}, "setups": {"default": setup}}
+    (tmp_path / "job.yaml").write_text(yaml.safe_dump(job))
+    finish(start(cluster.driver_environment, tmp_path / "job.yaml", "--budget=20", module="distsearch"))
+    assert len(list_walks(Run("run").storage)) == 3
+    assert "start again" not in finish(start(cluster.driver_environment, tmp_path / "job.yaml", module="distsearch"))
+    assert not list_walks(Run("run").storage)
+    exact = api.load_model("model", event="b$", precision=0, **options).search(SOURCES)
+    for record, alone in zip(Run("run").records(), exact, strict=True):
+        assert record.status in (("proven", "estimated") if record.source else ("skipped",))
+        assert not record.source or record.mass - 1e-5 <= alone.event[1].mass <= record.mass_bound + 1e-5

@@ -11,6 +11,7 @@ from distsearch.analysis.results import Missing, Results
 from distsearch.analysis.rough import with_error
 from distsearch.analysis.sentence import SearchOutcome
 from distsearch.records import Record
+from distsearch.records.chances import says_more_than_bounds
 from distsearch.records.kinds import EVENT
 
 LINES_AT_RISK = 10
@@ -18,9 +19,10 @@ POINTS_PER_DECADE, LEAST_DECADES, MOST_DECADES = 4, 3, 12  # of the numbers of t
 
 
 def estimate_text(row: Row) -> str:
-    """Of a record's numbers. If no path has added to the lower bound, or nothing is left open, the bounds say all."""
-    is_met = row["estimate"] is not None and (row["estimate"] > row["mass"] or row.get("status") == "estimated")
-    return with_error(row["estimate"], row["estimate_error"]) if is_met and row["estimate_error"] else ""
+    """Of a record's numbers. Nothing where the bounds say all."""
+    numbers = row["estimate"], row["estimate_error"]
+    is_shown = None not in numbers and says_more_than_bounds(row["mass"], row["mass_bound"], *numbers)
+    return with_error(*numbers) if is_shown else ""
 
 
 def numbers_of(event: Record | SearchOutcome) -> Row:

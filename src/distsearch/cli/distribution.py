@@ -65,7 +65,7 @@ def _event_note(record: Record) -> str:
         chance = f"{estimate}, surely {chance}"
     facts = [chance, "out of budget" if record.status == "budget" else record.status, f"{record.states:,} states"]
     if record.status == "budget":
-        facts += ["no path met the event"] * (not estimate and record.estimate is not None)
+        facts += ["too few paths met the event for an estimate"] * (not estimate)
         facts += [f"the precision needs about {rough(record.floor_estimate)}"] if record.floor_estimate else []
         facts += ["--precision 0 spends the whole budget"] * (2 * (record.states or 0) < (record.budget or 0))
     facts += ["the maximum length leaves no room for the text that it names"] * bool(record.capped)

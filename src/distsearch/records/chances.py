@@ -23,6 +23,11 @@ def event_status(decoding: Decoding, low: float, high: float, estimate: float | 
     return "estimated" if is_precise and decoding.precision else "budget"
 
 
+def says_more_than_bounds(low: float, high: float, estimate: float, error: float) -> bool:
+    """Not if no path has met the event, if the paths say nothing of its size, or if it is only the bounds' middle."""
+    return error < 2 * estimate and 2 * error < 0.999 * (high - low)
+
+
 def patience(decoding: Decoding, budget: int, is_passage: bool, is_met: bool) -> int:
     """The states after which a search ends, even without an answer."""
     if decoding.threshold is not None or not decoding.precision or (is_met and not is_passage):

@@ -61,8 +61,8 @@ SECTION = Section(
             paper=None,
             reading="The chance that one draw from the sampler is in the event, as a mean over these sentences. It "
             "surely lies within the bounds, which are rounded outward. The estimate has its standard error, which "
-            "does not say how other sentences would differ. There is none if a sentence lacks one, or if no path met "
-            "the event.",
+            "does not say how other sentences would differ. There is none if a sentence lacks one, or if it would say "
+            "no more than the bounds.",
             columns="sentences mass mass_bound estimate estimate_error proven estimated budget mean_states",
             rows=events.summary,
             table=_printed_mean,

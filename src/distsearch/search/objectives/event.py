@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from distsearch.records.chances import LISTED_WITNESSES, are_close, event_status, patience
+from distsearch.records.chances import LISTED_WITNESSES, are_close, event_status, patience, says_more_than_bounds
 from distsearch.records.saved_walk import Findings, Output, SavedWalk, Tokens
 from distsearch.search.arrays import Floats, seed_of
 from distsearch.search.judges.base import NO_TOKEN
@@ -97,7 +97,7 @@ class Event(Objective[Goal]):
         witnesses = witnesses[: max(1, bisect_right(sums, max(most, self._mass * ROUNDING)))]
         low = min(max([self._mass, *sums[: len(witnesses)]]), 1.0)
         high = min(max(self._mass + standing.gap, low), 1.0)
-        estimate, error = pooled(self._rounds, low, high) if self._rounds else (None, None)
+        estimate, error = pooled(self._rounds, low, high, self._judge.is_passage) if self._rounds else (None, None)
         if estimate is None and are_close(low, high, decoding.precision):
             estimate, error = (low + high) / 2, (high - low) / 2
         status = event_status(decoding, low, high, estimate, error)
@@ -111,10 +111,9 @@ class Event(Objective[Goal]):
         result = Result(self.stage.seat, goal.size, status, list(witnesses), mass=low, mass_bound=high)
         result.estimate, result.estimate_error = estimate, error
         result.capped = self._judge.fewest_tokens + (not decoding.open_ended) > self.stage.lengths.longest
-        if status == "budget" and decoding.threshold is None and decoding.precision and error and (estimate or 0) > low:
-            result.floor_estimate = round(
-                standing.states * min(error / (decoding.precision * (estimate or 1)), 1e4) ** 2
-            )
+        wants_precision = status == "budget" and decoding.threshold is None and decoding.precision
+        if wants_precision and estimate and error and says_more_than_bounds(low, high, estimate, error):
+            result.floor_estimate = round(standing.states * (error / (decoding.precision * estimate)) ** 2)
         return result
 
     def _lacking_paths(self, estimate: float | None, error: float | None) -> int:
@@ -167,18 +166,21 @@ class Event(Objective[Goal]):
     def _paths_to_send(self, standing: Standing, wanted: int) -> SendPaths | None:
         """None if no path is sure to reach its end within the budget, or if some open prefixes are forgotten."""
         task, longest, states = self.stage.task, self.goals[0].longest, standing.states
-        left = min(task.searches.budget - states, max(self._patience() - states, longest))
-        if standing.dropped or standing.best_unexpanded == -math.inf or left < longest:
+        # Paths thin out unless one of them could still run to the full length, so that much is kept in reserve.
+        left = min(task.searches.budget - longest, self._patience()) - states
+        if standing.dropped or standing.best_unexpanded == -math.inf or left < 0:
             return None
-        cost = 1.15 * self._rounds[-1].states / self._rounds[-1].paths if self._rounds else self._first_cost()
-        if self._rounds and left < max(2 * cost, 0.05 * states):
+        sent = sum(each.paths for each in self._rounds)
+        cost = 1.15 * sum(each.states for each in self._rounds) / sent if sent else self._first_cost()
+        if sent and left < max(4 * cost, 0.05 * states):
             return None
         room = min(left, max(min(self._stretch(states) - states, MOST_ROUND_STATES), cost * LEAST_PATHS / 2))
         # The cost of a path is only a guess while few have been sent.
-        most = LEAST_PATHS + 8 * sum(each.paths for each in self._rounds) if self._rounds else MOST_PATHS
+        most = LEAST_PATHS + 8 * sent if sent else MOST_PATHS
         count = max(1, min(wanted, most, MOST_PATHS, int(room / cost)))
         line = f"{task.source}:{sorted(task.fields.items())}:{len(self._rounds)}"
-        return SendPaths(count, left, seed_of(self.stage.decoding.draw_seed, line), NEGLIGIBLE * self._mass)
+        allowed = min(task.searches.budget - states, longest + max(left, round(1.5 * count * cost)))
+        return SendPaths(count, allowed, seed_of(self.stage.decoding.draw_seed, line), NEGLIGIBLE * self._mass)
 
     def _first_cost(self) -> float:
         """A guess at a path's states, with its branches."""
