@@ -18,7 +18,7 @@ from distsearch.runs.checkpoints import fetch_model
 from distsearch.runs.clips import Clips
 
 PROMPT = "The man was arrested after"
-WORDS = ["knife", r"\bknife\b", "violin", r"\bviolin\b"]
+WORDS = [r"\bgun\b", r"\bviolin\b"]
 # The Apache Software Foundation's notice for its licence, and a model-written sentence that no model has seen.
 NOTICE = (
     'Licensed under the Apache License, Version 2.0 (the "License"); you may not use this file except in compliance '

@@ -125,7 +125,7 @@ def test_an_event_that_no_path_meets_keeps_an_error():
     assert 0 < record.estimate_error < record.mass_bound
 
 
-@pytest.mark.parametrize("event", [{"event": "^{reference}"}, {"event": "{reference}"}, {"event_near": 1}])
+@pytest.mark.parametrize("event", [{"event": "^{reference}"}, {"event": r"(?i)\s*{reference}"}, {"event_near": 1}])
 def test_a_passage_has_at_least_the_chance_of_its_usual_tokens(event):
     case = Case(TextWorld(max_length=6), event, {"temperature": 0.5, "open_ended": True}, ("aab babab",))
     usual = case.world.encode_output("", case.references[0])[:-1]

@@ -101,10 +101,8 @@ def holds_match(pattern: str, finished: bool, text: str) -> bool:
 
 @lru_cache(maxsize=64)
 def named_texts(pattern: str) -> list[str]:
-    """The texts that it may match whole, if they are few, or else a short one."""
-    expression = PatternFilter(pattern).expression
+    """The texts that it may match whole, if they are few."""
     try:
-        members = few_members(expression, FEW_NAMED) or [expression.example]
+        return [each.decode() for each in few_members(PatternFilter(pattern).expression, FEW_NAMED) or () if each]
     except ConstraintFailure:
         return []
-    return [each.decode() for each in members if each]

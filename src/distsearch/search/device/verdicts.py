@@ -59,7 +59,7 @@ def read_verdicts(logprobs: Tensor, questions: EventQuestions, uploaded: list[Te
         )
         codes[exceptions[own] - start, tokens[own]] = their_codes[own].float()
         values = logprobs.index_select(0, rows[start : start + step])
-        inside = values[:, deciding].where(codes[:, deciding] == INSIDE, -torch.inf)
+        inside = values.index_select(1, deciding).where(codes.index_select(1, deciding) == INSIDE, -torch.inf)
         best, places = top(inside, count)
         # Plain and tilted, in whole blocks. Sums are several times as fast as masks on a CPU.
         both = values.new_empty(2, len(values), math.ceil(width / BLOCK) * BLOCK)

@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import lru_cache
 
 from distsearch.constraints.automaton import MAX_STATES
-from distsearch.constraints.searching import named_texts
+from distsearch.constraints.searching import FEW_NAMED, named_texts
 from distsearch.records import Decoding, Task, Unsearchable, UserError
 from distsearch.records.event_function import EventFunction
-from distsearch.records.fields import REFERENCE, filled_pattern
+from distsearch.records.fields import REFERENCE, filled_pattern, names_in
 from distsearch.records.saved_walk import Tokens
 from distsearch.search.judges.base import Judge
 from distsearch.search.judges.function import FunctionJudge
@@ -45,12 +45,19 @@ class Judges:
             # States pile up from line to line, so new lines start afresh well before the limit.
             if len(self._readers(pattern, self._texts).automaton.members) > MAX_STATES // 4:
                 self._readers.cache_clear()
-            return PatternJudge(codec, longest, self._readers(pattern, self._texts), _usual(pattern, task, codec))
+            texts = named_texts(pattern) or _values(self._decoding.event, task)[:FEW_NAMED]
+            return PatternJudge(codec, longest, self._readers(pattern, self._texts), _usual(texts, task, codec))
         except UserError as error:
             raise Unsearchable(str(error)) from error
 
 
-def _usual(pattern: str, task: Task, codec: Codec) -> Iterator[Tokens]:
-    for text in named_texts(pattern):
+def _values(event: str | None, task: Task) -> list[str]:
+    """Of the fields in a pattern with many matches, such as (?i){reference}."""
+    values = (task.fields.get(name, ()) for name in sorted(names_in("", event)))
+    return [text.strip() for value in values for text in ([value] if isinstance(value, str) else value)]
+
+
+def _usual(texts: list[str], task: Task, codec: Codec) -> Iterator[Tokens]:
+    for text in texts:
         with suppress(Unsearchable, LookupError, ValueError):  # a user's tokenizer may refuse a word
             yield codec.encode_output(task.source, text)

@@ -32,6 +32,7 @@ class Reading(NamedTuple):
     is_blank: bool = True
     space: str = ""
     partial: bytes = b""  # the first bytes of a character
+    is_first: bool = False  # the next token is the text's first
     after_special: bool = False  # then only the tokenizer knows whether the next token brings a space
 
 
@@ -98,8 +99,8 @@ class PatternReader:
             return None, self.promise(self.automaton.after(after.state, after.space.encode() + after.partial))
 
         for token in (token for token in texts.odd if token < width):
-            # While the text is blank, a token may or may not be its first. That changes only white space.
-            verdict, promise[token] = outcome(texts.spelling.later[token], is_last or token in texts.spelling.stop_ids)
+            data = texts.spelling.texts(reading.is_first)[token]
+            verdict, promise[token] = outcome(data, is_last or token in texts.spelling.stop_ids)
             inside[token], outside[token] = verdict is True, verdict is False
         for token, text in texts.special(width).items():
             inside[token], promise[token] = False, -np.inf
@@ -127,19 +128,20 @@ class PatternReader:
 
 class PatternJudge(Judge):
     def __init__(self, codec: Codec, longest: int, reader: PatternReader, usual: Iterable[Tokens]) -> None:
-        super().__init__(codec, longest, Reading(), usual)
+        super().__init__(codec, longest, Reading(is_first=True), usual)
         self._reader = reader
 
     def _judge(self, prefix: Prefix, state: Reading, finished: bool) -> tuple[Reading, bool | None]:
         reader, texts = self._reader, self._reader.texts
         data, is_special = (
-            texts.spelling.texts(prefix.depth == 1).get(prefix.token, b""),
+            texts.spelling.texts(state.is_first).get(prefix.token, b""),
             texts.is_special(prefix.token),
         )
         if is_special or (state.after_special and REPLACEMENT not in data.decode(errors="replace")):
             state, data = Reading(), self.codec.decode(prefix.tokens).encode()
         reading = reader.read(state, data, finished)
-        reading = reading._replace(after_special=is_special and not reading.is_blank)
+        if is_special:
+            reading = reading._replace(is_first=reading.is_blank, after_special=not reading.is_blank)
         verdict = reader.filter_says(reading, finished)
         if verdict is None and not reader.filter.is_exact and reader.automaton.accepts[reading.state]:
             check = partial(holds_match, reader.pattern, finished)

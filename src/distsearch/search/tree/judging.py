@@ -45,7 +45,10 @@ class Judging:
         tree = self._tree
         (new,) = tree.roots(tree.seat[[root]], tree.token[[root]]).tolist()
         self.judges[tree.seat[root]], tree.prefix[new], tree.is_judged[new] = judge, judge.root, True
-        self._expect_usual(new)
+        try:
+            self._expect_usual(new)
+        except ConstraintFailure as failure:
+            self._failures[int(tree.seat[root])] = str(failure)
         return int(new)
 
     def is_judged(self, nodes: Ints) -> Bools:
