@@ -42,6 +42,7 @@ def chance(model):
     for _ in range(3):
         with torch.no_grad():
             logits = plain(torch.tensor([[*prompt, *ids] for ids in level])).logits[:, -1, : len(tokenizer)].double()
+        logits[:, tokenizer.pad_token_id] = -math.inf
         rows = zip(level.items(), warped(logits, **SAMPLER).tolist(), strict=True)
         level = {(*ids, token): mass * p for (ids, mass), row in rows for token, p in enumerate(row) if p}
         draws |= {ids[:-1]: level.pop(ids) for ids in list(level) if ids[-1] == end}
@@ -100,11 +101,11 @@ def test_verify_takes_true_events_and_finds_forged_ones(model, near_run, tmp_pat
     uri = searched_run(tmp_path, model, beams=[], exact=[], event=r"\bb", lines="1", open_ended=True, **SAMPLER)
     assert [verify(each)["checked"] for each in (uri, near_run)] == [1, 4]
     (true,) = Run(uri).records()
-    first, *others = true.hypotheses
-    scaled = [{name: getattr(true, name) * by for name in ("mass", "mass_bound", "estimate")} for by in (1.3, 0.5)]
+    first = true.hypotheses[0]
+    halved = {name: getattr(true, name) / 2 for name in ("mass", "mass_bound", "estimate", "estimate_error")}
     forgeries = {
-        "but a walk gives": replace(true, **scaled[0]),
-        "plain draws are in": replace(true, **scaled[1], hypotheses=()),
+        "but a walk gives": replace(true, **halved, hypotheses=()),
+        "plain draws are in": replace(true, mass=0.5, mass_bound=0.5, estimate=0.5),
         "its numbers say": replace(true, status="budget"),
         "the sampler gives": replace(true, hypotheses=(replace(first, logprob=-9.0, score=-9.0),)),
     }

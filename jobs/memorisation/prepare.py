@@ -25,7 +25,7 @@ def passages(text, tokenizer, count):
         yield text[starts[at - TOKENS] + 1 : starts[at]], text[starts[at] + 1 : starts[at + TOKENS]]
 
 
-def main(source, target, count="3"):
+def main(source, target, count="2"):
     tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
     files = sorted(path for path in Path(source).iterdir() if path.is_file() and not path.is_symlink())
     rows = {

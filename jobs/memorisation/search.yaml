@@ -14,4 +14,4 @@ systems:
 search:
   top_k: 40
   max_length: 64
-  budget: 1500
+  budget: 600

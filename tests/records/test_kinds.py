@@ -36,7 +36,7 @@ def plan_of(searches):
 
 def test_each_kind_has_its_option_its_results_and_its_checks():
     sizes = {name for name, option in declared(Searches).items() if option.written in (Written.SIZES, Written.SWITCH)}
-    assert {kind.option for kind in SEARCH_KINDS.values()} - {None} == sizes
+    assert {kind.option for kind in SEARCH_KINDS.values()} - {None} == sizes | {"events"}
     assert {field.name for field in fields(SentenceResult)} - {"source"} == SEARCH_KINDS.keys() - {GIVEN, ATTENTION}
     assert CHECKS.keys() == set(searches_where(lambda kind: kind.by_model))
 

@@ -85,7 +85,7 @@ def test_the_truth_lies_within_three_standard_errors(events, seeds):
         for found, records in ((fixed, case.records(seeds, 200, precision=0)), (by_default, case.records(seeds))):
             found += [abs(record.estimate - truth) <= 3 * record.estimate_error + 1e-5 * truth for record in records]
     assert rare > events / 10 and len(fixed) == len(by_default) == 200
-    print(rare, sum(fixed), sum(by_default))
+    print(f"within three errors: {sum(fixed)} at a fixed budget, {sum(by_default)} by default; {rare} rare events")
     assert sum(fixed) >= 190 and sum(by_default) >= 190
 
 
