@@ -5,6 +5,7 @@ import symtable
 import sys
 from collections.abc import Callable
 from functools import lru_cache
+from importlib.util import decode_source
 from types import ModuleType
 from typing import Any, Self
 
@@ -27,7 +28,7 @@ class EventFunction(str):
     def of_file(cls, file: str, name: str, source: bytes) -> Self:
         """It does not run the file."""
         try:
-            symbols = symtable.symtable(source, file, "exec").get_symbols()
+            symbols = symtable.symtable(decode_source(source), file, "exec").get_symbols()
         except (SyntaxError, ValueError) as error:
             raise UserError(f"{file} is not Python: {first_line(error)}") from None
         if not any(each.get_name() == name and each.is_local() for each in symbols):

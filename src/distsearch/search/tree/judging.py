@@ -93,7 +93,8 @@ class Judging:
     ) -> tuple[EventQuestions, list[float]]:
         """About these of a batch's rows. Also returns each one's best promise."""
         tables: dict[int, tuple[int, np.ndarray]] = {}
-        of_rows, promises, exceptions, paths = [], [], [], [np.zeros((2, 0), np.int64)]
+        exceptions: list[tuple[int, int, int]] = []
+        of_rows, promises, paths = [], [], [np.zeros((2, 0), np.int64)]
         for index, (node, seat) in enumerate(zip(nodes[rows].tolist(), self._tree.seat[nodes[rows]], strict=True)):
             verdicts = Verdicts(all_alike(OUTSIDE, width), {})
             try:
@@ -112,7 +113,9 @@ class Judging:
         columns = *np.array(exceptions, np.int64).reshape(-1, 3).T, *np.concatenate(paths, axis=1)
         table = np.stack([codes for _, codes in tables.values()])
         deciding = np.union1d(np.flatnonzero((table == INSIDE).any(0)), [0, *columns[1][columns[2] == INSIDE]])
-        return EventQuestions(table, EventIndices(rows, allowed, np.array(of_rows), *columns, deciding)), promises
+        return EventQuestions(
+            table, EventIndices._make([rows, allowed, np.array(of_rows), *columns, deciding])
+        ), promises
 
     def land(self, nodes: Ints, usable: Bools, asked: EventIndices, promises: list[float], answers: Answers) -> None:
         """Before the rows' continuations are stored."""

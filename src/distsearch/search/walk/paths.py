@@ -148,7 +148,7 @@ class Paths:
         first, same = np.unique(_first_seen(old.path[parent] << 32 | nodes), return_inverse=True)
         weights = np.full(len(first), -np.inf)
         np.logaddexp.at(weights, same, old.weight[parent] - rate)
-        shares = np.bincount(same, old.share[parent] * np.exp(-rate - undecided[parent]), len(first))
+        shares = np.bincount(same, old.share[parent] * np.exp(-rate - undecided[parent]), len(first)).astype(float)
         paths.branches = _Branches(old.path[parent][first], nodes[first], keys[parent, way][first], weights, shares)
 
     @staticmethod
