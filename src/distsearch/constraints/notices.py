@@ -36,7 +36,7 @@ def line_notices(
     in_pattern, room = names_in("", decoding.pattern), longest - (not decoding.open_ended)
     lacking: set[str] = set()
     for task in tasks:
-        lacking |= in_pattern - {SOURCE, *task.fields}
+        lacking |= names_in("", decoding.pattern or decoding.event) - {SOURCE, *task.fields}
         texts = [*(task.choices or ()), *(task.terms or ())]
         for name in in_pattern & task.fields.keys():
             texts += [value] if isinstance(value := task.fields[name], str) else value
