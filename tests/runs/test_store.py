@@ -169,9 +169,9 @@ def test_parts_of_release_1_mix_with_parts_that_have_later_columns(tmp_path, mer
     assert [row["mass_bound"] for row in alone] == [None, None, None, 0.5, None, None]
     exported = [json.loads(line) for line in export(run, "jsonl", None, None, None)]
     assert [[each["count"] for each in row["hypotheses"]] for row in exported] == counts
-    assert list(exported[3].items())[-2:] == [("floor_estimate", None), ("mass_bound", 0.5)]
+    assert list(exported[3].items())[-4:-2] == [("floor_estimate", None), ("mass_bound", 0.5)]
     header, *rows = csv.reader(export(run, "csv", None, None, None))
-    assert header[-4:] == ["score", "floor_estimate", "mass_bound", "count"]
+    assert header[-6:] == ["score", "floor_estimate", "mass_bound", "count", "estimate", "estimate_error"]
     assert [row[-1] for row in rows] == ["", "3", "1", "", ""]
 
 

@@ -63,7 +63,7 @@ def _event_note(record: Record) -> str:
     chance = outer_range(record.mass, record.mass_bound)
     if estimate := estimate_text(numbers_of(record)):
         chance = f"{estimate}, surely {chance}"
-    facts = [chance, "out of budget" if record.status == "budget" else record.status, f"{record.states:,} states"]
+    facts = [chance, "out of budget" if record.status == "budget" else record.status, f"{record.states:,} state(s)"]
     if record.status == "budget":
         facts += ["too few paths met the event for an estimate"] * (not estimate)
         facts += [f"the precision needs about {rough(record.floor_estimate)}"] if record.floor_estimate else []
