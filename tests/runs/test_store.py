@@ -172,7 +172,7 @@ def test_parts_of_release_1_mix_with_parts_that_have_later_columns(tmp_path, mer
     assert list(exported[3].items())[-4:-2] == [("floor_estimate", None), ("mass_bound", 0.5)]
     header, *rows = csv.reader(export(run, "csv", None, None, None))
     assert header[-6:] == ["score", "floor_estimate", "mass_bound", "count", "estimate", "estimate_error"]
-    assert [row[-1] for row in rows] == ["", "3", "1", "", ""]
+    assert [row[-3] for row in rows] == ["", "3", "1", "", ""]
 
 
 def test_only_one_of_two_creators_wins(tmp_path):
