@@ -70,7 +70,7 @@ def test_the_command_and_python_give_the_chance_that_transformers_does(model, ch
     short = api.load_model(model, event_function=lambda text, finished: len(text) < 3 if finished else None, **options)
     assert short.search(["a b"])[0].event[1].mass == pytest.approx(chance(r"(?s)^.{0,2}\Z"), rel=1e-4)
     shown = distsearch(f"{SEARCH} --event=b --budget=30 --model", model, "a b").out
-    assert "witness" in shown and re.search(r"event: .*surely 0\.\d+ to ", shown)
+    assert "witness" in shown and re.search(r"event: .*0\.\d+ to 0\.\d+, ", shown)
 
 
 @pytest.mark.parametrize(

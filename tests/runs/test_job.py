@@ -120,7 +120,7 @@ def test_a_mistake_gets_one_line(load, old, new, message):
 
 def test_every_setting_is_a_flag_and_a_documented_key():
     settings = {field.name for kind in (Decoding, LineFiles, Searches, Tuning, Selection) for field in fields(kind)}
-    assert settings | {"reference_logprobs"} == SEARCH_OPTIONS.keys() == SearchKeys.model_fields.keys()
+    assert settings - {"events"} | {"reference_logprobs"} == SEARCH_OPTIONS.keys() == SearchKeys.model_fields.keys()
     documented = set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/jobs.md").read_text(), re.MULTILINE))
     assert documented == {key for keys in (JobKeys, SearchKeys, SetupKeys) for key in keys.model_fields}
 
