@@ -140,9 +140,7 @@ def test_the_report_has_the_mean_the_lines_at_risk_and_the_tries(near_run):
     (mean,) = rows("event")
     assert float(mean["estimate"]) == pytest.approx(sum(record.estimate for record in records) / 4, rel=1e-4)
     at_risk = sorted(records, key=lambda record: -record.estimate)
-    assert [int(row["line"]) for row in rows("event-most-at-risk")] == [
-        each.line for each in at_risk if each.mass_bound
-    ]
+    assert [int(row["line"]) for row in rows("event-most-at-risk")] == [each.line for each in at_risk if each.estimate]
     for row, (column, name) in product(rows("event-by-tries"), [("low", "mass"), ("estimate", "estimate")]):
         hits = [1 - (1 - getattr(record, name)) ** int(row["tries"]) for record in records]
         assert float(row[column]) == pytest.approx(sum(hits) / 4, rel=1e-4)

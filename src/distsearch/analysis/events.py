@@ -15,7 +15,7 @@ from distsearch.records.chances import says_more_than_bounds
 from distsearch.records.kinds import EVENT
 
 LINES_AT_RISK = 10
-POINTS_PER_DECADE, LEAST_DECADES, MOST_DECADES = 4, 3, 12  # of the numbers of tries
+POINTS_PER_DECADE, DECADES = 4, 8  # of the numbers of tries
 
 
 def estimate_text(row: Row) -> str:
@@ -62,7 +62,7 @@ def summary(results: Results) -> Iterator[Row]:
 
 
 def most_at_risk(results: Results) -> list[Row]:
-    rows = (row for row in by_line(results) if row["mass_bound"] > 0)
+    rows = (row for row in by_line(results) if _chance(row) > 0)
     return sorted(rows, key=lambda row: (-_chance(row), -row["mass_bound"], row["line"]))[:LINES_AT_RISK]
 
 
@@ -70,10 +70,8 @@ def by_tries(results: Results) -> Iterator[Row]:
     """The mean over lines of the chance that at least one of so many draws is in the event."""
     rows = list(by_line(results))
     chances = np.array([(row["mass"], row["mass_bound"], _chance(row)) for row in rows])
-    rarest = chances[:, 2].min(initial=1, where=chances[:, 2] > 0)
-    decades = min(max(math.ceil(-math.log10(rarest)) + 1, LEAST_DECADES), MOST_DECADES)
     with np.errstate(divide="ignore"):
         misses = np.log1p(-chances)
-    for tries in np.unique(np.logspace(0, decades, POINTS_PER_DECADE * decades + 1).round()).tolist():
+    for tries in np.unique(np.logspace(0, DECADES, POINTS_PER_DECADE * DECADES + 1).round()).tolist():
         low, high, likely = (0 - np.expm1(tries * misses)).mean(0).tolist()
         yield {"tries": int(tries), "sentences": len(rows), "low": low, "high": high, "estimate": likely}

@@ -14,7 +14,7 @@ from distsearch.report.plotting import Series
 from distsearch.report.setup import ReportedSetup
 
 _LINE_COLUMNS = "line mass mass_bound estimate estimate_error status states witness"
-_WITNESS_SHOWN = 60  # characters, of its end, where the event is decided
+_WITNESS_SHOWN = 32  # characters, of its end, where the event is decided
 
 
 def _chance(row: Row) -> dict[str, str]:
@@ -46,6 +46,7 @@ def _draw(series: list[Series]) -> Figure:
     axes.set(xscale="log", xlabel="Tries on each sentence", ylabel="Chance of at least one hit")
     axes.set_xlim(1, max(max(each["tries"]) for each in series))
     axes.set_ylim(0, min(1, axes.get_ylim()[1]))
+    plotting.compact_numbers(axes.xaxis)
     plotting.percent(axes.yaxis)
     keys = [plotting.line_key(each.label, color=each.colour) for each in series]
     plotting.show_legend(figure, [*keys, Patch(color=plotting.GREY, alpha=0.15, lw=0, label="proven bounds")])
@@ -82,8 +83,8 @@ SECTION = Section(
             name="event-most-at-risk",
             title="The lines most at risk",
             paper=None,
-            reading="The ten lines with the highest chance. A witness is a prefix that decides the event; the sentence "
-            "browser has more of them.",
+            reading="The ten lines with the highest chance, of those where the event was found. A witness is a "
+            "prefix that decides the event; the sentence browser has more of them.",
             columns=_LINE_COLUMNS,
             rows=lambda setup: _with_witnesses(setup, events.most_at_risk(setup)),
             table=_printed_line,
