@@ -11,7 +11,7 @@ from distsearch.runs.reader import Run
 
 STATE_BUCKETS = tuple(step * 10**power for power in range(1, 8) for step in (1, 3))
 # A sentence counts under the first of these that any of its records has.
-STATUSES = ("failed", "budget", "proven", "done", "skipped")
+STATUSES = ("failed", "budget", "estimated", "proven", "done", "skipped")
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class SentenceResult:
     draws: dict[int, Record] = field(default_factory=dict)
     mbr: dict[int, Record] = field(default_factory=dict)
     probability: dict[int, Record] = field(default_factory=dict)
+    event: dict[int, Record] = field(default_factory=dict)
 
     @property
     def records(self) -> list[Record]:
@@ -116,10 +117,10 @@ class Searcher:
             raise UserError("search takes a list of sentences: for one, pass [sentence]")
         sources = list(sentences)
         named = {"exact": exact, "beams": beams, "lengths": lengths, "budget": budget}
-        searches = given_options(named | options, Searches).build(Searches)
+        searches = given_options(named | options, Searches).build(Searches).with_event_of(self._decoding)
         is_field = REFERENCE in self._decoding.field_names
         if is_field and references is None:
-            raise UserError("the prompt or pattern holds {reference}; pass references, one list for each sentence")
+            raise UserError(f"{self._decoding.use_of_references}; pass references, one list for each sentence")
         if (references is None or is_field) and not searches.wanted():
             searches = replace(searches, exact=(1,))
         require_names_used(fields or (), self._decoding.field_names)

@@ -191,10 +191,10 @@ def shared_constraint(decoding: Decoding) -> Constraint | None:
 
 def check_constraint(decoding: Decoding) -> None:
     """Refuse one that is bad or too large. It needs no model."""
-    if decoding.pattern is not None:
+    if (pattern := decoding.pattern or decoding.event) is not None:
         # Any name may turn out to be a field's, and a field is a group, which a repeat may follow.
-        fields: Fields = dict.fromkeys(re.findall(r"\{([^\W\d]\w*)\}", decoding.pattern), "a")
-        PatternFilter(filled_pattern(decoding.pattern, "a", fields))
+        fields: Fields = dict.fromkeys(re.findall(r"\{([^\W\d]\w*)\}", pattern), "a")
+        PatternFilter(filled_pattern(pattern, "a", fields))
     elif constraint := shared_constraint(decoding):
         _ = constraint.filter
 

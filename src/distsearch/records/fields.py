@@ -1,4 +1,4 @@
-"""Fields: named values of each line, which stand for {NAME} in a prompt or a pattern. Other braces stay as they are."""
+"""Fields: named values of each line, which stand for {NAME} in a prompt, pattern or event. Other braces stay."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -28,7 +28,7 @@ def require_names_used(given: Collection[str], used: Collection[str]) -> None:
         if not isinstance(name, str) or not re.fullmatch(_NAME, name):
             raise UserError(f"{name!r} cannot name a field; use letters, digits and _, and start with a letter")
         if name not in used:
-            raise UserError(f"neither the prompt nor the pattern holds {{{name}}}; add it, or leave out that field")
+            raise UserError(f"no prompt, pattern or event holds {{{name}}}; add it, or leave out that field")
 
 
 def filled_prompt(prompt: str, source: str, fields: Fields) -> str:

@@ -7,7 +7,8 @@ from typing import Literal
 
 from distsearch.records.display import describe, html_table
 
-Status = Literal["proven", "budget", "done", "skipped", "failed"]
+Status = Literal["proven", "budget", "done", "skipped", "failed", "estimated"]
+ANSWERED = ("proven", "estimated")  # a walk that ends so has no work left
 
 # Scores closer than this are a tie: float32 sums differ by about this much between batch shapes.
 SEARCH_ERROR_TOLERANCE = 1e-4
@@ -79,6 +80,8 @@ class Record:
     trace: Trace | None = None
     floor_estimate: int | None = None
     mass_bound: float | None = None
+    estimate: float | None = None
+    estimate_error: float | None = None
 
     @property
     def key(self) -> tuple[str, int, str, int]:

@@ -62,7 +62,7 @@ def _read(choice: Choice) -> ReportedSetup:
         for record in records:
             sentence.add(record)
             # Among choices, the likeliest text is the model's answer.
-            if search_kind(record.search).judged or (has_choices and search_kind(record.search).bounds_mass):
+            if search_kind(record.search).judged or (has_choices and search_kind(record.search).sums_texts):
                 outputs[record.search, record.size][line] = best_text(record)
             if (record.search, record.size) == (ATTENTION, stored.main_beam):
                 agreement.add(record)

@@ -6,6 +6,7 @@ from collections import defaultdict
 import pyarrow.compute as pc
 
 from distsearch.records.kinds import searches_where
+from distsearch.records.results import ANSWERED
 from distsearch.records.saved_walk import Outlook
 from distsearch.runs.plan import SetupPlan, make_task
 from distsearch.runs.reader import Run
@@ -55,5 +56,6 @@ def remove_proven_walks(run: Run, plan: SetupPlan) -> None:
         sizes[row["line"], row["search"], row["status"]].add(row["size"])
     for question in files:
         line, search, _ = question
-        if (proven := sizes[line, search, "proven"]) and not sizes[line, search, "budget"]:
+        proven = {size for status in ANSWERED for size in sizes[line, search, status]}
+        if proven and not sizes[line, search, "budget"]:
             delete_walks(run.storage, write_walks(run.storage, question, (), proven))

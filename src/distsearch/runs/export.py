@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from distsearch.corpus.names import local_folder
 from distsearch.records import Record, UserError
-from distsearch.records.kinds import PROBABILITY, searches_where
+from distsearch.records.kinds import search_kind, searches_where
 from distsearch.runs.aligned import one_line, write_aligned, write_whole
 from distsearch.runs.manifest import format_ranges
 from distsearch.runs.parts import HYPOTHESIS, SCALARS, to_row
@@ -25,7 +25,9 @@ log = logging.getLogger(__name__)
 FORMATS = ("jsonl", "text", "moses", "csv", "aligned")
 # New columns come last, so that scripts which count columns keep working.
 _FIRST_COLUMNS = [*SCALARS[: SCALARS.index("mass") + 1], "rank", "text", "token_ids", "logprob", "score"]
-HYPOTHESIS_COLUMNS = list(dict.fromkeys([*_FIRST_COLUMNS, *SCALARS, *HYPOTHESIS.names]))
+HYPOTHESIS_COLUMNS = list(
+    dict.fromkeys([*_FIRST_COLUMNS, "floor_estimate", "mass_bound", "count", *SCALARS, *HYPOTHESIS.names])
+)
 
 
 def to_json(record: Record) -> str:
@@ -86,7 +88,7 @@ def _chosen_setups(run: Run, form: str, setup: str | None, search: str | None, s
 
 
 def _flag(search: str, size: int | None) -> str:
-    return f"--{search}" if search == PROBABILITY else f"--{search} {size}"
+    return f"--{search}" if search_kind(search).bounds_mass else f"--{search} {size}"
 
 
 def _flags(lists: list[tuple[str, int]]) -> str:

@@ -10,6 +10,7 @@ from distsearch.corpus.files import read_bytes
 from distsearch.corpus.names import parse_name
 from distsearch.corpus.text import split_lines
 from distsearch.records import UserError
+from distsearch.records.event_function import EventFunction
 from distsearch.records.options import Option, Written
 
 
@@ -31,6 +32,18 @@ def held_lines(name: str, option: Option, given: Any) -> tuple[str, ...] | None:
             return tuple(map(str, texts))
     content = "a dict, or a Pydantic class" if is_json else "a list of one or more texts"
     raise UserError(f"{name} must be a file's name, or {content}")
+
+
+def held_function(given: Any) -> EventFunction:
+    """From FILE.py:NAME, or from a callable."""
+    from distsearch.runs.remote import PatientOpener
+
+    if callable(given):
+        return EventFunction.of_callable(given)
+    file, _, name = given.rpartition(":") if isinstance(given, str) else ("", "", "")
+    if not (file and name.isidentifier()):
+        raise UserError(f"event_function is {given!r}, but must be FILE.py:NAME")
+    return EventFunction.of_file(file, name, read_bytes(file, PatientOpener()))
 
 
 def _read_texts(name: str) -> tuple[str, ...] | None:

@@ -26,9 +26,10 @@ from distsearch.search.decoders.beam import Beams
 from distsearch.search.decoders.draws import Draws
 from distsearch.search.decoders.forced import References
 from distsearch.search.decoders.rejection import ConstrainedDraws
+from distsearch.search.judges.choice import Judges
 from distsearch.search.method import EngineParts, Method, Needs
 from distsearch.search.objectives import OBJECTIVES
-from distsearch.search.protocol import Model
+from distsearch.search.protocol import Codec, Model
 from distsearch.search.sentence import RunningTask, unfinished
 from distsearch.search.stage import Result, Stage
 from distsearch.search.tree.fetcher import Fetcher
@@ -106,7 +107,7 @@ class Engine:
         self._free_seats = list(reversed(range(self._seats)))
         self._rows_per_sentence = FIRST_ROWS_PER_SENTENCE
         self._records: list[Record] = []
-        self._guides = Guides(decoding)
+        self._guides, self._judges = Guides(decoding), Judges(decoding)
 
     @property
     def busy(self) -> bool:
@@ -127,6 +128,14 @@ class Engine:
         lacking = self.batch_size - len(self._fetcher.queue)
         return max(math.ceil(lacking / self._rows_per_sentence), self._group_size) if lacking > 0 else 0
 
+    @property
+    def codec(self) -> Codec:
+        return self._model.codec
+
+    def is_passage(self, task: Task) -> bool:
+        """Whether its event names a long text."""
+        return self._judges.of_line(task, self.codec, self.codec.max_length).is_passage
+
     def warnings(self, tasks: Sequence[Task]) -> list[str]:
         """What the user should know of the constraints that these lines bring."""
         codec = self._model.codec
@@ -134,7 +143,9 @@ class Engine:
 
     def add(self, task: Task) -> None:
         try:
-            sentence = RunningTask(task, self._model.codec, self._decoding, self._token_text, self._guides)
+            sentence = RunningTask(
+                task, self._model.codec, self._decoding, self._token_text, self._guides, self._judges
+            )
         except Unsearchable as error:
             self._records += unfinished(task, task.wanted, "skipped", str(error))
             return

@@ -144,7 +144,8 @@ class Saving:
         dives.next_at[seat] = max(earlier.next_dive, self._ledger.expanded[seat] + len(lifted.parent))
         dives.deepest[seat] = max([lifted.depth[-1] + 1, *(len(found.token_ids) for found in earlier.outputs)])
         nodes = np.zeros(len(lifted.parent), np.int64)
-        nodes[:1] = tree.roots(tree.seat[[stage.root]], tree.token[[stage.root]])
+        is_own = tree.is_judged[stage.root]  # no other search has used an event's root
+        nodes[:1] = stage.root if is_own else tree.roots(tree.seat[[stage.root]], tree.token[[stage.root]])
         for level in lifted.levels():
             tokens = lifted.token[level].astype(np.int64)
             nodes[level] = tree.children(nodes[lifted.parent[level]], tokens, lifted.logprob[level])
@@ -165,7 +166,8 @@ class Saving:
         if must_share and (shares == 1 or ledger.expanded[seat] < MIN_STATES_PER_PIECE or ledger.waits[seat]):
             return None
         whole, indices = self._save(seat), self._open.still_open(seat)
-        cutoffs = ledger.lead_cutoff[ledger.cells_of(seat)][whole.tree.depth[whole.tree.node] + 1]
+        by_cell = ledger.keep_cutoff if walk.objective.adds_up else ledger.lead_cutoff  # a sum needs every prefix
+        cutoffs = by_cell[ledger.cells_of(seat)][whole.tree.depth[whole.tree.node] + 1]
         piece_of = divide(whole.tree, cutoffs, shares)
         piece_of[len(indices) :] = 0  # their rows are under way
         if must_share and not piece_of.any():
