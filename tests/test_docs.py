@@ -13,7 +13,7 @@ import typer
 from distsearch.cli.main import app
 from distsearch.runs.jobfile import JobKeys, SearchKeys, SetupKeys
 from tests import unusual
-from tests.checkpoints import EOS, random_model, word_tokenizer
+from tests.checkpoints import EOS, random_model, tokenizer_for, word_tokenizer
 from tests.models.multilingual import save as save_multilingual
 from tests.program import distsearch
 
@@ -21,7 +21,7 @@ PROJECT = Path(__file__).resolve().parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
 # These need a cluster, a bucket, hours of training or another tool, so only their flags are checked.
 NOT_RUN = re.compile(
-    r"s3://|/paper|/mbr|/replication|/memorisation|gpt2|distsearch train|models/small|--metrics-port|--scores"
+    r"s3://|/paper|/mbr|/replication|/memorisation|distsearch train|models/small|--metrics-port|--scores"
 )
 
 
@@ -83,9 +83,14 @@ def workplace(tmp_path, monkeypatch):
             model.save_pretrained(base / name)
             word_tokenizer().save_pretrained(base / name)
     unusual.chat(tmp_path / "HuggingFaceTB/SmolLM2-135M-Instruct", unusual.TURNS)
+    for name in ("distilbert/distilgpt2", "openai-community/gpt2"):
+        model = random_model("gpt2")
+        model.save_pretrained(name)
+        tokenizer_for("gpt2", model).save_pretrained(name)
     (nllb := tmp_path / "facebook/nllb-200-distilled-600M").mkdir(parents=True)
     save_multilingual(nllb, "nllb")
-    for name in ("news.en", "news.de", "output.de", "output.txt", "test.src", "test.ref0", "test.ref1", "test.ref2"):
+    texts = "news.en news.de output.de output.txt test.src test.ref0 test.ref1 test.ref2 prompts.txt passages.txt"
+    for name in texts.split():
         Path(name).write_text("a b c d\nb c e\nh g\n")
     Path("dev.m2").write_text("S a b c\nA 3 3|||M|||d|||REQUIRED|||-NONE-|||0\n\nS b c e\n\nS h g\n")
     return tmp_path

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from distsearch.corpus.names import local_folder
 from distsearch.records import Record, UserError
-from distsearch.records.kinds import search_kind, searches_where
+from distsearch.records.kinds import EVENT, search_kind, searches_where
 from distsearch.runs.aligned import one_line, write_aligned, write_whole
 from distsearch.runs.manifest import format_ranges
 from distsearch.runs.parts import HYPOTHESIS, SCALARS, to_row
@@ -132,7 +132,10 @@ def hypothesis_rows(records: Iterable[Record], full_view: str) -> Iterator[dict[
     """A row for each hypothesis, with its record's fields. `full_view` names a way to see the other records."""
     without = 0
     for record in map(to_row, records):
-        without += not record["hypotheses"]
+        if record["search"] == EVENT and not record["hypotheses"]:  # its answer is its bounds
+            yield record | dict.fromkeys([*HYPOTHESIS.names, "rank"])
+        else:
+            without += not record["hypotheses"]
         for rank, found in enumerate(record["hypotheses"], 1):
             yield record | found | {"rank": rank}
     if without:

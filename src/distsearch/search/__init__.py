@@ -1,1 +1,1 @@
-"""All searches over one batched engine. docs/algorithm.md explains the method, and what each folder is for."""
+"""All searches over one batched engine. docs/algorithm.md has the method, and docs/contributing.md the folders."""
