@@ -5,12 +5,13 @@ INSTALL := $(BIN)/pip install -qq --no-compile --constraint constraints.txt --ed
 unexport PYTHONDONTWRITEBYTECODE
 
 DATA ?= data
+LICENCES ?= /usr/share/common-licenses
 TRAIN_FLAGS ?=
 FRACTIONS := 32 16 8 4 2 1
 # Three processes keep two cores busy, since tests with Ray often wait.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test test-quick lint gpu-check banking77 challenges replicate replicate-wide data-folder
+.PHONY: demo test test-quick lint gpu-check memorisation banking77 challenges replicate replicate-wide data-folder
 
 demo: .venv/runnable
 	$(BIN)/distsearch run jobs/demo.yaml
@@ -29,6 +30,11 @@ lint: .venv/installed
 	$(BIN)/lint-imports --no-cache
 
 # The studies. Each step resumes, or does nothing if it is finished.
+memorisation: .venv/runnable
+	$(BIN)/python jobs/memorisation/prepare.py $(LICENCES) runs/memorisation-texts
+	$(BIN)/distsearch run jobs/memorisation/search.yaml
+	$(BIN)/distsearch report runs/memorisation --to runs/memorisation-report
+
 banking77: .venv/runnable data-folder
 	$(BIN)/python jobs/banking77/prepare.py data/banking77 runs/banking77-texts
 	$(BIN)/distsearch run jobs/banking77/search.yaml

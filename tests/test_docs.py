@@ -20,9 +20,7 @@ from tests.program import distsearch
 PROJECT = Path(__file__).resolve().parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
 # These need a cluster, a bucket, hours of training or another tool, so only their flags are checked.
-NOT_RUN = re.compile(
-    r"s3://|/paper|/mbr|/replication|/memorisation|distsearch train|models/small|--metrics-port|--scores"
-)
+NOT_RUN = re.compile(r"s3://|/paper|/mbr|/replication|distsearch train|models/small|--metrics-port|--scores")
 
 
 def commands(page):

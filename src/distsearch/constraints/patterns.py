@@ -17,11 +17,11 @@ MAX_PATTERN_LENGTH = 1_000_000
 MAX_COUNT = 300  # a filter counts up to this, since each count is a state of its own, and leaves more to the checker
 LOOSE = 8  # a repeat that may run this many times more than it must can put off what follows it
 
-_parser: Any = import_module("re._parser")
+re_parser: Any = import_module("re._parser")
 _compiler: Any = import_module("re._compiler")
 _STAND_IN = 0xDB00  # surrogates are in no text, so they can stand for the properties while `re` parses
-_ATOMS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
-_REPEATS = ("MAX_REPEAT", "MIN_REPEAT", "POSSESSIVE_REPEAT")
+ATOMS = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
+REPEATS = ("MAX_REPEAT", "MIN_REPEAT", "POSSESSIVE_REPEAT")
 
 Items = Sequence[tuple[Any, Any]]  # a parsed pattern: each operation with its arguments
 
@@ -29,14 +29,14 @@ Items = Sequence[tuple[Any, Any]]  # a parsed pattern: each operation with its a
 @lru_cache(maxsize=64)
 def compiled(pattern: str) -> re.Pattern[str]:
     r"""As `re.compile`, with \p{…} besides. Raises UserError."""
-    return _parsed(pattern)[1]
+    return parsed(pattern)[1]
 
 
 class PatternFilter:
     """`expression` admits all texts that the pattern matches whole or, with `search`, anywhere."""
 
     def __init__(self, pattern: str, *, search: bool = False, write: Callable[[Ranges], Expression] = in_utf8) -> None:
-        tree, _ = _parsed(pattern)
+        tree, _ = parsed(pattern)
         self.is_exact = True  # it admits no other text
         self.can_wait = False  # a text can go on and on, and come no nearer to a match
         self._write, self._anything = write, repeated(write(ANY))
@@ -84,11 +84,11 @@ class PatternFilter:
         return chain(before or EMPTY, self._plain(name, value, flags), after or EMPTY)
 
     def _plain(self, name: str, value: Any, flags: int) -> Expression:
-        if name in _ATOMS:
-            return self._write(_characters(name, tuple(value) if name == "IN" else value, flags))
-        if name in _REPEATS:
+        if name in ATOMS:
+            return self._write(characters_of(name, tuple(value) if name == "IN" else value, flags))
+        if name in REPEATS:
             least, most, inner = value
-            self.is_exact &= name != "POSSESSIVE_REPEAT" and (most <= MAX_COUNT or most == _parser.MAXREPEAT)
+            self.is_exact &= name != "POSSESSIVE_REPEAT" and (most <= MAX_COUNT or most == re_parser.MAXREPEAT)
             return repeated(self._sequence(inner, flags, None, None), least, most if most <= MAX_COUNT else None)
         if name == "FAILURE":
             return NOTHING
@@ -111,23 +111,23 @@ def _is_anchor(item: tuple[Any, Any], name: str, flags: int, margin: Expression)
 
 
 def _is_loose(items: Items) -> bool:
-    repeats = (value for each in _sequences(items) for operation, value in each if operation.name in _REPEATS)
+    repeats = (value for each in sequences_in(items) for operation, value in each if operation.name in REPEATS)
     return any(most - least > LOOSE for least, most, _ in repeats)
 
 
-def _sequences(value: Any) -> Iterator[Any]:
+def sequences_in(value: Any) -> Iterator[Any]:
     """This sequence of items, and all within it."""
     yield value
     for operation, arguments in value:
-        if operation.name not in _ATOMS:
+        if operation.name not in ATOMS:
             arguments = arguments[1] if operation.name == "BRANCH" else arguments
             for inner in arguments if isinstance(arguments, tuple | list) else [arguments]:
-                if isinstance(inner, _parser.SubPattern):
-                    yield from _sequences(inner)
+                if isinstance(inner, re_parser.SubPattern):
+                    yield from sequences_in(inner)
 
 
 @lru_cache(maxsize=64)
-def _parsed(pattern: str) -> tuple[Any, re.Pattern[str]]:
+def parsed(pattern: str) -> tuple[Any, re.Pattern[str]]:
     if len(pattern) > MAX_PATTERN_LENGTH:
         raise UserError(f"the pattern is too large: it has over {MAX_PATTERN_LENGTH:,} characters")
     properties: dict[int, Ranges] = {}
@@ -140,8 +140,8 @@ def _parsed(pattern: str) -> tuple[Any, re.Pattern[str]]:
 
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about what [[ may mean one day
-            tree = _parser.parse(re.sub(r"(?s)\\(?:([pP](?:\{[^}]*\}|[A-Z]))|.)", stand_in, pattern))
-        for items in _sequences(tree) if properties else ():
+            tree = re_parser.parse(re.sub(r"(?s)\\(?:([pP](?:\{[^}]*\}|[A-Z]))|.)", stand_in, pattern))
+        for items in sequences_in(tree) if properties else ():
             for index, item in enumerate(items):
                 items[index] = _with_properties(item, properties)
         return tree, _compiler.compile(tree)
@@ -152,7 +152,7 @@ def _parsed(pattern: str) -> tuple[Any, re.Pattern[str]]:
 def _with_properties(item: tuple[Any, Any], properties: dict[int, Ranges]) -> tuple[Any, Any]:
     operation, value = item
     if operation.name in ("LITERAL", "NOT_LITERAL") and value in properties:
-        value = [(_parser.NEGATE, None)] * (operation.name == "NOT_LITERAL") + [(_parser.LITERAL, value)]
+        value = [(re_parser.NEGATE, None)] * (operation.name == "NOT_LITERAL") + [(re_parser.LITERAL, value)]
     elif operation.name != "IN":
         return item
     members: list[tuple[Any, Any]] = []
@@ -160,8 +160,8 @@ def _with_properties(item: tuple[Any, Any], properties: dict[int, Ranges]) -> tu
         if kind.name == "RANGE" and not properties.keys().isdisjoint(each):
             raise ValueError(r"a \p{…} cannot be an end of a range")
         is_property = kind.name == "LITERAL" and each in properties
-        members += [(_parser.RANGE, ends) for ends in properties[each]] if is_property else [(kind, each)]
-    return _parser.IN, members
+        members += [(re_parser.RANGE, ends) for ends in properties[each]] if is_property else [(kind, each)]
+    return re_parser.IN, members
 
 
 @cache
@@ -175,18 +175,18 @@ def _property(escape: str) -> Ranges:
 
 
 @lru_cache(maxsize=4096)
-def _characters(name: str, value: Any, flags: int) -> Ranges:
+def characters_of(name: str, value: Any, flags: int) -> Ranges:
     """Those that one item matches. Where case or a category plays a part, `re` is asked about each."""
     if name == "ANY":
         return ANY if flags & re.DOTALL else all_but(ranges_of("\n"))
-    members = value if name == "IN" else [(_parser.LITERAL, value)]
+    members = value if name == "IN" else [(re_parser.LITERAL, value)]
     if not flags & re.IGNORECASE and all(kind.name in ("NEGATE", "LITERAL", "RANGE") for kind, _ in members):
         listed = merged((each, each) if isinstance(each, int) else each for _, each in members if each is not None)
         return all_but(listed) if name == "NOT_LITERAL" or members[0][0].name == "NEGATE" else listed
-    state = _parser.State()
+    state = re_parser.State()
     state.flags = flags
-    item = _parser.SubPattern(state, [(getattr(_parser, name), list(value) if name == "IN" else value)])
-    runs = _compiler.compile(_parser.SubPattern(state, [(_parser.MAX_REPEAT, (1, _parser.MAXREPEAT, item))]))
+    item = re_parser.SubPattern(state, [(getattr(re_parser, name), list(value) if name == "IN" else value)])
+    runs = _compiler.compile(re_parser.SubPattern(state, [(re_parser.MAX_REPEAT, (1, re_parser.MAXREPEAT, item))]))
     return ranges_of([chr(value), *"".join(runs.findall(_cased()))]) if name == "LITERAL" else _scan(runs)
 
 

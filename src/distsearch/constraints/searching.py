@@ -9,20 +9,20 @@ from distsearch.constraints.automaton import few_members
 from distsearch.constraints.characters import ANY, all_but, in_utf8, merged
 from distsearch.constraints.expressions import EMPTY, Expression, chain, either, repeated
 from distsearch.constraints.patterns import (
-    _ATOMS,
-    _REPEATS,
+    ATOMS,
+    REPEATS,
     Items,
     PatternFilter,
-    _characters,
-    _parsed,
-    _parser,
-    _sequences,
+    characters_of,
     compiled,
+    parsed,
+    re_parser,
+    sequences_in,
 )
 from distsearch.records.errors import ConstraintFailure
 
 FEW_NAMED = 100
-_WORD = ((_parser.CATEGORY, _parser.CATEGORY_WORD),)
+_WORD = ((re_parser.CATEGORY, re_parser.CATEGORY_WORD),)
 _AHEAD = {"AT_BOUNDARY": 1, "AT_NON_BOUNDARY": 1, "AT_END_STRING": 1, "AT_END": 2}  # $ looks past a newline
 
 
@@ -43,11 +43,11 @@ class SearchFilter(PatternFilter):
 
 
 def _no_word(flags: int) -> Expression:
-    return in_utf8(all_but(_characters("IN", _WORD, flags & ~re.IGNORECASE)))
+    return in_utf8(all_but(characters_of("IN", _WORD, flags & ~re.IGNORECASE)))
 
 
 def _bounds_a_word(items: Items, end: int, flags: int) -> bool:
-    is_boundary = bool(items) and items[end] == (_parser.AT, _parser.AT_BOUNDARY)
+    is_boundary = bool(items) and items[end] == (re_parser.AT, re_parser.AT_BOUNDARY)
     return is_boundary and _ends_in_a_word(items[:-1] if end else items[1:], end, flags)
 
 
@@ -56,15 +56,15 @@ def _ends_in_a_word(items: Items, end: int, flags: int) -> bool:
     if not len(items):
         return False
     name, value = items[end][0].name, items[end][1]
-    if name in _ATOMS:
-        word = _characters("IN", _WORD, flags & ~re.IGNORECASE)
-        return merged([*word, *_characters(name, tuple(value) if name == "IN" else value, flags)]) == word
+    if name in ATOMS:
+        word = characters_of("IN", _WORD, flags & ~re.IGNORECASE)
+        return merged([*word, *characters_of(name, tuple(value) if name == "IN" else value, flags)]) == word
     if name == "BRANCH":  # an empty one leaves the end to its neighbour, as in "cat|cats"
         rest = list(items)[:-1] if end else list(items)[1:]
         return all(_ends_in_a_word([*rest, *each] if end else [*each, *rest], end, flags) for each in value[1])
     if name == "SUBPATTERN":
         return not (value[1] or value[2]) and _ends_in_a_word(value[3], end, flags)
-    if name in _REPEATS and _ends_in_a_word(value[2], end, flags):
+    if name in REPEATS and _ends_in_a_word(value[2], end, flags):
         return value[0] > 0 or _ends_in_a_word(list(items)[:-1] if end else list(items)[1:], end, flags)
     return False
 
@@ -72,12 +72,12 @@ def _ends_in_a_word(items: Items, end: int, flags: int) -> bool:
 @lru_cache(maxsize=64)
 def characters_ahead(pattern: str) -> float:
     """No text can undo a match once so many characters follow it."""
-    tree = _parsed(pattern)[0]
-    refers_back = any(operation.name.startswith("GROUPREF") for each in _sequences(tree) for operation, _ in each)
+    tree = parsed(pattern)[0]
+    refers_back = any(operation.name.startswith("GROUPREF") for each in sequences_in(tree) for operation, _ in each)
 
     def ahead(items: Any) -> float:
         most = 0.0
-        for operation, value in (item for each in _sequences(items) for item in each):
+        for operation, value in (item for each in sequences_in(items) for item in each):
             if operation.name in ("ATOMIC_GROUP", "POSSESSIVE_REPEAT"):
                 return math.inf
             if operation.name == "AT":
