@@ -13,6 +13,7 @@ from torch import Tensor
 from distsearch.models.inputs import cache_argument, encoder_inputs
 from distsearch.models.text.codec import TextCodec
 from distsearch.models.text.ensemble_codec import EnsembleCodec
+from distsearch.models.weights.threads import THREADS
 from distsearch.records import Context
 
 Ids = tuple[int, ...]
@@ -49,6 +50,7 @@ class PlainModel:
         return logprobs, output[cache_argument(self.model)] if self.use_cache else None
 
     def _forward(self, rows: list[Ids], cache: Any = None, **options: Any) -> Any:
+        THREADS.give_way()
         ids = torch.tensor(rows, device=self.model.device)
         if cache is not None:
             options[cache_argument(self.model)] = cache
