@@ -11,7 +11,7 @@ FRACTIONS := 32 16 8 4 2 1
 # Three processes keep two cores busy, since tests with Ray often wait.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: demo test test-quick lint gpu-check memorisation banking77 challenges replicate replicate-wide data-folder
+.PHONY: demo test test-quick lint benchmarks gpu-check memorisation banking77 challenges replicate replicate-wide data-folder
 
 demo: .venv/runnable
 	$(BIN)/distsearch run jobs/demo.yaml
@@ -63,6 +63,19 @@ replicate-wide: replicate
 data-folder:
 	@test -d "$(DATA)" || { echo "$(DATA) is not a folder; give DATA=FOLDER (docs/studies/data.md lists its files)"; exit 2; }
 	@test "$(DATA)" -ef data || { rm -f data && ln -s "$$(cd "$(DATA)" && pwd -P)" data; }
+
+# The timings of docs/performance.md. Rivals that are not installed are left out.
+SPEED := $(BIN)/python -m benchmarks.speed --source data/wmt19/en-de.src
+CONSTRAINTS := $(BIN)/python -m benchmarks.constraints --source data/wmt19/en-de.src --reference data/wmt19/en-de.ref
+benchmarks: .venv/installed data-folder
+	$(SPEED) --sentences 40 --budget 3000 exact release
+	$(SPEED) --rounds 2 narrow questions line few-shot neighbour host loading memory
+	$(SPEED) --sentences 4 --rounds 1 beams
+	$(SPEED) --rounds 2 families
+	$(BIN)/python -m benchmarks.draws --source data/wmt19/en-de.src --sentences 2 --rounds 1 --batch-sizes 256
+	$(CONSTRAINTS) rows --sentences 8 --rounds 1
+	$(CONSTRAINTS) setup --model FacebookAI/xlm-roberta-base
+	$(BIN)/python -m benchmarks.harness --questions data/banking77/test.csv --count 16 --rounds 1
 
 # For a GPU host as it is: needs torch, triton, transformers, pytest and hypothesis, but no Ray, data or network.
 gpu-check:

@@ -133,7 +133,7 @@ def test_each_proof_is_true_and_no_saved_state_is_lost(seed, tmp_path):
         try:
             history.run_job(references, chance.choice([40, 120, 300, 9999]), chance.randint(1, 4), **keys)
         except UserError as refusal:
-            assert "references in its pattern changed" in str(refusal)
+            assert "the field {reference} changed" in str(refusal)
             references = Run(history.storage).test_set("a").references[0]
         history.assert_records_are_true()
     assert history.most_saved
