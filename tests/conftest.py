@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,9 @@ collect_garbage_less_often()
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+# A shell starts background jobs with Ctrl-C ignored, and the tests' own programs would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Tests share the cores, so the idle threads of a program that one starts must sleep, not spin.
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"

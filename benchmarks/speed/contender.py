@@ -25,10 +25,10 @@ def rows_of(engine):
     return engine.counters.rows if hasattr(engine.counters, "rows") else engine.counters.states
 
 
-def start(folder, prompt, threads, sources, searches, pool_mb=None, max_length=None):
+def start(folder, prompt, threads, sources, searches, pool_mb=None, max_length=None, min_length=1):
     """Queue a job for `turn`."""
     _running.clear()
-    decoding = Decoding(prompt=prompt, max_length=max_length)
+    decoding = Decoding(prompt=prompt, max_length=max_length, min_length=min_length)
     model = _checkpoint(folder, threads).bind(decoding)
     engine = Engine(model, decoding, Tuning(device="cpu", threads=threads, pool_mb=pool_mb))
     _running.update(model=model, engine=engine, records=[])

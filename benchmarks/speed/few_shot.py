@@ -29,7 +29,7 @@ def compare(sentences):
             rivals["CTranslate2"] = _with_ctranslate2(folder, tokenizer, examples, f"{scratch}/ct2")
         if shutil.which("llama-batched-bench") and importlib.util.find_spec("gguf"):
             rivals["llama.cpp"] = _with_llama_cpp(folder, tokenizer, examples, f"{scratch}/model.gguf")
-        for searches, count in (dict(beams=(BEAM,)), 16), (dict(draws=(DRAWS,)), 2):
+        for searches, count in (dict(beams=(BEAM,)), 8), (dict(draws=(DRAWS,)), 1):
             print(
                 f"{MODEL}: {searches} for {count} lines, after {len(tokenizer(examples).input_ids)} tokens of examples"
             )
@@ -68,7 +68,7 @@ def _with_ctranslate2(folder, tokenizer, examples, converted):
         tokens = list(map(tokenizer.tokenize, lines))
         return min(
             timed(lambda size=size: generator.generate_batch(tokens, max_batch_size=size, **how))[1]
-            for size in (1, len(lines))
+            for size in (len(lines),) * 2
         )
 
     return seconds_for

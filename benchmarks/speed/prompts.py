@@ -21,10 +21,10 @@ def _both():
         yield ("", lambda function, *arguments: function(*arguments)), (f", {VERSION}", call)
 
 
-def _job(sources, max_length, **searches):
+def _job(sources, max_length, min_length=1, **searches):
     from distsearch.runs.checkpoints import fetch_model
 
-    return fetch_model(MODEL).folder, "", torch.get_num_threads(), sources, searches, None, max_length
+    return fetch_model(MODEL).folder, "", torch.get_num_threads(), sources, searches, None, max_length, min_length
 
 
 def questions(sentences):
@@ -38,10 +38,10 @@ def questions(sentences):
 
 
 def one_line(sentences, budget):
-    print(f"{MODEL}: exact 1 of one line, over {budget:,} states")
+    print(f"{MODEL}: exact 1 of one line, over {budget:,} states, with 8 to 32 tokens so that no proof comes sooner")
     words = " ".join(sentences).split()
-    jobs = [_job([" ".join(words[:count])], 32, exact=(1,), budget=budget) for count in (7, 1700)]
-    many = _job([" ".join(words[start : start + 7]) for start in range(0, 448, 7)], 32, exact=(1,), budget=budget)
+    jobs = [_job([" ".join(words[:count])], 32, 8, exact=(1,), budget=budget) for count in (7, 1700)]
+    many = _job([" ".join(words[start : start + 7]) for start in range(0, 448, 7)], 32, 8, exact=(1,), budget=budget)
     with _both() as sides:
         for who, call in sides:
             short, long = (call(contender.pace, 1, None, *job) for job in jobs)

@@ -31,15 +31,16 @@ def test_threads_keep_to_the_cores_that_others_leave(own, asked, quota, busy, ex
     monkeypatch.setattr(threads, "_seconds_of_others", lambda: busy * now[-1])
     monkeypatch.setattr(threads, "_own_cores", lambda: range(4))
     monkeypatch.setattr(threads, "_usable_cores", lambda: quota)
+    monkeypatch.setattr(threads.THREADS, "_fitted", 0)
     monkeypatch.setattr(threads.THREADS, "_looked_at", now[0])
     monkeypatch.setattr(threads.THREADS, "_others_seconds", busy * now[0])
-    model, seen = random_model("llama"), set()
-    model.model.norm.register_forward_hook(lambda *_: seen.add(torch.get_num_threads()))
+    model, seen = random_model("llama"), []
+    model.model.norm.register_forward_hook(lambda *_: seen.append(torch.get_num_threads()))
     torch.set_num_threads(own)
     try:
         distsearch.wrap_model(model, tokenizer_for("llama", model), max_length=2, pool_mb=1, threads=asked).search(
             ["a"]
         )
-        assert seen == {expected} and torch.get_num_threads() == own
+        assert seen[-1] == min(seen) == expected and torch.get_num_threads() == own
     finally:
         torch.set_num_threads(1)

@@ -47,16 +47,20 @@ OTHER_VALUES = {
     **{"source_lang": "de", "target_lang": "de", "stop_at_newline": True, "min_length": 2, "max_length": 9},
     **{"min_length_ratio": 1.0, "max_length_ratio": 1.0, "length_penalty": 1.0, "dtype": "bfloat16"},
     **{"open_ended": True, "pattern": "x", "choices": ("x",), "json_schema": ("{}",)},
-    **{"tolerance": 0.5, "temperature": 2.0, "epsilon": 0.1, "draw_seed": 1},
+    **{"tolerance": 0.5, "temperature": 2.0, "epsilon": 0.1, "draw_seed": 1, "top_k": 2, "top_p": 0.5},
+    **{"event": "x", "event_near": 1, "event_function": "x.py:f", "precision": 0.5, "threshold": 0.5},
 }
+WHEN_TO_STOP = {"tolerance", "precision", "threshold"}
+OF_EVENTS = {"temperature", "epsilon", "draw_seed", "top_k", "top_p", "event", "event_near", "event_function"}
 
 
 @pytest.mark.parametrize("option", [each.name for each in fields(Decoding)])
 def test_every_option_that_a_search_reads_makes_another_question(option):
     other = SETUP.model_copy(update={"decoding": Decoding(**{option: OTHER_VALUES[option]})})
-    for search, same in (("exact", {"tolerance"}), ("probability", {"tolerance", "length_penalty"})):
+    unread = {"exact": OF_EVENTS, "probability": OF_EVENTS | {"length_penalty"}, "event": {"length_penalty"}}
+    for search, same in unread.items():
         is_same = question_of(other, TASK, search) == question_of(SETUP, TASK, search)
-        assert is_same == (option in same | {"temperature", "epsilon", "draw_seed"})
+        assert is_same == (option in same | WHEN_TO_STOP)
 
 
 def test_a_question_is_of_one_line_with_its_references_and_its_clip_whatever_the_other_lines_are():

@@ -57,7 +57,7 @@ def test_uncertainty(files):
         ("uncertainty out", "two or more"),
         ("score out --metric gleu --reference other", "--source"),
         ("score out --metric m2 --reference other", "M2 file"),
-        ("score out --metric comet --reference other", "bleu, chrf, chrf++, gleu, m2"),
+        ("score out --metric comet --reference other", "bleu, chrf, chrf++, accuracy, gleu"),
         ("score out --metric errant --reference other", "--source"),
         ("score out --reference other --lines 1-999999", "the source has 2 lines"),
     ],

@@ -47,7 +47,7 @@ METHODS: dict[str, Callable[[EngineParts], Method]] = {
 }
 UNDER_A_CONSTRAINT = METHODS | dict.fromkeys((DRAWS, MBR), ConstrainedDraws)
 
-CPU_BATCH_SIZE = 192
+CPU_BATCH_SIZE = 240  # more would be a little faster still, but the logits of a large vocabulary take much memory
 GPU_BATCH_SIZE = 4096
 WINDOW = 16  # children of each prefix that usually reach the host
 ROWS_PER_NEWCOMER = 24  # sentences join in groups, one for this many rows of a batch, since the encoder is faster so

@@ -14,7 +14,7 @@ SPARE_ENOUGH = 0.6  # of a core, to be worth a thread
 
 class _Threads:
     def __init__(self) -> None:
-        self._most = self._chosen = 0
+        self._most = self._chosen = self._fitted = 0
         self._looked_at, self._others_seconds = time.monotonic(), _seconds_of_others()
 
     def limit(self, asked: int | None) -> None:
@@ -31,7 +31,9 @@ class _Threads:
         seconds = _seconds_of_others()
         spare = len(_own_cores()) - (seconds - self._others_seconds) / elapsed
         self._looked_at, self._others_seconds = self._looked_at + elapsed, seconds
-        self._choose(max(1, min(self._most, math.floor(spare + 1 - SPARE_ENOUGH))))
+        fits = max(1, min(self._most, math.floor(spare + 1 - SPARE_ENOUGH)))
+        self._choose(min(self._most, max(fits, self._fitted or self._most)))  # one busy moment is not worth a change
+        self._fitted = fits
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
