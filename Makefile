@@ -75,7 +75,9 @@ benchmarks: .venv/installed data-folder
 	$(BIN)/python -m benchmarks.draws --source data/wmt19/en-de.src --sentences 2 --rounds 1 --batch-sizes 256
 	$(CONSTRAINTS) rows --sentences 8 --rounds 1
 	$(CONSTRAINTS) setup --model FacebookAI/xlm-roberta-base
-	$(BIN)/python -m benchmarks.harness --questions data/banking77/test.csv --count 16 --rounds 1
+	$(CONSTRAINTS) terms --sentences 200 --exact-lines 20 --budget 1000
+	$(BIN)/python -m benchmarks.harness --questions data/banking77/test.csv --count 12 --rounds 1
+	$(BIN)/python -m benchmarks.events --seeds 16 --budget 800
 
 # For a GPU host as it is: needs torch, triton, transformers, pytest and hypothesis, but no Ray, data or network.
 gpu-check:
