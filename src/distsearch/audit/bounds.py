@@ -11,7 +11,7 @@ from distsearch.audit.line import EXACTLY, Line, Skip
 from distsearch.audit.plain import Ids
 from distsearch.audit.space import SearchSpace
 from distsearch.constraints.constraint import Choices
-from distsearch.records import SEARCH_ERROR_TOLERANCE, Record, Unsearchable
+from distsearch.records import SEARCH_ERROR_TOLERANCE, Hypothesis, Record, Unsearchable
 
 LISTED_TEXTS = 100
 CUTOFF_STEP = 3.0  # by how much each walk's cutoff lies below the one before
@@ -31,10 +31,15 @@ def texts_are_true(line: Line, record: Record) -> Iterator[str]:
         logprob, allowed = line.rescore(output.token_ids)
         if not output.logprob >= logprob - allowed:
             yield f"entry {rank} has logprob {output.logprob:.4f}, but its tokens alone have {logprob:.4f}"
-        if not math.isclose(output.score, output.logprob, rel_tol=EXACTLY):
-            yield f"entry {rank} has score {output.score:.4f}, which does not follow from its logprob"
-        if (text := line.model.codec.decode(output.token_ids).strip()) != output.text:
-            yield f"entry {rank} has the text {output.text!r}, but its tokens say {text!r}"
+        yield from score_and_text_agree(line, rank, output)
+
+
+def score_and_text_agree(line: Line, rank: int, output: Hypothesis) -> Iterator[str]:
+    """For an entry that is ranked by its logprob, and listed without its outer white space."""
+    if not math.isclose(output.score, output.logprob, rel_tol=EXACTLY):
+        yield f"entry {rank} has score {output.score:.4f}, which does not follow from its logprob"
+    if (text := line.model.codec.decode(output.token_ids).strip()) != output.text:
+        yield f"entry {rank} has the text {output.text!r}, but its tokens say {text!r}"
 
 
 def bounds_agree(line: Line, record: Record) -> Iterator[str]:

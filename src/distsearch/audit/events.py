@@ -10,8 +10,9 @@ import torch
 from scipy.stats import binom
 from torch import Tensor
 
+from distsearch.audit.bounds import score_and_text_agree
 from distsearch.audit.draws import PlainSampler, Verdict, verdict_of
-from distsearch.audit.line import EXACTLY, TEXTS_PER_STATE, Line, Skip
+from distsearch.audit.line import TEXTS_PER_STATE, Line, Skip
 from distsearch.audit.plain import Ids
 from distsearch.records import Record, Unsearchable
 from distsearch.records.chances import LISTED_WITNESSES, event_status
@@ -55,10 +56,7 @@ def witnesses_are_true(line: Line, record: Record) -> Iterator[str]:
         least, most = _forced(line, record, output.token_ids)
         if not least <= output.logprob <= most:
             yield f"entry {rank} has logprob {output.logprob:.4f}, but the sampler gives {least:.4f} to {most:.4f}"
-        if not math.isclose(output.score, output.logprob, rel_tol=EXACTLY):
-            yield f"entry {rank} has score {output.score:.4f}, which does not follow from its logprob"
-        if (text := line.model.codec.decode(output.token_ids).strip()) != output.text:
-            yield f"entry {rank} has the text {output.text!r}, but its tokens say {text!r}"
+        yield from score_and_text_agree(line, rank, output)
 
 
 def witnesses_decide(line: Line, record: Record) -> Iterator[str]:
