@@ -214,7 +214,7 @@ def test_workers_that_never_start_are_an_error(cluster, write_job, start, model,
 def test_an_output_that_a_node_cannot_reach_is_an_error(cluster, s3, write_job, start):
     with cluster.add_node(num_gpus=1, env_vars={"AWS_SECRET_ACCESS_KEY": "out-of-date"}):
         driver = start(cluster.driver_environment, write_job([0], output=s3), "--gpus-per-worker=0.5")
-        assert "cannot reach the output" in finish(driver, 2)
+        assert re.search(rf"error: cannot use {s3}.* \(on node ", finish(driver, 2))
 
 
 def test_a_storage_outage_is_waited_out_for_the_stated_time(cluster, minio, tmp_path, s3, write_job, start):

@@ -172,7 +172,7 @@ class WorkerPool:
             worker.node, worker.host = node, host
         # If the driver has had storage errors too, the fault is an outage and not this node's.
         elif self._storage.errors == worker.errors_at_start:
-            raise UserError(f"node {host} cannot reach the output: {problem}")
+            raise UserError(f"{problem} (on node {host})")
         return problem is None
 
     def _enter(self, worker: Worker, report: Report) -> None:

@@ -32,7 +32,7 @@ class Reducer:
         try:
             self._statistics = self._statistics or Statistics(Run(self._storage))
         except StorageError as error:  # it has its node's credentials, which may not be the driver's
-            raise UserError(f"node {socket.gethostname()} cannot reach the output: {error}") from None
+            raise UserError(f"{error} (on node {socket.gethostname()})") from None
         self._statistics.add(records)
         return self._statistics.snapshot()
 
