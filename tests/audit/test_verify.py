@@ -60,6 +60,7 @@ def without_a_usable_cache(folder):
         (unusual.unforced_start, dict(reference_logprobs=True)),
         (unusual.with_adapter, {}),
         (lambda folder: unusual.with_generation(folder, begin_suppress_tokens=[1, 4], suppress_tokens=[5]), {}),
+        (lambda folder: unusual.with_generation(folder, bad_words_ids=[[0, 1], [4, 5], [6, 7, 1]]), dict(exact=[30])),
         (lambda folder: unusual.chat(folder, unusual.TURNS), dict(chat=True, reference_logprobs=True)),
         (save_checkpoint, dict(length_penalty=1.0, min_length_ratio=0.5, max_length_ratio=1.0)),
         (save_checkpoint, dict(budget=12, exact=[8])),

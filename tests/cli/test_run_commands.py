@@ -133,7 +133,7 @@ def test_jsonl_has_every_field_in_order_and_one_record_a_line(distsearch, stored
     ][:-1]
     assert " ".join(rows[1]) == (
         "setup line source search size status reason budget states floor proven bound capped mass hypotheses "
-        "attention trace floor_estimate mass_bound estimate estimate_error"
+        "attention trace floor_estimate mass_bound estimate estimate_error text_gap"
     )
     assert rows[1]["hypotheses"][1] == {"text": "", "token_ids": [1], "logprob": -2.0, "score": -2.0, "count": None}
     assert rows[0]["hypotheses"][0]["text"] == "two\nlines\u2028[bold]"

@@ -12,7 +12,7 @@ from tests.checkpoints import save_checkpoint
 
 FIELDS = (
     "setup line source search size status reason budget states floor proven bound capped mass "
-    "hypotheses attention trace floor_estimate mass_bound estimate estimate_error"
+    "hypotheses attention trace floor_estimate mass_bound estimate estimate_error text_gap"
 )
 
 

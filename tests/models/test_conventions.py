@@ -26,7 +26,7 @@ def everything(checkpoint, decoding=SHORT):
 def test_the_generation_config_does_not_bend_scores():
     plain, bent = random_model("t5"), random_model("t5")
     settings = dict(no_repeat_ngram_size=1, min_length=3, forced_eos_token_id=EOS, repetition_penalty=2.0)
-    bent.generation_config.update(**settings, bad_words_ids=[[5, 6]], num_beams=4, length_penalty=2.0)
+    bent.generation_config.update(**settings, num_beams=4, length_penalty=2.0)
     assert everything(checkpoint_of(bent)) == everything(checkpoint_of(plain))
 
 

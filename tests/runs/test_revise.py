@@ -185,12 +185,14 @@ def test_a_lines_own_values_are_fixed_by_its_first_result(revise, tmp_path, keys
         (dict(pattern=".*a.*"), "put off a match"),
         (dict(open_ended=True, reference_logprobs=True, references="reference"), "with a stop token"),
         (dict(prompt="{source} is "), "spaces at the end"),
+        (dict(config={"bad_words_ids": [[4], [5, 6]]}), "bad words of several tokens"),
+        (dict(config={"bad_words_ids": [[4]]}), None),
         (dict(pattern="a|b{2}"), None),
         (dict(choices=["a"], prompt="say "), None),
     ],
 )
 def test_a_setup_that_0_2_0_read_in_another_way_takes_no_more_records(revise, tmp_path, keys, difference):
-    (tmp_path / "model/config.json").write_text("{}")
+    (tmp_path / "model/config.json").write_text(json.dumps(keys.pop("config", {})))
     revise(record(1), **keys)
     manifest = json.loads((path := tmp_path / "run/manifest.json").read_text())
     manifest["setups"]["a"]["conventions"] = 2

@@ -208,14 +208,14 @@ def assert_bounds_hold(record, truth, decode, tolerance, rounding=1e-4):
     ranked = sorted(sums.values(), reverse=True)
     for rank, hypothesis in enumerate(record.hypotheses[: record.proven]):
         assert sums[hypothesis.text] == pytest.approx(ranked[rank], rel=3 * rounding, abs=0)
-    assert record.states <= record.budget
+    assert record.states <= record.budget and record.text_gap >= gap
     listed = {hypothesis.text: math.exp(hypothesis.logprob) for hypothesis in record.hypotheses}
     assert list(listed.values()) == sorted(listed.values(), reverse=True)
     assert len(listed) == len(record.hypotheses) <= 100
     assert listed or not sums or record.states == record.budget
     for text, true in sums.items():
         found = listed.get(text, min(listed.values()) if len(listed) == 100 else 0)
-        assert true * (1 - rounding) <= found + gap
+        assert true * (1 - rounding) <= found + record.text_gap
     for hypothesis in record.hypotheses:
         own = by_text[hypothesis.text]
         assert own[hypothesis.token_ids] * (1 - rounding) <= listed[hypothesis.text]

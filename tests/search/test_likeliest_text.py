@@ -111,6 +111,8 @@ def test_texts_that_were_forgotten_for_room_leave_no_false_rank(seed, monkeypatc
     certain = [found.text for found in record.hypotheses[: record.proven]]
     assert certain == sorted(sums, key=sums.get, reverse=True)[: record.proven]
     assert record.mass <= sum(sums.values()) * 1.0001 <= record.mass_bound * 1.0002
+    listed = {found.text: math.exp(found.logprob) for found in record.hypotheses}
+    assert max(true - listed.get(text, 0) for text, true in sums.items()) <= record.text_gap
 
 
 def test_ends_past_the_listed_ones_count_against_a_rank():
@@ -126,6 +128,7 @@ def test_ends_past_the_listed_ones_count_against_a_rank():
     record, _ = search(World(vocabulary=301, stops=300, max_length=2), Decoding(), reader=Even)
     assert [found.text for found in record.hypotheses] == ["300", ""]  # at 250 to 100, where the truth is 250 to 300
     assert (record.status, record.proven) == ("budget", 0)
+    assert record.mass_bound - record.mass < 1e-3 and record.text_gap == pytest.approx(200 / 550, abs=1e-3)
 
 
 def test_a_wide_pattern_of_unlikely_texts_goes_on_until_its_first_is_certain():

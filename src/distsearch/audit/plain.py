@@ -31,7 +31,7 @@ class PlainModel:
     def forced_logits(self, output: Ids) -> Tensor:
         """[step, token] by teacher forcing, which is the definition."""
         logits = self._forward([self.context.decoder_ids + output[:-1]], use_cache=False).logits[0, -len(output) :]
-        return self._without_bans(logits, first=slice(0, 1))
+        return self._without_bans(logits, [output[:end] for end in range(len(output))])
 
     def next_logprobs(
         self, prefixes: Sequence[Ids], cache: Any = None, parents: Sequence[int] = ()
@@ -46,7 +46,7 @@ class PlainModel:
             cache.reorder_cache(torch.tensor(parents, device=self.model.device))
             last = [prefix[-1:] for prefix in prefixes]
             output = self._forward(last, cache, use_cache=True, encoder_outputs=self._encoded(len(last)))
-        logprobs = self._without_bans(output.logits[:, -1], first=slice(0, 0 if prefixes[0] else 1)).log_softmax(1)
+        logprobs = self._without_bans(output.logits[:, -1], prefixes).log_softmax(1)
         return logprobs, output[cache_argument(self.model)] if self.use_cache else None
 
     def _forward(self, rows: list[Ids], cache: Any = None, **options: Any) -> Any:
@@ -62,11 +62,17 @@ class PlainModel:
             return self.model(decoder_input_ids=ids, **options | {"encoder_outputs": self._encoded(len(rows))})
         return self.model(**encoder_inputs(self.model, [self.context] * len(rows)), decoder_input_ids=ids, **options)
 
-    def _without_bans(self, logits: Tensor, first: slice) -> Tensor:
-        """`first` picks the rows that choose an output's first token."""
+    def _without_bans(self, logits: Tensor, prefixes: Sequence[Ids]) -> Tensor:
+        """Each row of `logits` follows one of `prefixes`."""
         logits, width = logits.to("cpu", torch.float64), logits.shape[1]
         logits[:, [token for token in self.codec.banned_ids if token < width]] = -torch.inf
-        logits[first, [token for token in self.codec.banned_first_ids if token < width]] = -torch.inf
+        for row, prefix in enumerate(prefixes):
+            banned = [] if prefix else [*self.codec.banned_first_ids]
+            for *lead, last in self.codec.banned_phrases:
+                if [*self.context.decoder_ids, *prefix][-len(lead) :] == lead:
+                    banned.append(last)
+            for token in banned:
+                logits[row, token : token + 1] = -torch.inf
         return logits
 
     @cached_property

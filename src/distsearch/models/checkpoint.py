@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from distsearch.models.bans import Bans
 from distsearch.models.fast import attention
 from distsearch.models.fast.interface import Unfit
 from distsearch.models.fast.network import Network
@@ -84,9 +85,9 @@ class Checkpoint:
         with trying(self._model.config), self.running():
             codec = codec_for(*self._text, decoding, read_clip)
             make_slots = partial(self.path.make_slots, codec.max_length, lazy_memory)
-            bans = ([i for i in ids if 0 <= i < self._width] for ids in (codec.banned_ids, codec.banned_first_ids))
+            bans = Bans(codec, self._width, self.device)
             cost, size = self.path.slot_cost(codec.max_length), self._weight_bytes
-            bound = BoundModel(codec, self.device, cost, make_slots, *bans, weight_bytes=size, running=self.running)
+            bound = BoundModel(codec, self.device, cost, make_slots, bans=bans, weight_bytes=size, running=self.running)
             if self._comparable and not is_speech(self._model.config):  # Whisper's `generate` is a pipeline of its own
                 check_greedy(self._model, bound, self._width, self._tolerance)
         return bound

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from distsearch.models.weights.devices import upload
+from distsearch.models.bans import Bans
 from distsearch.records import Context
 from distsearch.records.memory import SlotCost
 
@@ -48,9 +48,8 @@ class BoundModel(Generic[CodecType]):
         device: torch.device,
         slot_cost: SlotCost,
         make_slots: MakeSlots,
-        banned_ids: Sequence[int] = (),
-        banned_first_ids: Sequence[int] = (),
         *,
+        bans: Bans | None = None,
         weight_bytes: int = 0,
         running: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
@@ -60,12 +59,13 @@ class BoundModel(Generic[CodecType]):
         self.weight_bytes = weight_bytes
         self._make_slots = make_slots
         self._running = running
-        self._banned_ids = torch.tensor(banned_ids, dtype=torch.long, device=device)
-        self._banned_first_ids = torch.tensor(banned_first_ids, dtype=torch.long, device=device)
+        self._bans = bans
 
     def allocate(self, slots: int, seats: int) -> None:
         self.release()  # there may not be room for two pools
         self._slots = self._make_slots(slots, seats)
+        if self._bans:
+            self._bans.allocate(slots, seats)
 
     def release(self) -> None:
         vars(self).pop("_slots", None)
@@ -73,11 +73,12 @@ class BoundModel(Generic[CodecType]):
     def start(self, seats: Sequence[int], contexts: Sequence[Context], slots: Sequence[Sequence[int]]) -> None:
         with self._running():
             self._slots.start(seats, contexts, slots)
+        if self._bans:
+            self._bans.start(seats, contexts)
 
     def step(self, rows: Tensor) -> Tensor:
         with self._running():
-            logits = self._slots.step(rows).index_fill_(1, self._banned_ids, -torch.inf)
-        if len(self._banned_first_ids):
-            roots = upload((rows[4] == 0).nonzero(), self.device)
-            logits.view(-1).index_fill_(0, (roots * logits.shape[1] + self._banned_first_ids).flatten(), -torch.inf)
+            logits = self._slots.step(rows)
+            if self._bans:
+                self._bans.apply(rows, logits)
         return logits

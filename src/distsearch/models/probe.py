@@ -184,6 +184,7 @@ def _generate(model: Any, codec: TextCodec, context: Context, shut_out: Tensor, 
         "pad_token_id": codec.stop_ids[0],
         "suppress_tokens": [*codec.banned_ids, *shut_out.nonzero()[:, 0].tolist()] or None,
         "begin_suppress_tokens": codec.banned_first_ids or None,
+        "bad_words_ids": [list(each) for each in codec.banned_phrases if max(each) < len(shut_out)] or None,
         "max_new_tokens": min(GREEDY_STEPS, context.max_length),
     }
     settings |= {"num_beams": 1, "num_return_sequences": 1, "do_sample": False, "use_cache": use_cache}

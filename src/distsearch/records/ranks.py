@@ -14,10 +14,10 @@ def lead(logprobs: Sequence[float], rank: int = 0) -> float:
     return math.exp(logprobs[rank] + SEARCH_ERROR_TOLERANCE) - rival
 
 
-def certain_ranks(logprobs: Sequence[float], doubt: float, *, is_complete: bool) -> int:
-    """How many leading texts keep their rank, though any text may be likelier by `doubt` than was found.
+def certain_ranks(logprobs: Sequence[float], text_gap: float, *, is_complete: bool) -> int:
+    """How many leading texts keep their rank, though any text may be likelier by `text_gap` than was found.
 
     `logprobs` are the lower bounds, best first. If they are complete, no other text can match.
     """
     contested = len(logprobs) - is_complete
-    return next((rank for rank in range(contested) if lead(logprobs, rank) < doubt), len(logprobs))
+    return next((rank for rank in range(contested) if lead(logprobs, rank) < text_gap), len(logprobs))

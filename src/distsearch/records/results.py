@@ -82,6 +82,7 @@ class Record:
     mass_bound: float | None = None
     estimate: float | None = None
     estimate_error: float | None = None
+    text_gap: float | None = None
 
     @property
     def key(self) -> tuple[str, int, str, int]:

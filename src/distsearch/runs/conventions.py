@@ -1,6 +1,7 @@
 """Which setups meant something else under an earlier release. Their records must not be mixed with today's."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from distsearch.constraints.constraint import Pattern
 from distsearch.records import Decoding, Searches, UserError
 from distsearch.records.fields import REFERENCE, filled_prompt, names_in
+from distsearch.runs.model_files import CONFIG
 
 CONVENTIONS = 3  # raise it when a correction changes some setup's prompt or search space
 OF_0_2_0 = 2
@@ -36,12 +38,20 @@ def changed_meaning(decoding: Decoding, searches: Searches, reference_logprobs: 
     return None
 
 
-def has_trailing_spaces(decoding: Decoding, sources: Sequence[str], model_folder: Path | None) -> bool:
-    """0.2.0 gave those to a decoder-only model as a part of its prompt."""
+def changed_by_model(decoding: Decoding, sources: Sequence[str], model_folders: Sequence[Path]) -> str | None:
+    """What 0.2.0 did differently with these models."""
     prompts = (filled_prompt(decoding.prompt, source, {}) for source in sources if source.strip())
-    if decoding.chat or model_folder is None or not any(prompt.endswith(" ") for prompt in prompts):
-        return False
-    return not json.loads((model_folder / "config.json").read_bytes()).get("is_encoder_decoder")
+    has_trailing_spaces = not decoding.chat and any(prompt.endswith(" ") for prompt in prompts)
+    for folder in model_folders:
+        config, *saved = (json.loads(path.read_bytes()) for name in CONFIG if (path := folder / name).exists())
+        if has_trailing_spaces and not config.get("is_encoder_decoder"):
+            return "kept the spaces at the end of its prompts"
+        generation = saved[0] if saved else config
+        biases = generation.get("sequence_bias")
+        banned = [word for word, bias in biases if bias == -math.inf] if isinstance(biases, list) else []
+        if any(len(word) > 1 for word in [*banned, *(generation.get("bad_words_ids") or ())]):
+            return "ignored its model's bad words of several tokens"
+    return None
 
 
 def takes_no_more(difference: str) -> str:

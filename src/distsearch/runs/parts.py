@@ -58,6 +58,7 @@ SCHEMA = pa.schema(
         "mass_bound": pa.float64(),
         "estimate": pa.float64(),
         "estimate_error": pa.float64(),
+        "text_gap": pa.float64(),
     }
 )
 ROW_GROUP_BYTES = 8 * 2**20  # a reader holds one row group of each part that overlaps its position

@@ -25,7 +25,7 @@ from distsearch.records.settings import DEFAULT_MAX_LENGTH
 from distsearch.runs.audio_revision import AudioRevision, with_stored_names
 from distsearch.runs.checkpoints import ModelIdentity, joint_identity
 from distsearch.runs.compaction import compact
-from distsearch.runs.conventions import CONVENTIONS, OF_0_2_0, has_trailing_spaces, takes_no_more
+from distsearch.runs.conventions import CONVENTIONS, OF_0_2_0, changed_by_model, takes_no_more
 from distsearch.runs.index import build_index, lines_of
 from distsearch.runs.job import Job, Setup, require_options_read
 from distsearch.runs.line_values import line_values, read_setup, require_references
@@ -116,8 +116,9 @@ class Revision:
             if earlier and earlier.conventions == OF_0_2_0:
                 # Its saved searches are filed under that number. Without records, it keeps it only if it can use them.
                 stored.conventions = OF_0_2_0
-                if members and has_trailing_spaces(setup.decoding, corpus.sources, members[0].folder):
-                    outdated[setup.name] = takes_no_more("kept the spaces at the end of its prompts")
+                folders = [member.folder for member in members if member.folder]
+                if difference := changed_by_model(setup.decoding, corpus.sources, folders):
+                    outdated[setup.name] = takes_no_more(difference)
                 if not old and (outdated.pop(setup.name, "") or stored.outdated):
                     stored.conventions = CONVENTIONS
             if len(members) > 1:

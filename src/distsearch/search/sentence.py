@@ -121,6 +121,7 @@ class RunningTask:
             mass_bound=result.mass_bound,
             estimate=result.estimate,
             estimate_error=result.estimate_error,
+            text_gap=result.text_gap,
             hypotheses=tuple(
                 Hypothesis(text.strip() if kind.bounds_mass else text, ids, logprob, score, drawn)
                 for text, (score, ids, logprob), drawn in zip_longest(texts, result.outputs, result.counts or ())

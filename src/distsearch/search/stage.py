@@ -55,3 +55,4 @@ class Result:
     mass_bound: float | None = None
     estimate: float | None = None
     estimate_error: float | None = None
+    text_gap: float | None = None

@@ -13,7 +13,7 @@ from distsearch.constraints.spelling import Spelling
 from distsearch.models import sizes
 from distsearch.models.text.chat import Chat
 from distsearch.models.text.framing import Frame, frame_of
-from distsearch.models.text.generation import banned_everywhere, ignored_rules, listed_ids
+from distsearch.models.text.generation import banned_words, ignored_rules, listed_ids
 from distsearch.models.text.languages import Languages, choose_languages
 from distsearch.models.text.spelling import spelling_of
 from distsearch.models.text.vocabulary import Ids, output_vocabulary
@@ -54,7 +54,9 @@ class TextCodec:
         self.stop_ids = listed_ids(self.eos_ids, self._newline_ids)
         if not self.stop_ids:
             raise UserError("the checkpoint names no end-of-sentence token: set eos_token_id in its config")
-        self.banned_ids = [i for i in banned_everywhere(generation) if i not in self.eos_ids]
+        words = banned_words(generation)
+        self.banned_ids = [word[0] for word in words if len(word) == 1 and word[0] not in self.eos_ids]
+        self.banned_phrases = [word for word in words if len(word) > 1 and min(word) >= 0]
         if (pad := generation.pad_token_id) in self.banned_ids and not vocabulary.is_padding(pad):
             self.notices.append(
                 f"the generation config bans its padding id, which is {vocabulary.name(pad)} in outputs"

@@ -37,10 +37,11 @@ def keys_set(generation: Any) -> list[str]:
     return [key for key, value in vars(generation).items() if value is not None and not key.startswith("_")]
 
 
-def banned_everywhere(generation: Any) -> list[int]:
-    words = (word for word in generation.bad_words_ids or () if len(word) == 1)
+def banned_words(generation: Any) -> list[tuple[int, ...]]:
+    """The token sequences that may not be completed. Most have one token."""
     biased = (word for word, bias in _biases(generation) if _is_ban(word, bias))
-    return listed_ids(*words, *biased, generation.suppress_tokens)
+    suppressed = ([token] for token in listed_ids(generation.suppress_tokens))
+    return list(dict.fromkeys(map(tuple, [*(generation.bad_words_ids or ()), *biased, *suppressed])))
 
 
 def ignored_rules(generation: Any, has_encoder: bool, also_known: Iterable[str] = ()) -> list[str]:
@@ -49,10 +50,8 @@ def ignored_rules(generation: Any, has_encoder: bool, also_known: Iterable[str] 
     ignored = [key for key in keys_set(generation) if key not in known and getattr(generation, key)]
     if not has_encoder and generation.forced_bos_token_id is not None:
         ignored.append("forced_bos_token_id, as the model has no encoder")
-    if any(len(word) > 1 for word in generation.bad_words_ids or ()):
-        ignored.append("the bad_words_ids of several tokens")
     if not all(_is_ban(word, bias) for word, bias in _biases(generation)):
-        ignored.append("each sequence_bias that is finite or has several tokens")
+        ignored.append("each sequence_bias that is finite")
     return ignored
 
 
@@ -62,4 +61,4 @@ def _biases(generation: Any) -> list[tuple[Any, float]]:
 
 
 def _is_ban(word: Any, bias: float) -> bool:
-    return isinstance(word, list | tuple) and len(word) == 1 and bias == -math.inf
+    return isinstance(word, list | tuple) and bias == -math.inf

@@ -116,8 +116,8 @@ class Probability(Objective[Goal]):
         ranked = [found for _, found in _likeliest(texts, LISTED_TEXTS + 1)]
         logprobs = [found.logprob for found in ranked]
         # Either bounds what one text can gain. The second is a difference, so it needs room for rounding.
-        doubt = min(gap + sums.uncredited, bound * (1 + SEARCH_ERROR_TOLERANCE) - listed)
-        certain = certain_ranks(logprobs, doubt, is_complete=texts.keys() == self._possible)
+        text_gap = min(gap + sums.uncredited, bound * (1 + SEARCH_ERROR_TOLERANCE) - listed)
+        certain = certain_ranks(logprobs, text_gap, is_complete=texts.keys() == self._possible)
         is_close = bound - mass <= (tolerance := self.stage.decoding.tolerance)
         is_proven = is_close and (certain > 0 or not (texts or gap))
 
@@ -146,6 +146,7 @@ class Probability(Objective[Goal]):
             proven=min(certain, LISTED_TEXTS),
             mass=mass,
             mass_bound=bound,
+            text_gap=max(text_gap, bound - mass),
         )
 
     def outputs(self) -> tuple[Output, ...]:
