@@ -78,10 +78,13 @@ def free_port():
 def eventually(condition, seconds=120):
     """The first true value of `condition`. The limit only ends a test that is already broken."""
     deadline = time.monotonic() + seconds
-    while not (value := condition()):
+    while True:
+        began = time.process_time()
+        if value := condition():
+            return value
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
-    return value
+        # Reading a run or listing processes takes the cores from the very programs that we wait for.
+        time.sleep(min(max(0.1, 20 * (time.process_time() - began)), 0.5))
 
 
 def get(url):

@@ -1,5 +1,6 @@
 """The docs' commands work and their links lead somewhere. Tiny checkpoints stand in for the named models."""
 
+import json
 import re
 import shlex
 import shutil
@@ -15,12 +16,11 @@ from distsearch.runs.jobfile import JobKeys, SearchKeys, SetupKeys
 from tests import unusual
 from tests.checkpoints import EOS, random_model, tokenizer_for, word_tokenizer
 from tests.models.multilingual import save as save_multilingual
-from tests.program import distsearch
+from tests.services import Minio, free_port
 
 PROJECT = Path(__file__).resolve().parents[1]
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/**/*.md"))]
-# These need a cluster, a bucket, hours of training or another tool, so only their flags are checked.
-NOT_RUN = re.compile(r"s3://|/paper|/mbr|/replication|distsearch train|models/small|--metrics-port|--scores")
+MANUAL = [page for page in PAGES if page.parent.name != "studies"]  # a study takes hours, so only its flags are checked
 
 
 def commands(page):
@@ -90,28 +90,32 @@ def workplace(tmp_path, monkeypatch):
     texts = "news.en news.de output.de output.txt test.src test.ref0 test.ref1 test.ref2 prompts.txt passages.txt"
     for name in texts.split():
         Path(name).write_text("a b c d\nb c e\nh g\n")
+    for name in ("train.en", "train.de", "test.en", "test.de", "wrong.txt", "right.txt"):
+        Path(name).write_text("a b c d\nb c e\nh g\n" * (1 if "test" in name else 20))
     Path("dev.m2").write_text("S a b c\nA 3 3|||M|||d|||REQUIRED|||-NONE-|||0\n\nS b c e\n\nS h g\n")
     return tmp_path
 
 
-def test_the_commands_run_in_the_order_of_the_pages(workplace, environment):
-    pages = [PROJECT / "docs/walkthrough.md", *PAGES]  # other pages use the walk-through's run
-    shown = dict.fromkeys(command for page in pages for command in commands(page) if not NOT_RUN.search(command))
-    assert len(shown) > 25
-    for command in shown:
-        arguments, output = split(command)
-        if arguments[0] == "run":  # in a process of its own, for Ray
-            done = subprocess.run(
-                [sys.executable, "-m", "distsearch", *arguments, "--workers", "1"],
-                env=environment,
-                capture_output=True,
-                text=True,
-            )
-            assert done.returncode == 0, (command, done.stderr)
-            continue
-        ended = distsearch(*arguments)
-        assert ended.status == 0, (command, ended.err)
-        if output:
-            Path(output).write_text(ended.out)
+def made_small(command):
+    """On this machine's loopback and its one bucket, with few steps and workers."""
+    command = re.sub(r"s3://(my-bucket|experiments|runs)/\w+", "s3://runs/demo", command)
+    for shown, here in (("/opt/distsearch/", ""), ("0.0.0.0", "127.0.0.1"), ("9464", str(free_port()))):
+        command = command.replace(shown, here)
+    arguments, output = split(command)
+    return arguments + {"run": ["--workers=1"], "train": ["--steps=2"]}.get(arguments[0], []), output
+
+
+def test_the_manual_can_be_followed_page_by_page(workplace, environment):
+    # Other pages use these pages' runs and scores.
+    first = [PROJECT / name for name in ("docs/walkthrough.md", "README.md", "docs/scoring.md")]
+    shown = dict.fromkeys(command for page in [*first, *MANUAL] for command in commands(page))
+    programs = re.findall(r"^```python\n(.*?)^```", (PROJECT / "docs/api.md").read_text(), re.S | re.M)
+    programs = [program for program in programs if "lm_eval" not in program]  # its task must be downloaded
+    assert len(shown) > 40 and len(programs) > 3
+    Path("steps.json").write_text(json.dumps([list(map(made_small, shown)), programs]))
+    with Minio(workplace / "minio") as minio:
+        command = [sys.executable, "-m", "tests.follow_docs", "steps.json"]
+        done = subprocess.run(command, env=environment | minio.environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
     listed = re.findall(r"\| `((?:tables|figures)/.*)` \|", (PROJECT / "docs/walkthrough.md").read_text())
     assert len(listed) == 3 and all(Path("compare-report", name).is_file() for name in listed)

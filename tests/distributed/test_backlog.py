@@ -16,7 +16,7 @@ from distsearch.records import Hypothesis, Searches, UserError
 from distsearch.runs.job import load_job
 from distsearch.runs.manifest import StoredSetup
 from distsearch.runs.parts import to_table
-from distsearch.runs.plan import SetupPlan, plan_setup, stream_tasks
+from distsearch.runs.plan import SetupPlan, plan_setup, stream_tasks, with_alike_lines_together
 from tests.synthetic import SleepingEngine, result
 
 WANTS = (("beam", 1), ("exact", 1))
@@ -59,7 +59,7 @@ def test_lines_that_start_alike_go_to_one_worker_whatever_their_order():
     sources = [f"{document} question {number}" for number in range(3) for document in documents] + ["b", "a"]
     sources[-2:] = (f"A long instruction that all lines have. {rest}" for rest in sources[-2:])
     setup = StoredSetup(model="m", fingerprint={}, searches=Searches(beams=(1,)), lines="1-11", test_set="")
-    plan = plan_setup("a", setup, Corpus(sources=sources), to_table([]))
+    plan = with_alike_lines_together(plan_setup("a", setup, Corpus(sources=sources), to_table([])))
     backlog = Backlog([(plan, stream_tasks(None, plan), {})])
     workers = seated(backlog, 2)
     dealt = [lines(backlog.deal(worker, 1, workers)) for worker in workers * 3]

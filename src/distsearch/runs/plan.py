@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from distsearch.corpus import Corpus
-from distsearch.records import Decoding, Hypothesis, Task
+from distsearch.records import Hypothesis, Task
 from distsearch.records.alike import alike_groups
 from distsearch.records.fields import varying_text
 from distsearch.records.kinds import ATTENTION, REFERENCE, search_kind, searches_where
@@ -56,17 +56,19 @@ def plan_setup(name: str, setup: StoredSetup, corpus: Corpus, index: pa.Table, r
     lists = stored.filter(pc.field("search").isin(searches_where(lambda kind: kind.gives_seeds)))
     searched = pc.unique(lists["line"]).to_pylist()
     seeded = frozenset(line for line in searched if _seeds_needed(missing.get(line, ())))
-    groups = _alike_lines(setup.decoding, corpus, list(missing))
-    in_order = {line: missing[line] for group in groups for line in group}
-    return SetupPlan(name, setup, corpus, in_order, seeded, frozenset(line for each in groups for line in each[1:]))
+    return SetupPlan(name, setup, corpus, missing, seeded)
 
 
-def _alike_lines(decoding: Decoding, corpus: Corpus, lines: list[int]) -> list[list[int]]:
+def with_alike_lines_together(plan: SetupPlan) -> SetupPlan:
+    """Lines that start alike share that start's keys and values, if one worker searches them in a row."""
+    decoding, corpus, lines = plan.setup.decoding, plan.corpus, list(plan.missing)
     texts = [corpus.sources[line - 1] for line in lines]
     if corpus.fields:
         fields = (line_values(decoding, corpus, line)["fields"] for line in lines)
         texts = [varying_text(decoding.prompt, *each) for each in zip(texts, fields, strict=True)]
-    return [[lines[index] for index in group] for group in alike_groups(texts)]
+    groups = [[lines[index] for index in group] for group in alike_groups(texts)]
+    in_order = {line: plan.missing[line] for group in groups for line in group}
+    return plan._replace(missing=in_order, followers=frozenset(line for group in groups for line in group[1:]))
 
 
 def make_task(plan: SetupPlan, line: int, wants: tuple[Want, ...], seeds: Iterable[Hypothesis] = ()) -> Task:

@@ -41,7 +41,7 @@ from distsearch.runs.manifest import (
 )
 from distsearch.runs.migrations import migrate_walks
 from distsearch.runs.parts import list_parts, write_part
-from distsearch.runs.plan import SetupPlan, plan_setup
+from distsearch.runs.plan import SetupPlan, plan_setup, with_alike_lines_together
 from distsearch.runs.reader import Run
 from distsearch.runs.remote import PatientOpener
 from distsearch.runs.storage import Storage
@@ -139,7 +139,7 @@ class Revision:
         for name, stored in described.items():
             if warning := stored.mixed_lines_warning(lines_of(index, name)):
                 log.warning("setup %s: %s", name, warning)
-            self.plans.append(plan := plan_setup(name, stored, corpora[name], index))
+            self.plans.append(plan := with_alike_lines_together(plan_setup(name, stored, corpora[name], index)))
             if plan.missing and (why := stored.outdated or outdated.get(name)):
                 raise UserError(f"setup {name} of {storage.uri}: {why}")
 

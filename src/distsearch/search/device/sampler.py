@@ -107,10 +107,7 @@ class Sampler:
                 values.masked_fill_(values < own_scale[:, 1:], -torch.inf)
             values = torch.nn.functional.pad(values, (0, blocks * BLOCK - values.shape[1]), value=-torch.inf)
             values = values.sub_(own_scale[:, :1]).unflatten(1, (blocks, BLOCK))
-            best = values.amax(2, keepdim=True)
-            weights = (values - best.nan_to_num(neginf=0.0)).clamp_(min=LEAST_LOG_WEIGHT).exp_().sum(2).log_() + best[
-                ..., 0
-            ]
+            weights = log_total(values)[..., 0]
             # The first tokens lie in the first blocks. A block's time is its first token's, and its others start then.
             block_time, block = (-weights - gumbel_noise(key, blocks)).topk(min(count, blocks), largest=False)
             values = values.gather(1, block[..., None].expand(-1, -1, BLOCK))
