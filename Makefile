@@ -51,7 +51,8 @@ replicate: .venv/installed data-folder
 	$(BIN)/python jobs/replication/make_pairs.py data runs/gec-pairs
 	$(BIN)/distsearch train jobs/replication/train.yaml $(TRAIN_FLAGS)
 	$(BIN)/distsearch run jobs/replication/search.yaml
-	$(BIN)/distsearch report runs/replication --to runs/replication-report
+	$(BIN)/distsearch run jobs/replication/speech.yaml
+	$(BIN)/distsearch report runs/replication runs/replication-speech --to runs/replication-report
 
 # A run of its own, so that every point of a curve has the same sentences.
 replicate-wide: replicate

@@ -147,7 +147,7 @@ def test_the_report_has_the_mean_the_lines_at_risk_and_the_tries(near_run):
     assert "The chance that a draw is in the event" in Path("report/index.html").read_text()
     assert Path("report/figures/event-by-tries.svg").exists()
     header = distsearch("export --format=csv --event", near_run).out.splitlines()[0]
-    assert header.endswith("count,estimate,estimate_error")
+    assert header.endswith("count,estimate,estimate_error,text_gap")
 
 
 def test_plan_foretells_an_event(model):

@@ -1,4 +1,4 @@
-# Translation beside grammar correction, with one architecture, and speech recognition.
+# Translation beside grammar correction, with one architecture.
 # `make replicate` first trains the model of train.yaml.
 output: ../../runs/replication
 setups:
@@ -35,11 +35,6 @@ setups:
       - ../../data/jfleg/test.ref2
       - ../../data/jfleg/test.ref3
     metric: gleu
-  speech-ljspeech:
-    model: openai/whisper-tiny
-    source_lang: en
-    source: ../../data/ljspeech/clips.tsv#audio
-    references: ../../data/ljspeech/clips.tsv#text
 search:
   sample: 200
   beams: [1, 2, 4, 10, 20, 50, 100]

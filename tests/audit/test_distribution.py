@@ -218,7 +218,7 @@ EXACT, PROBABILITY, DRAWS, MBR = ("exact", 5), ("probability", 1), ("draws", 16)
         (
             "spent",
             PROBABILITY,
-            lambda r, _: replace(r, status="proven", proven=1, mass_bound=r.mass),
+            lambda r, _: replace(r, status="proven", proven=1, mass_bound=r.mass, text_gap=0),
             "but a walk gives",
         ),
     ],

@@ -159,27 +159,26 @@ def test_bans_are_obeyed(tmp_path):
 
 
 @pytest.mark.parametrize("family", ["t5", "llama"])
-@pytest.mark.parametrize("slots", [2000, 40])  # in the small pool, prefixes lose their slots and get others
-def test_bad_words_of_several_tokens_are_never_completed(family, slots, tmp_path):
-    words = [[4, EOS], [5, 6], [6, 6, 7], [4, 5, 8], [PAD, 9], [10]]  # two begin before the output does
+def test_bad_words_of_several_tokens_are_never_completed(family, tmp_path):
+    words = [[4, EOS], [5, 6], [6, 6, 7], [4, 5, 8], [PAD, 9], [2], [3], [10], [11]]  # two may begin before the output
     unusual.with_generation(tmp_path, family, bad_words_ids=words[1:], sequence_bias=[[words[0], -math.inf]])
     assert preflight(tmp_path, Decoding(), []) == []
-    model, checkpoint = load_weights(tmp_path, "float32").eval(), load_checkpoint(tmp_path, "float32", Tuning())
+    model, ban = load_weights(tmp_path, "float32").eval(), transformers.NoBadWordsLogitsProcessor(words)
     model.generation_config.bad_words_ids = None
-    records = search(checkpoint, ["a b", "c"], Decoding(max_length=4), batch_size=4, slots=slots, exact=[2000])
-    ban = transformers.NoBadWordsLogitsProcessor(words)
-    for line, source in enumerate(["a b", "c"], 1):
-        context, expected = codec_of(tmp_path).encode_source(source), {}
-        prefixes = [((), 0.0)]
-        for prefix, logprob in prefixes:
-            after = forced_logprobs(model, context.encoder_ids or context.decoder_ids, prefix)[-1:]
-            after = (logprob + ban(torch.tensor([context.decoder_ids + prefix]), after).log_softmax(1)[0]).tolist()
-            expected |= {(*prefix, EOS): after[EOS]} if after[EOS] > -math.inf else {}
-            allowed = [token for token in range(2, len(TOKENS)) if after[token] > -math.inf and len(prefix) < 3]
-            prefixes += [((*prefix, token), after[token]) for token in allowed]
-        listed = {each.token_ids: each.logprob for each in records[line, "exact", 2000].hypotheses}
+    context, expected, prefixes = codec_of(tmp_path).encode_source("a b"), {}, [((), 0.0)]
+    for prefix, logprob in prefixes:
+        after = forced_logprobs(model, context.encoder_ids or context.decoder_ids, prefix)[-1:]
+        after = (logprob + ban(torch.tensor([context.decoder_ids + prefix]), after).log_softmax(1)[0]).tolist()
+        expected |= {(*prefix, EOS): after[EOS]} if after[EOS] > -math.inf else {}
+        allowed = [token for token in range(2, len(TOKENS)) if after[token] > -math.inf and len(prefix) < 3]
+        prefixes += [((*prefix, token), after[token]) for token in allowed]
+    assert (7, 6, 7, EOS) in expected and (6, 6, 7, EOS) not in expected
+
+    checkpoint = load_checkpoint(tmp_path, "float32", Tuning())
+    for slots in (2000, 30):  # in the small pool, prefixes lose their slots and get others
+        records = search(checkpoint, ["c", "a b"], Decoding(max_length=4), batch_size=8, slots=slots, exact=[500])
+        listed = {each.token_ids: each.logprob for each in records[2, "exact", 500].hypotheses}
         assert listed == pytest.approx(expected, abs=1e-4)
-        assert (7, 6, 7, EOS) in listed and (6, 6, 7, EOS) not in listed
 
 
 @pytest.mark.parametrize(

@@ -169,10 +169,10 @@ def test_parts_of_release_1_mix_with_parts_that_have_later_columns(tmp_path, mer
     assert [row["mass_bound"] for row in alone] == [None, None, None, 0.5, None, None]
     exported = [json.loads(line) for line in export(run, "jsonl", None, None, None)]
     assert [[each["count"] for each in row["hypotheses"]] for row in exported] == counts
-    assert list(exported[3].items())[-4:-2] == [("floor_estimate", None), ("mass_bound", 0.5)]
+    assert list(exported[3].items())[-5:-3] == [("floor_estimate", None), ("mass_bound", 0.5)]
     header, *rows = csv.reader(export(run, "csv", None, None, None))
     assert header[-7:] == ["score", "floor_estimate", "mass_bound", "count", "estimate", "estimate_error", "text_gap"]
-    assert [row[-3] for row in rows] == ["", "3", "1", "", ""]
+    assert [row[-4] for row in rows] == ["", "3", "1", "", ""]
 
 
 def test_only_one_of_two_creators_wins(tmp_path):

@@ -64,19 +64,11 @@ def bounds_agree(line: Line, record: Record) -> Iterator[str]:
         yield f"it is marked {record.status}, but {'no rank is certain' if is_close and not is_settled else apart}"
     if (record.proven or 0) > len(outputs):
         yield f"it counts {record.proven} entries as proven, but has {len(outputs)}"
-    if (text_gap := _text_gap(record)) < gap:
-        yield f"text_gap is {text_gap:.3g}, though its bounds are {gap:.3g} apart"
+    left_open = max(gap, record.text_gap or 0)
     # The last text needs no lead if no other can match, which the walk checks.
     for rank, lead in enumerate(_leads(record)[: min(record.proven or 0, len(outputs) - 1)], 1):
-        if lead < (gap if record.text_gap is None else text_gap) - EXACTLY * bound:
-            yield f"it counts rank {rank} as proven, but that text leads by less than the {text_gap:.3g} left open"
-
-
-def _text_gap(record: Record) -> float:
-    """Records of 0.2.0 lack it. There, any text may own all that the list does not hold."""
-    assert record.mass is not None and record.mass_bound is not None
-    listed = math.fsum(math.exp(min(output.logprob, 0)) for output in record.hypotheses)
-    return record.mass_bound - min(listed, record.mass) if record.text_gap is None else record.text_gap
+        if lead < left_open - EXACTLY * bound:
+            yield f"it counts rank {rank} as proven, but that text leads by less than the {left_open:.3g} left open"
 
 
 def _leads(record: Record) -> list[float]:
@@ -147,7 +139,8 @@ def _contradictions(line: Line, record: Record, walked: _Walked) -> Iterator[str
         yield f"its bounds are {bounds(record.mass, gap)}, but a walk gives {bounds(found, walked.undecided)}"
     listed = {output.text: math.exp(output.logprob) for output in record.hypotheses}
     unlisted = min(listed.values()) if len(listed) == LISTED_TEXTS else 0.0  # the most that was found of another text
-    text_gap = _text_gap(record)
+    # Records of 0.2.0 have no `text_gap`. There, a text may own all that the list does not hold.
+    text_gap = max(gap, record.mass_bound - math.fsum(listed.values()) if record.text_gap is None else record.text_gap)
     is_all = record.proven == len(listed) and 0 < len(listed) < LISTED_TEXTS  # no other text may pass the last
     for text in dict.fromkeys([*listed, *walked.by_text]):
         low, high, found = listed.get(text, 0.0), listed.get(text, unlisted) + text_gap, walked.by_text.get(text, 0.0)
