@@ -43,6 +43,8 @@ banking77: .venv/runnable data-folder
 challenges: .venv/installed data-folder $(FRACTIONS:%=multi30k-%)
 	$(BIN)/distsearch run jobs/challenges/search.yaml
 	$(BIN)/distsearch report runs/challenges --to runs/challenges-report
+	$(BIN)/distsearch report runs/challenges --to runs/captions-report --setup captions@multi30k \
+		$(foreach part,$(filter-out 1,$(FRACTIONS)),--setup 'captions 1/$(part)@multi30k')
 
 multi30k-%: .venv/installed data-folder
 	$(BIN)/distsearch train jobs/challenges/train.yaml --fraction 1/$* --output runs/models/$@ $(TRAIN_FLAGS)
