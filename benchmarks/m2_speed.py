@@ -9,7 +9,6 @@ import argparse
 import time
 
 from distsearch.corpus import parse_m2, read_lines
-from distsearch.corpus.text import read_text_lines
 from distsearch.scoring.m2.lattice import Lattice
 from distsearch.scoring.m2.linear import LinearSearch
 from distsearch.scoring.m2.maxmatch import compare, count_edits
@@ -63,7 +62,8 @@ if __name__ == "__main__":
     parser.add_argument("gold")
     parser.add_argument("outputs")
     arguments = parser.parse_args()
-    sentences = list(zip(parse_m2(read_text_lines(arguments.gold)), read_lines(arguments.outputs), strict=True))
+    golds = parse_m2(read_lines(f"text:{arguments.gold}"))
+    sentences = list(zip(golds, read_lines(arguments.outputs), strict=True))
     whole_test_set(sentences)
     repeated_phrases(sentences[::50])
     linear_agreement(sentences)

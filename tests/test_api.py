@@ -53,6 +53,15 @@ runpy.run_module("benchmarks.speed", run_name="__main__")
     assert done.stdout.startswith("usage:"), done.stderr
 
 
+def test_every_benchmark_can_be_imported():
+    script = """
+import importlib, pkgutil, benchmarks
+print(len([importlib.import_module(each.name) for each in pkgutil.walk_packages(benchmarks.__path__, "benchmarks.")]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0 and int(done.stdout) > 20, done.stderr
+
+
 def test_results_keep_the_order_of_the_sentences(tmp_path):
     searcher = distsearch.load_model(save_checkpoint(tmp_path), prompt="h ", max_length=5, pool_mb=8)
     sources = ["a b c d", "", "e"]
