@@ -70,12 +70,27 @@ data-folder:
 # The timings of docs/performance.md. Rivals that are not installed are left out.
 SPEED := $(BIN)/python -m benchmarks.speed --source data/wmt19/en-de.src
 CONSTRAINTS := $(BIN)/python -m benchmarks.constraints --source data/wmt19/en-de.src --reference data/wmt19/en-de.ref
+HARD := $(BIN)/python -m benchmarks.hard_sentences --source data/wmt19/en-de.src
 benchmarks: .venv/installed data-folder
 	$(SPEED) --sentences 40 --budget 3000 exact release
-	$(SPEED) --rounds 2 narrow questions line few-shot neighbour host loading memory
-	$(SPEED) --sentences 4 --rounds 1 beams
-	$(SPEED) --rounds 2 families
-	$(BIN)/python -m benchmarks.draws --source data/wmt19/en-de.src --sentences 2 --rounds 1 --batch-sizes 256
+	$(SPEED) --sentences 64 --rounds 1 narrow
+	$(SPEED) --sentences 2 --rounds 1 beams
+	$(SPEED) --rounds 2 questions line few-shot neighbour host loading memory
+	$(SPEED) --rounds 2 families --shapes opus-mt gpt2 smollm2-135m granite-135m olmo2-1b-4-layers
+	$(SPEED) --rounds 2 --sentences 8 families --shapes gemma4-e2b-5-layers qwen3-30b-a3b-1-layer
+	$(SPEED) --rounds 2 --sentences 8 --threads 1 families \
+		--shapes bart-large pythia-160m gemma3-270m qwen3.5-0.8b-4-layers mamba-130m-4-layers
+	$(SPEED) --budget 2000 lengths
+	$(SPEED) --sentences 30 --budget 1000 precision
+	$(BIN)/python -m benchmarks.draws --source data/wmt19/en-de.src --sentences 1 --rounds 1 --batch-sizes 256
+	$(BIN)/python -m benchmarks.ensembles --rounds 1
+	$(HARD) floors --budget 20000
+	$(HARD) continue --line 1163 --exact 5000 --budget 20000
+	$(HARD) split --line 463 --budget 1000000 --rounds 1
+	$(BIN)/python -m benchmarks.scale split
+	$(BIN)/python -m benchmarks.scale growth
+	$(BIN)/python -m benchmarks.m2_speed data/conll14/official.m2 data/conll14/amu.hyp
+	$(BIN)/python -m benchmarks.report_scale runs/report-scale --sentences 2000
 	$(CONSTRAINTS) rows --sentences 8 --rounds 1
 	$(CONSTRAINTS) setup --model FacebookAI/xlm-roberta-base
 	$(CONSTRAINTS) terms --sentences 200 --exact-lines 20 --budget 1000
