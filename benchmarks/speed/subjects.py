@@ -52,7 +52,7 @@ SHAPES = {
         "granite",
         _llama(49_152, 576, 1536, 30, 9, 3) | dict(residual_multiplier=0.22),
     ),  # SmolLM2's shape
-    # All 24 random layers magnify rounding so much that the check at loading refuses the model.
+    # With all 24 random layers, the check at loading refuses the model, probably since they magnify rounding.
     "mamba-130m-4-layers": ("mamba", dict(vocab_size=50_280, hidden_size=768, num_hidden_layers=4)),
     "llama-3-8b": ("llama", _llama(128_256, 4096, 14_336, 32, 32, 8)),  # for a GPU
     # Whole, these would not fit several times into a small machine's memory.

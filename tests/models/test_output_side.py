@@ -20,6 +20,7 @@ from tests import unusual
 from tests.architectures import tiny_model
 from tests.checkpoints import BOS, EOS, PAD, TOKENS, random_model, save_checkpoint, word_tokenizer
 from tests.models.reference import forced_logprob, forced_logprobs, search
+from tests.search.synthetic import enumerate_all
 
 
 def found(folder, source="a b", references=(), **settings):
@@ -165,13 +166,14 @@ def test_bad_words_of_several_tokens_are_never_completed(family, tmp_path):
     assert preflight(tmp_path, Decoding(), []) == []
     model, ban = load_weights(tmp_path, "float32").eval(), transformers.NoBadWordsLogitsProcessor(words)
     model.generation_config.bad_words_ids = None
-    context, expected, prefixes = codec_of(tmp_path).encode_source("a b"), {}, [((), 0.0)]
-    for prefix, logprob in prefixes:
+    context = codec_of(tmp_path).encode_source("a b")
+
+    def continuations(prefix, logprob):
         after = forced_logprobs(model, context.encoder_ids or context.decoder_ids, prefix)[-1:]
         after = (logprob + ban(torch.tensor([context.decoder_ids + prefix]), after).log_softmax(1)[0]).tolist()
-        expected |= {(*prefix, EOS): after[EOS]} if after[EOS] > -math.inf else {}
-        allowed = [token for token in range(2, len(TOKENS)) if after[token] > -math.inf and len(prefix) < 3]
-        prefixes += [((*prefix, token), after[token]) for token in allowed]
+        return [((*prefix, token), after[token]) for token in range(EOS, len(TOKENS)) if after[token] > -math.inf]
+
+    expected = enumerate_all(continuations, [EOS], 1, 4).outputs
     assert (7, 6, 7, EOS) in expected and (6, 6, 7, EOS) not in expected
 
     checkpoint = load_checkpoint(tmp_path, "float32", Tuning())

@@ -215,7 +215,7 @@ def assert_bounds_hold(record, truth, decode, tolerance, rounding=1e-4):
     assert listed or not sums or record.states == record.budget
     for text, true in sums.items():
         found = listed.get(text, min(listed.values()) if len(listed) == 100 else 0)
-        assert true * (1 - rounding) <= found + record.text_gap
+        assert true * (1 - rounding) <= found + gap
     for hypothesis in record.hypotheses:
         own = by_text[hypothesis.text]
         assert own[hypothesis.token_ids] * (1 - rounding) <= listed[hypothesis.text]

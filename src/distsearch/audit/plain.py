@@ -68,9 +68,9 @@ class PlainModel:
         logits[:, [token for token in self.codec.banned_ids if token < width]] = -torch.inf
         for row, prefix in enumerate(prefixes):
             banned = [] if prefix else [*self.codec.banned_first_ids]
-            for *lead, last in self.codec.banned_phrases:
-                if [*self.context.decoder_ids, *prefix][-len(lead) :] == lead:
-                    banned.append(last)
+            if phrases := self.codec.banned_phrases:
+                before = self.context.decoder_ids + prefix
+                banned += [phrase[-1] for phrase in phrases if before[1 - len(phrase) :] == phrase[:-1]]
             for token in banned:
                 logits[row, token : token + 1] = -torch.inf
         return logits
